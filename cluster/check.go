@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+// A checker applies defaults, puts values in their one spelling, and collects
+// problems. It works on whatever could be decoded, so any value may be missing.
+type checker struct {
+	*Cluster
+	problems Problems
+}
+
+var (
+	at    = strict.At
+	quote = strict.Quote
+)
+
+func (c *checker) all() {
+	c.header()
+	if len(c.Nodes) > maxNodes {
+		c.fail(at("nodes"), fmt.Sprintf("there are %d nodes; the limit is %d", len(c.Nodes), maxNodes), "Split them over several clusters.")
+		return
+	}
+	c.nodes()
+	c.endpoint()
+	c.network()
+	c.etcd()
+	c.site()
+	c.extras()
+	c.patches()
+}
+
+// fail reports a problem, unless it only follows from one already reported.
+func (c *checker) fail(path strict.Path, message, fix string) {
+	if !c.document.Refused(path) && len(c.problems) < strict.MaxFindings {
+		c.problems = append(c.problems, c.problemAt(path, message, fix))
+	}
+}
+
+func (c *checker) warn(path strict.Path, message, fix string) {
+	if len(c.Warnings) < strict.MaxFindings {
+		c.Warnings = append(c.Warnings, c.problemAt(path, message, fix))
+	}
+}
+
+// unique fails if seen has the key already, and points at both places.
+func (c *checker) unique(seen map[string]strict.Path, key string, path strict.Path, what string) {
+	if first, ok := seen[key]; ok {
+		c.fail(path, fmt.Sprintf("%s %s is already used on line %d, by %s", what, quote(key), c.document.Locate(first).Line, first), "Change or remove one of the two.")
+	} else if key != "" {
+		seen[key] = path
+	}
+}
+
+const defaultKubeVIP = "1.2.3"
+
+func (c *checker) header() {
+	c.Name = strings.ToLower(c.Name)
+	if !isDNSName(c.Name) || strings.Contains(c.Name, ".") {
+		c.fail(at("name"), fmt.Sprintf("the cluster's name %s is not a DNS label", quote(c.Name)), nameFix(strings.ReplaceAll(c.Name, ".", "-")))
+	}
+	c.Arch = cmp.Or(c.Arch, "amd64")
+	c.Kubernetes.Binaries = cmp.Or(c.Kubernetes.Binaries, "download")
+	c.PKI.KeyAlgorithm = cmp.Or(c.PKI.KeyAlgorithm, "ECDSA-P256")
+	c.PKI.EnrolmentDays = cmp.Or(c.PKI.EnrolmentDays, 365)
+	c.kubernetesVersion()
+
+	artifacts := profile.Artifacts()
+	c.version("containerd", &c.Versions.Containerd, artifacts["containerd"].DefaultVersion)
+	c.version("runc", &c.Versions.Runc, artifacts["runc"].DefaultVersion)
+	c.version("cniPlugins", &c.Versions.CNIPlugins, artifacts["cni-plugins"].DefaultVersion)
+	c.version("flannel", &c.Versions.Flannel, artifacts["flannel"].DefaultVersion)
+	c.version("calico", &c.Versions.Calico, artifacts["calico"].DefaultVersion)
+	c.version("kubeVIP", &c.Versions.KubeVIP, defaultKubeVIP)
+}
+
+var release = regexp.MustCompile(`^(0|[1-9]\d{0,3})(\.(0|[1-9]\d{0,3})){2}(-[a-z][0-9a-z]{0,15}(\.(0|[1-9]\d{0,3}))?)?$`)
+
+func (c *checker) version(key string, version *string, fallback string) {
+	*version = cmp.Or(strings.TrimPrefix(strings.ToLower(*version), "v"), fallback)
+	if !release.MatchString(*version) {
+		c.fail(at("versions", key), quote(*version)+" is not an exact release", "Give all three numbers, as in "+fallback+".")
+	}
+}
+
+func (c *checker) kubernetesVersion() {
+	path, written := at("kubernetes", "version"), c.Kubernetes.Version
+	version := strings.TrimPrefix(strings.ToLower(written), "v")
+	c.Kubernetes.Version = version
+	pinned := "Built in: " + strings.Join(profile.Names(profile.Artifacts()["kubeadm"].Pins), ", ") + "; `bootsmith lock` pins any other."
+	switch minor := kube.Minor(version); {
+	case !release.MatchString(version) || !strings.HasPrefix(version, "1."):
+		c.fail(path, quote(written)+" is not an exact Kubernetes release", fmt.Sprintf("Give all three numbers, 1.%d.0 or later. %s", kube.OldestMinor, pinned))
+	case minor < kube.OldestMinor:
+		c.fail(path, fmt.Sprintf("Kubernetes %s is too old; the oldest is 1.%d", version, kube.OldestMinor), pinned)
+	case minor > kube.NewestMinor:
+		c.warn(path, fmt.Sprintf("Kubernetes %s is newer than 1.%d, the newest that this bootsmith knows", version, kube.NewestMinor), "Try it on spare machines first.")
+	}
+}

@@ -1,0 +1,93 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+var interfaceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,14}$`)
+
+func (c *checker) endpoint() {
+	e, here := &c.Endpoint, at("endpoint")
+	if e.Host != "" {
+		c.reachableHost(here.At("host"), &e.Host)
+	}
+	if e.Port = cmp.Or(e.Port, kube.APIPort); e.Port != kube.APIPort && (e.Host == "" || e.VIP != "") {
+		c.fail(here.At("port"), "only a load balancer can serve the API on another port than 6443", "Remove the port, or set host and no vip.")
+	}
+	for i, san := range e.SANs {
+		name, wildcard := strings.CutPrefix(san, "*.")
+		if c.host(here.At("sans", i), &name) && wildcard {
+			if parseIP(name).IsValid() {
+				c.fail(here.At("sans", i), "an IP address cannot have a wildcard", "Remove the *.")
+			}
+			name = "*." + name
+		}
+		e.SANs[i] = name
+	}
+	if e.Interface != "" && (e.VIP == "" || !interfaceName.MatchString(e.Interface)) {
+		c.fail(here.At("interface"), quote(e.Interface)+" is not the interface of a floating address", "Give a name such as eth0, together with vip.")
+	}
+	if e.VIP != "" {
+		c.floatingAddress()
+	}
+}
+
+func (c *checker) floatingAddress() {
+	vip, here := &c.Endpoint.VIP, at("endpoint", "vip")
+	c.reachableIP(here, vip)
+	if platform, ok := profile.Platforms()[c.Platform]; ok && !platform.FloatingAddresses {
+		c.fail(here, c.Platform+" does not let an address move between machines by ARP", "Use a load balancer as endpoint.host, or no endpoint.")
+	}
+	for i, node := range c.Nodes {
+		if node.Address == *vip || node.SecondAddress == *vip {
+			c.fail(here, fmt.Sprintf("the floating address %s belongs to %s, on line %d", *vip, node.Name, c.document.Locate(at("nodes", i)).Line),
+				"Choose a free address on the control planes' network.")
+		}
+	}
+}
+
+var (
+	flagName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)
+	// Flags that decide who is in the cluster, where it listens and whom it trusts.
+	ownedEtcdFlag = regexp.MustCompile(`^(name|data-dir|wal-dir|config-file|force-new-cluster|initial-.*|discovery.*|advertise-.*|listen-(client|peer)-urls|(peer-)?(cert-file|key-file|trusted-ca-file|client-cert-auth|auto-tls))$`)
+)
+
+func (c *checker) etcd() {
+	c.Etcd.FoundingDays = cmp.Or(c.Etcd.FoundingDays, 30)
+	for _, name := range slices.Sorted(maps.Keys(c.Etcd.ExtraArgs)) {
+		if here := at("etcd", "extraArgs", name); ownedEtcdFlag.MatchString(name) {
+			c.fail(here, "bootsmith sets etcd's --"+name, "Remove it.")
+		} else {
+			c.flag(here, name, c.Etcd.ExtraArgs[name])
+		}
+	}
+	members := c.count(RoleEtcd)
+	if members%2 == 1 || members == 0 || !c.rolesKnown() {
+		return
+	}
+	message := fmt.Sprintf("%d etcd members is an even number, which survives no more failures than %d", members, members-1)
+	if c.Lock.CA == "" {
+		c.fail(at("nodes"), message, "Give 1, 3 or 5 nodes the etcd role. When none lists it, every control plane has it.")
+	} else {
+		c.warn(at("nodes"), message, "Go on to an odd number once this change is done.")
+	}
+}
+
+func (c *checker) flag(here strict.Path, name, value string) {
+	if !flagName.MatchString(name) {
+		c.fail(here, quote(name)+" is not a flag's name", "Write it in lower case, with no leading dashes and no =.")
+	}
+	if strings.ContainsFunc(value, unicode.IsControl) {
+		c.fail(here, "the value of "+quote(name)+" holds a line break or a control character", "Write it on one line.")
+	}
+}

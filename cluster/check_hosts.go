@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"example.com/bootsmith/internal/strict"
+)
+
+const maxLabelLength = 63
+
+var (
+	dnsLabel     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+	numericLabel = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
+	notInName    = regexp.MustCompile(`[^a-z0-9.]+`)
+)
+
+func isDNSName(name string) bool {
+	for label := range strings.SplitSeq(name, ".") {
+		if !dnsLabel.MatchString(label) {
+			return false
+		}
+	}
+	return len(name) <= 253
+}
+
+// nameFix says what a name may hold, and suggests one.
+func nameFix(name string) string {
+	const rule = "Use at most 63 letters, digits and hyphens, with a letter or digit at each end"
+	suggestion := notInName.ReplaceAllString(name, "-")
+	if suggestion = strings.Trim(suggestion[:min(len(suggestion), maxLabelLength)], "-."); isDNSName(suggestion) {
+		return fmt.Sprintf("%s, as in %q.", rule, suggestion)
+	}
+	return rule + "."
+}
+
+// parseIP returns the zero address for anything but a plain IP address.
+func parseIP(text string) netip.Addr {
+	if ip, err := netip.ParseAddr(text); err == nil && ip.Zone() == "" {
+		return ip.Unmap()
+	}
+	return netip.Addr{}
+}
+
+// host checks an IP address or DNS name, and puts it in its usual spelling.
+func (c *checker) host(path strict.Path, host *string) bool {
+	written := *host
+	if ip := parseIP(strings.TrimSuffix(strings.TrimPrefix(written, "["), "]")); ip.IsValid() {
+		*host = ip.String()
+		return true
+	}
+	*host = strings.TrimSuffix(strings.ToLower(written), ".")
+	if isDNSName(*host) && !numericLabel.MatchString(*host) {
+		return true
+	}
+	fix := nameFix(*host)
+	switch {
+	case strings.Contains(written, "@"):
+		written, fix = "...@"+written[strings.LastIndex(written, "@")+1:], "Give the host alone, with no user."
+	case strings.ContainsAny(written, ":/%"):
+		fix = "Give the host alone, with no scheme, port, zone or prefix length."
+	case numericLabel.MatchString(*host):
+		fix = "An IPv4 address has four numbers from 0 to 255, with no leading zeros."
+	}
+	c.fail(path, quote(written)+" is not an IP address or a DNS name", fix)
+	return false
+}
+
+// reachableHost checks a host that other machines must connect to.
+func (c *checker) reachableHost(path strict.Path, host *string) {
+	if !c.host(path, host) {
+		return
+	}
+	if ip := parseIP(*host); ip.IsValid() && !ip.IsGlobalUnicast() || *host == "localhost" {
+		c.fail(path, *host+" is not an address that another machine can reach", "Use the address on the network that the nodes share.")
+	}
+}
+
+// reachableIP is reachableHost where a name will not do.
+func (c *checker) reachableIP(path strict.Path, address *string) {
+	if !parseIP(*address).IsValid() {
+		c.fail(path, quote(*address)+" is not an IP address", "Give the address alone, with no port or prefix length.")
+		return
+	}
+	c.reachableHost(path, address)
+}
+
+func family(ip netip.Addr) string {
+	if ip.Is4() {
+		return "IPv4"
+	}
+	return "IPv6"
+}

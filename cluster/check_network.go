@@ -1,0 +1,212 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"net/netip"
+	"strings"
+
+	"example.com/bootsmith/internal/strict"
+)
+
+// A span is a pod or service range, and where it came from.
+type span struct {
+	netip.Prefix
+	kind      string // pods or services, as in cluster.yaml
+	path      strict.Path
+	defaulted bool
+}
+
+func (s span) String() string {
+	last := s.Addr().AsSlice()
+	for bit := s.Bits(); bit < s.Addr().BitLen(); bit++ {
+		last[bit/8] |= 0x80 >> (bit % 8)
+	}
+	lastIP, _ := netip.AddrFromSlice(last)
+	text := fmt.Sprintf("%s range %s (%s to %s)", strings.TrimSuffix(s.kind, "s"), s.Prefix, s.Addr(), lastIP)
+	if s.defaulted {
+		return "the default " + text
+	}
+	return "the " + text
+}
+
+func (s span) hostBits() int { return s.Addr().BitLen() - s.Bits() }
+
+var defaultRanges = map[string]map[string]string{
+	"pods":     {"IPv4": "10.244.0.0/16", "IPv6": "fd00:10:244::/56"},
+	"services": {"IPv4": "10.96.0.0/12", "IPv6": "fd00:10:96::/112"},
+}
+
+func (c *checker) network() {
+	n := &c.Network
+	n.CNI = cmp.Or(n.CNI, "flannel")
+	if n.CNI == "none" && len(c.Manifests) == 0 {
+		c.warn(at("network", "cni"), "with no pod network, no node becomes Ready", "Add one under manifests, or apply one once the API is up.")
+	}
+	n.DNSDomain = cmp.Or(strings.TrimSuffix(strings.ToLower(n.DNSDomain), "."), "cluster.local")
+	if !isDNSName("kubernetes.default.svc."+n.DNSDomain) || numericLabel.MatchString(n.DNSDomain) {
+		c.fail(at("network", "dnsDomain"), quote(n.DNSDomain)+" is not a DNS domain", nameFix(n.DNSDomain))
+	}
+
+	pods, podsOK := c.ranges("pods", n.Pods)
+	services, servicesOK := c.ranges("services", n.Services)
+	if podsOK && len(pods) == 0 {
+		pods = c.defaultRanges("pods", services)
+	}
+	if servicesOK && len(services) == 0 {
+		services = c.defaultRanges("services", pods)
+	}
+	n.Pods, n.Services = prefixes(pods), prefixes(services)
+	if podsOK && servicesOK {
+		c.families(pods, services)
+	}
+	c.overlaps(pods, services)
+	c.nodeMasks(pods)
+	for _, service := range services {
+		if size := service.hostBits(); size > 20 || size < 4 {
+			c.fail(service.path, fmt.Sprintf("%s is too large or too small for kubeadm", service),
+				fmt.Sprintf("Use a prefix from /%d to /%d.", service.Addr().BitLen()-20, service.Addr().BitLen()-4))
+		}
+	}
+}
+
+// ranges returns the usable ranges of a list, and whether that is all of them.
+func (c *checker) ranges(kind string, written []string) (spans []span, ok bool) {
+	for i, text := range written {
+		here := at("network", kind, i)
+		switch prefix, err := netip.ParsePrefix(text); {
+		case err != nil || prefix.Addr().Is4In6():
+			c.fail(here, quote(text)+" is not an address range", "Write it as in "+defaultRanges[kind]["IPv4"]+".")
+		case prefix != prefix.Masked():
+			c.fail(here, fmt.Sprintf("%s has host bits set; it stands for %s", text, span{Prefix: prefix.Masked(), kind: kind}),
+				fmt.Sprintf("Write %s if you mean that, or else a longer prefix.", prefix.Masked()))
+		case !prefix.Addr().IsGlobalUnicast():
+			c.fail(here, text+" is a loopback, link-local, multicast or unspecified range", "Use a private range, such as "+defaultRanges[kind][family(prefix.Addr())]+".")
+		case len(spans) == 2 || len(spans) == 1 && spans[0].Addr().Is4() == prefix.Addr().Is4():
+			c.fail(here, fmt.Sprintf("network.%s already has an %s range", kind, family(prefix.Addr())), "Give one range, or one of each family.")
+		default:
+			spans = append(spans, span{Prefix: prefix, kind: kind, path: here})
+		}
+	}
+	return spans, len(spans) == len(written) && !c.document.Refused(at("network", kind))
+}
+
+// defaultRanges follows the families of the other list, or else of the nodes.
+func (c *checker) defaultRanges(kind string, other []span) (spans []span) {
+	var families []string
+	for _, s := range other {
+		families = append(families, family(s.Addr()))
+	}
+	for i := 0; len(families) == 0 && i < len(c.Nodes); i++ {
+		if ip := parseIP(c.Nodes[i].Address); ip.IsValid() {
+			families = []string{family(ip)}
+		}
+	}
+	if len(families) == 0 {
+		families = []string{"IPv4"}
+	}
+	for _, name := range families {
+		spans = append(spans, span{netip.MustParsePrefix(defaultRanges[kind][name]), kind, at("network", kind), true})
+	}
+	return spans
+}
+
+func prefixes(spans []span) (texts []string) {
+	for _, s := range spans {
+		texts = append(texts, s.Prefix.String())
+	}
+	return texts
+}
+
+// families holds everything to the first service range's family, as the API server does.
+func (c *checker) families(pods, services []span) {
+	primary := family(services[0].Addr())
+	if len(pods) != len(services) || family(pods[0].Addr()) != primary {
+		c.fail(at("network", "services"), "the pod and service ranges differ in their address families or their order",
+			"Give both lists the same families, with that of the nodes' addresses first.")
+	}
+	for i, node := range c.Nodes {
+		if ip := parseIP(node.Address); ip.IsValid() && family(ip) != primary {
+			c.fail(at("nodes", i, "address"), fmt.Sprintf("%s is an %s address, but the first service range, %s, is %s", ip, family(ip), services[0].Prefix, primary),
+				"Put the family of the nodes' addresses first in network.pods and network.services.")
+		}
+		if ip := parseIP(node.SecondAddress); ip.IsValid() && (len(services) == 1 || family(ip) == primary) {
+			c.fail(at("nodes", i, "secondAddress"), fmt.Sprintf("%s is not of the cluster's second address family", ip),
+				"Remove it, or give network.pods a second range of its family.")
+		}
+	}
+	if ip := parseIP(c.Endpoint.VIP); ip.IsValid() && family(ip) != primary {
+		c.fail(at("endpoint", "vip"), fmt.Sprintf("%s is not an %s address, as the nodes' are", ip, primary), "Choose a free address on the control planes' network.")
+	}
+}
+
+func (c *checker) overlaps(pods, services []span) {
+	for _, pod := range pods {
+		for _, service := range services {
+			if here := pod.path; pod.Overlaps(service.Prefix) {
+				if pod.defaulted {
+					here = service.path
+				}
+				c.fail(here, fmt.Sprintf("%s overlaps %s", pod, service), "Move one of them, so that no address is in both.")
+			}
+		}
+	}
+	spans := append(pods[:len(pods):len(pods)], services...)
+	outside := func(host string, path ...any) {
+		for _, s := range spans {
+			if s.Contains(parseIP(host)) {
+				c.fail(at(path...), fmt.Sprintf("%s is inside %s", host, s), fmt.Sprintf("Set network.%s to a range that no machine is in.", s.kind))
+			}
+		}
+	}
+	outside(c.Endpoint.Host, "endpoint", "host")
+	outside(c.Endpoint.VIP, "endpoint", "vip")
+	for i, node := range c.Nodes {
+		outside(node.Address, "nodes", i, "address")
+		outside(node.SecondAddress, "nodes", i, "secondAddress")
+	}
+}
+
+// nodeMasks leaves the IPv4 mask in NodeMask and the IPv6 one in NodeMaskIPv6.
+func (c *checker) nodeMasks(pods []span) {
+	n, key6 := &c.Network, "nodeMaskIPv6"
+	if len(pods) == 1 && pods[0].Addr().Is6() && n.NodeMaskIPv6 == 0 {
+		n.NodeMaskIPv6, n.NodeMask, key6 = n.NodeMask, 0, "nodeMask"
+	}
+	for _, pod := range pods {
+		if pod.Addr().Is4() {
+			c.nodeMask(pod, "nodeMask", &n.NodeMask, 24)
+		} else {
+			c.nodeMask(pod, key6, &n.NodeMaskIPv6, 64)
+		}
+	}
+}
+
+func (c *checker) nodeMask(pod span, key string, mask *int, fallback int) {
+	here := at("network", key)
+	if *mask == 0 && !c.document.Refused(here) {
+		*mask, here = fallback, pod.path
+	}
+	nodes := 0
+	for _, node := range c.Nodes {
+		if isKubernetesNode(node) {
+			nodes++
+		}
+	}
+	// Calico hands out blocks of 64 addresses, whatever the mask.
+	longest := pod.Addr().BitLen() - map[bool]int{false: 4, true: 6}[c.Network.CNI == "calico"]
+	switch spare, needed := *mask-pod.Bits(), bits.Len(uint(max(nodes, 1)-1)); {
+	case *mask > longest:
+		c.fail(here, fmt.Sprintf("a /%d leaves a node too few addresses for its pods", *mask), fmt.Sprintf("Set network.%s to %d or less.", key, longest))
+	case spare > 16:
+		c.fail(here, fmt.Sprintf("%s has more than 65,536 blocks of /%d, which Kubernetes refuses", pod, *mask),
+			fmt.Sprintf("Use a /%d or longer for pods, or lower network.%s.", *mask-16, key))
+	case spare < needed && *mask > 0:
+		if !pod.defaulted {
+			here = pod.path
+		}
+		c.fail(here, fmt.Sprintf("%s has room for %d nodes with a /%d each, but there are %d", pod, 1<<max(spare+1, 0)/2, *mask, nodes),
+			fmt.Sprintf("Set network.pods to a /%d or shorter, or raise network.%s.", max(*mask-needed, 0), key))
+	}
+}

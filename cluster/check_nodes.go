@@ -1,0 +1,160 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/strict"
+)
+
+func (c *checker) nodes() {
+	c.nodeRoles()
+	names, addresses, macs := map[string]strict.Path{}, map[string]strict.Path{}, map[string]strict.Path{}
+	for i := range c.Nodes {
+		node, here := &c.Nodes[i], at("nodes", i)
+		node.OS, node.Arch = cmp.Or(node.OS, c.OS), cmp.Or(node.Arch, c.Arch)
+		named := c.nodeName(here.At("name"), node)
+		_, repeated := names[node.Name]
+		c.unique(names, node.Name, here.At("name"), "the name")
+
+		if node.Address != "" {
+			c.reachableHost(here.At("address"), &node.Address)
+			c.unique(addresses, node.Address, here.At("address"), "the address")
+		} else if node.Address = node.Name; named && !repeated {
+			if (node.Has(RoleControlPlane) || node.Has(RoleEtcd)) && numericLabel.MatchString(node.Name) && !parseIP(node.Name).IsValid() {
+				c.fail(here.At("name"), fmt.Sprintf("other nodes cannot look up %s, which reads as a number", node.Name), "Give the node an address.")
+			}
+			c.unique(addresses, node.Address, here.At("name"), "the address")
+		}
+		if node.SecondAddress != "" {
+			c.reachableIP(here.At("secondAddress"), &node.SecondAddress)
+			c.unique(addresses, node.SecondAddress, here.At("secondAddress"), "the address")
+		}
+		c.hardware(here, node)
+		c.unique(macs, node.MAC, here.At("mac"), "the MAC address")
+		c.labels(here.At("labels"), node.Labels)
+		c.taints(here.At("taints"), node.Taints)
+		if !isKubernetesNode(*node) && len(node.Labels)+len(node.Taints) > 0 {
+			c.warn(here.At("roles"), node.Name+" only runs etcd, so it has no Node to label or taint", "Remove them, or add the worker role.")
+		}
+	}
+}
+
+func isKubernetesNode(n Node) bool { return n.Has(RoleControlPlane) || n.Has(RoleWorker) }
+
+func (c *checker) count(role Role) (count int) {
+	for _, node := range c.Nodes {
+		if node.Has(role) {
+			count++
+		}
+	}
+	return count
+}
+
+// rolesKnown says whether every node's roles could be read, and so counted.
+func (c *checker) rolesKnown() bool {
+	for i, node := range c.Nodes {
+		if c.document.Refused(at("nodes", i, "roles")) || slices.Contains(node.Roles, "") {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *checker) nodeRoles() {
+	stacked := c.count(RoleEtcd) == 0
+	for i := range c.Nodes {
+		node := &c.Nodes[i]
+		if len(node.Roles) == 0 {
+			node.Roles = []Role{RoleWorker}
+		}
+		if stacked && node.Has(RoleControlPlane) {
+			node.Roles = append(node.Roles, RoleEtcd)
+		}
+		slices.Sort(node.Roles)
+		node.Roles = slices.Compact(node.Roles)
+	}
+	switch {
+	case !c.rolesKnown():
+	case c.count(RoleControlPlane) == 0:
+		c.fail(at("nodes"), "no node is a control plane", "Give at least one node roles: [control-plane].")
+	case c.count(RoleWorker) == 0:
+		c.warn(at("nodes"), "no node is a worker, so ordinary pods have nowhere to run", "Add a node, or add worker to a control plane's roles.")
+	}
+}
+
+func (c *checker) nodeName(here strict.Path, node *Node) bool {
+	node.Name = strings.ToLower(node.Name)
+	switch name := node.Name; {
+	case len(name) > maxLabelLength:
+		short, _, _ := strings.Cut(name, ".")
+		c.fail(here, fmt.Sprintf("the name %s has %d characters; a Node's hostname label holds at most 63", quote(name), len(name)),
+			nameFix(short)+" The long name can be the node's address.")
+	case !isDNSName(name):
+		c.fail(here, fmt.Sprintf("the name %s is not a valid host name", quote(name)), nameFix(name))
+	case name == "localhost" || strings.HasPrefix(name, "localhost.") || name == kube.InternalAPIName:
+		c.fail(here, fmt.Sprintf("the name %s is reserved", name), "Choose another.")
+	default:
+		return true
+	}
+	return false
+}
+
+var diskPath = regexp.MustCompile(`^/dev/[A-Za-z0-9_.:+=@/-]+$`)
+
+func (c *checker) hardware(here strict.Path, node *Node) {
+	if node.Disk != "" && (!diskPath.MatchString(node.Disk) || path.Clean(node.Disk) != node.Disk) {
+		c.fail(here.At("disk"), quote(node.Disk)+" is not a device's path", "Write it as in /dev/sda or /dev/disk/by-id/NAME.")
+	}
+	if node.MAC == "" {
+		return
+	}
+	switch mac, err := net.ParseMAC(node.MAC); {
+	case err != nil || len(mac) != 6:
+		c.fail(here.At("mac"), quote(node.MAC)+" is not a MAC address", "Write six pairs of hex digits, as in 52:54:00:12:34:56.")
+	case mac[0]&1 == 1 || slices.Max(mac) == 0:
+		c.fail(here.At("mac"), node.MAC+" is a group or null address, which no interface has", "Check it against the machine.")
+	default:
+		node.MAC = mac.String()
+	}
+}
+
+const labelRule = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end."
+
+func (c *checker) labels(here strict.Path, labels map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		c.keyAndValue(here.At(key), "label", key, labels[key])
+	}
+}
+
+func (c *checker) keyAndValue(here strict.Path, what, key, value string) {
+	if len(content.IsLabelKey(key)) > 0 {
+		c.fail(here, fmt.Sprintf("%s is not a valid %s key", quote(key), what), "After an optional lower-case DOMAIN/, use "+labelRule)
+	}
+	if len(content.IsLabelValue(value)) > 0 {
+		c.fail(here, fmt.Sprintf("%s is not a valid %s value", quote(value), what), "Use "+labelRule)
+	}
+}
+
+func (c *checker) taints(here strict.Path, taints []string) {
+	seen := map[string]strict.Path{}
+	for i, text := range taints {
+		taint, ok := kube.ParseTaint(text)
+		if !ok {
+			c.fail(here.At(i), quote(text)+" is not a taint", "Write KEY=VALUE:EFFECT or KEY:EFFECT, with the effect NoSchedule, PreferNoSchedule or NoExecute.")
+			continue
+		}
+		c.keyAndValue(here.At(i), "taint", taint.Key, taint.Value)
+		c.unique(seen, taint.Key+":"+taint.Effect, here.At(i), "the taint")
+		taints[i] = taint.String()
+	}
+}

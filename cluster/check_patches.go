@@ -1,0 +1,195 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/internal/butane"
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/patch"
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+// patches checks what the patches' schemas cannot: how they fit this cluster.
+func (c *checker) patches() {
+	for i := range c.Patches {
+		p, here := &c.Patches[i], at("patches", i)
+		nodes := c.selected(here, &p.Selector)
+		c.butanePatch(here.At("butane"), p.Butane, nodes)
+		c.cloudInitPatch(here.At("cloudInit"), p.CloudInit, nodes)
+		c.kubeadmPatch(here.At("kubeadm"), p)
+		c.kubeletPatch(here.At("kubelet"), p.Kubelet)
+		if p.KubeProxy != nil && c.skips(p.Selector, isKubernetesNode) {
+			c.fail(here.At("kubeProxy"), "all nodes share one kube-proxy config, but this patch leaves some out", "Move kubeProxy to a patch with no roles and no nodes.")
+		}
+	}
+}
+
+func (c *checker) skips(selector Selector, needed func(Node) bool) bool {
+	return slices.ContainsFunc(c.Nodes, func(n Node) bool { return needed(n) && !selector.Selects(n) })
+}
+
+// view decodes the few fields of a patch that a check needs.
+func view[T any](patch json.RawMessage) (fields T) {
+	_ = json.Unmarshal(patch, &fields) // it fits its schema, or is absent
+	return fields
+}
+
+// provisionedBy keeps the nodes that use Ignition, or those that do not.
+func (c *checker) provisionedBy(here strict.Path, ignition bool, nodes []Node) []Node {
+	known := true
+	kept := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool {
+		os, ok := profile.OSes()[n.OS]
+		known = known && ok
+		return !ok || (os.Butane != nil) != ignition
+	})
+	if known && len(kept) == 0 && len(nodes) > 0 {
+		c.fail(here, fmt.Sprintf("none of this patch's nodes reads %s", here[len(here)-1]), "Use butane for fcos and flatcar, and cloudInit for the others.")
+	}
+	return kept
+}
+
+func (c *checker) butanePatch(here strict.Path, config json.RawMessage, nodes []Node) {
+	if config == nil {
+		return
+	}
+	nodes = c.provisionedBy(here, true, nodes)
+	specs := map[profile.Butane]bool{}
+	for _, node := range nodes {
+		if spec := *profile.OSes()[node.OS].Butane; !specs[spec] {
+			specs[spec] = true
+			_, problems := butane.TranslatePatch(spec, config)
+			for _, problem := range problems {
+				c.fail(slices.Concat(here, problem.Path), "Butane: "+problem.Message, fmt.Sprintf("See Butane's %s %s specification.", spec.Variant, spec.Version))
+			}
+		}
+	}
+	type entry struct{ Path string }
+	fields := view[struct {
+		Storage struct{ Files, Links, Directories []entry }
+		Systemd struct {
+			Units []struct {
+				Name          string
+				Contents      *string
+				Mask, Enabled *bool
+			}
+		}
+	}](config)
+	for kind, entries := range map[string][]entry{"files": fields.Storage.Files, "links": fields.Storage.Links, "directories": fields.Storage.Directories} {
+		for i, e := range entries {
+			if path.IsAbs(e.Path) { // Butane has reported the others
+				c.nodePath(here.At("storage", kind, i, "path"), path.Clean(e.Path), nodes)
+			}
+		}
+	}
+	for i, unit := range fields.Systemd.Units {
+		if unit.Contents != nil || unit.Mask != nil && *unit.Mask || unit.Enabled != nil && !*unit.Enabled {
+			c.unitOwner(here.At("systemd", "units", i, "name"), unit.Name)
+		}
+	}
+}
+
+func (c *checker) cloudInitPatch(here strict.Path, config json.RawMessage, nodes []Node) {
+	if config == nil {
+		return
+	}
+	nodes = c.provisionedBy(here, false, nodes)
+	for i, file := range view[struct {
+		Files []struct{ Path string } `json:"write_files"`
+	}](config).Files {
+		c.nodePath(here.At("write_files", i, "path"), file.Path, nodes)
+	}
+}
+
+// ownedFlags says what to use in place of a component's flag.
+var ownedFlags = map[string]string{
+	"advertise-address":          "Use the node's address.",
+	"node-ip":                    "Use the node's address.",
+	"hostname-override":          "Use the node's name.",
+	"node-labels":                "Use the node's labels.",
+	"register-with-taints":       "Use the node's taints.",
+	"service-cluster-ip-range":   "Use network.services.",
+	"cluster-cidr":               "Use network.pods.",
+	"node-cidr-mask-size":        "Use network.nodeMask.",
+	"node-cidr-mask-size-ipv4":   "Use network.nodeMask.",
+	"node-cidr-mask-size-ipv6":   "Use network.nodeMaskIPv6.",
+	"cluster-dns":                "Use clusterDNS in a kubelet patch.",
+	"cluster-domain":             "Use network.dnsDomain.",
+	"etcd-servers":               "Use the etcd role.",
+	"secure-port":                "For another port, use a load balancer and endpoint.port.",
+	"config-dir":                 "Use a kubelet patch.",
+	"pod-infra-container-image":  "The kubelet lost it in 1.35. Use sandbox_image in a containerd patch.",
+	"encryption-provider-config": "Secrets are encrypted with a key from the state. Remove it.",
+}
+
+func (c *checker) kubeadmPatch(here strict.Path, p *Patch) {
+	type registration struct {
+		NodeRegistration struct{ KubeletExtraArgs []kube.Arg }
+	}
+	type component struct {
+		ExtraArgs    []kube.Arg
+		ExtraVolumes []struct{ Name, HostPath, MountPath string }
+	}
+	fields := view[struct {
+		Cluster    map[string]component
+		Init, Join registration
+	}](p.Kubeadm)
+	if fields.Cluster != nil && c.skips(p.Selector, func(n Node) bool { return n.Has(RoleControlPlane) }) {
+		c.fail(here.At("cluster"), "the control planes share one ClusterConfiguration, but this patch leaves some out", "Move it to a patch with roles: [control-plane].")
+	}
+	for name, component := range fields.Cluster {
+		c.componentFlags(here.At("cluster", name, "extraArgs"), component.ExtraArgs)
+		for i, volume := range component.ExtraVolumes {
+			if !dnsLabel.MatchString(volume.Name) {
+				c.fail(here.At("cluster", name, "extraVolumes", i, "name"), quote(volume.Name)+" is not a volume's name", nameFix(strings.ToLower(volume.Name)))
+			}
+			if !path.IsAbs(volume.HostPath) || !path.IsAbs(volume.MountPath) {
+				c.fail(here.At("cluster", name, "extraVolumes", i), "a volume needs an absolute hostPath and mountPath", "Start both with /.")
+			}
+		}
+	}
+	for name, config := range map[string]registration{"init": fields.Init, "join": fields.Join} {
+		args, argsPath := config.NodeRegistration.KubeletExtraArgs, here.At(name, "nodeRegistration", "kubeletExtraArgs")
+		c.componentFlags(argsPath, args)
+		for i, arg := range args {
+			// kubeadm writes these into an environment file as they are.
+			if strings.ContainsAny(arg.Value, " \"'\\") {
+				c.fail(argsPath.At(i, "value"), "a kubelet flag cannot hold spaces, quotes or backslashes", "Set it in a kubelet patch instead.")
+			}
+		}
+	}
+}
+
+func (c *checker) componentFlags(here strict.Path, args []kube.Arg) {
+	for i, arg := range args {
+		if fix, owned := ownedFlags[arg.Name]; owned {
+			c.fail(here.At(i, "name"), "the flag --"+arg.Name+" cannot be set", fix)
+		}
+		c.flag(here.At(i, "name"), arg.Name, arg.Value)
+	}
+}
+
+func (c *checker) kubeletPatch(here strict.Path, config json.RawMessage) {
+	minor := kube.Minor(c.Kubernetes.Version)
+	for _, field := range slices.Sorted(maps.Keys(view[map[string]json.RawMessage](config))) {
+		if since := patch.KubeletFieldSince[field]; minor >= kube.OldestMinor && minor < since {
+			c.fail(here.At(field), fmt.Sprintf("the kubelet has %s only from 1.%d on", field, since), "Remove it, or raise kubernetes.version.")
+		}
+	}
+	for i, server := range view[struct{ ClusterDNS []string }](config).ClusterDNS {
+		ip := parseIP(server)
+		inServices := slices.ContainsFunc(c.Network.Services, func(text string) bool { return netip.MustParsePrefix(text).Contains(ip) })
+		// A node-local cache listens on a link-local address or, in IPv6, a private one.
+		nodeLocal := ip.IsLinkLocalUnicast() || ip.Is6() && ip.IsPrivate()
+		if len(c.Network.Services) > 0 && !inServices && !nodeLocal {
+			c.fail(here.At("clusterDNS", i), fmt.Sprintf("%s is not in the service range %s, so pods would get a dead resolver", quote(server), c.Network.Services[0]),
+				fmt.Sprintf("Remove clusterDNS to get %s, or give a node-local cache's address, such as 169.254.20.10.", kube.DNSAddress(c.Network.Services[0])))
+		}
+	}
+}

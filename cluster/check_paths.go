@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+// ownedPaths says what to use in place of writing at or under each path.
+var ownedPaths = map[string]string{
+	"/etc/bootsmith":                      "Choose another directory.",
+	"/var/lib/bootsmith":                  "Choose another directory.",
+	"/var/lib/etcd/member":                "Choose another directory.",
+	"/etc/hostname":                       "The host takes the node's name.",
+	"/etc/containerd/config.toml":         "Use a containerd patch.",
+	"/var/lib/kubelet/config.yaml":        "Use a kubelet patch.",
+	"/etc/kubernetes/manifests/etcd.yaml": "Use the etcd role and etcd.extraArgs.",
+}
+
+// nodePath checks a path that a user writes on the given nodes.
+func (c *checker) nodePath(here strict.Path, file string, nodes []Node) {
+	if !path.IsAbs(file) || path.Clean(file) != file || file == "/" || strings.ContainsFunc(file, unicode.IsControl) ||
+		len(file) > 1024 || slices.ContainsFunc(strings.Split(file, "/"), func(name string) bool { return len(name) > 255 }) {
+		c.fail(here, quote(file)+" is not a plain absolute path", "Start it with /, and leave out .., doubled and final slashes, and control characters.")
+		return
+	}
+	under := func(dir string) bool { return file == dir || strings.HasPrefix(file, dir+"/") }
+	for owned, fix := range ownedPaths {
+		if under(owned) {
+			c.fail(here, "bootsmith manages "+owned, fix)
+		}
+	}
+	if slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, under) {
+		c.fail(here, quote(file)+" belongs to the kernel", "Write a file in /etc/sysctl.d or /etc/tmpfiles.d that sets it at every boot.")
+		return
+	}
+	checked := map[string]bool{}
+	for _, node := range nodes {
+		if checked[node.OS] {
+			continue
+		}
+		checked[node.OS] = true
+		switch os := profile.OSes()[node.OS]; {
+		case os.Butane != nil && slices.ContainsFunc([]string{"/run", "/var/run", "/tmp"}, under):
+			c.fail(here, quote(file)+" would be lost: /run and /tmp are replaced after Ignition has run", "Put it under /etc or /var.")
+		case len(os.Writable) > 0 && !slices.ContainsFunc(os.Writable, under):
+			c.fail(here, fmt.Sprintf("%s is read-only on %s", quote(file), node.OS), "Put it under one of "+strings.Join(os.Writable, ", ")+".")
+		}
+	}
+}

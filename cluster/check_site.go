@@ -1,0 +1,167 @@
+package cluster
+
+import (
+	"cmp"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/crypto/ssh"
+
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+// site checks what ties nodes to their surroundings.
+func (c *checker) site() {
+	c.mirrors()
+	c.proxy()
+	c.pointer()
+	c.sshKeys()
+	for i := range c.NTP {
+		c.host(at("ntp", i), &c.NTP[i])
+	}
+	for i := range c.TrustedCAs {
+		if here := at("trustedCAs", i); c.text(here, &c.TrustedCAs[i]) {
+			c.certificates(here, &c.TrustedCAs[i])
+		}
+	}
+}
+
+// Brackets are for IPv6 hosts. Anything else can be written with % escapes.
+var urlCharacters = regexp.MustCompile(`^[A-Za-z0-9%._~:/?@!$&*+,;=\[\]-]+$`)
+
+// url parses a URL that has a host. It may hold a password, so no message shows it.
+func (c *checker) url(here strict.Path, text string, schemes ...string) *url.URL {
+	parsed, err := url.Parse(text)
+	if err != nil || !urlCharacters.MatchString(text) || !slices.Contains(schemes, parsed.Scheme) || !isURLHost(parsed) {
+		c.fail(here, here.String()+" is not a usable URL",
+			fmt.Sprintf("Start it with %s://, then a host; write spaces, quotes, # and the like as %% escapes.", strings.Join(schemes, ":// or ")))
+		return nil
+	}
+	return parsed
+}
+
+func isURLHost(u *url.URL) bool {
+	if port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16); err != nil || port == 0 {
+		return false
+	}
+	// Buckets, and some hosts, have underscores.
+	return parseIP(u.Hostname()).IsValid() || isDNSName(strings.ReplaceAll(strings.ToLower(u.Hostname()), "_", "-"))
+}
+
+// baseURL checks a URL that paths are added to and that nodes write in their logs.
+func (c *checker) baseURL(here strict.Path, text *string, loginFix string, schemes ...string) {
+	switch parsed := c.url(here, *text, schemes...); {
+	case parsed == nil:
+	case parsed.User != nil:
+		c.fail(here, here.String()+" cannot hold a login", loginFix)
+	case parsed.RawQuery != "" || parsed.ForceQuery:
+		c.fail(here, here.String()+" cannot have a query, as paths are added to it", "Remove the ? and what follows.")
+	default:
+		parsed.Host = strings.ToLower(parsed.Host)
+		*text = strings.TrimRight(parsed.String(), "/")
+	}
+}
+
+const noLogin = "Remove it, and let the server admit the nodes by their addresses."
+
+var repositoryPrefix = regexp.MustCompile(`^([a-z0-9]+([._/-][a-z0-9]+)*)?$`)
+
+func (c *checker) mirrors() {
+	if c.Mirrors.Files != "" {
+		c.baseURL(at("mirrors", "files"), &c.Mirrors.Files, noLogin, "https", "http")
+	}
+	registries, seen := map[string]string{}, map[string]strict.Path{}
+	for _, written := range slices.Sorted(maps.Keys(c.Mirrors.Registries)) {
+		here, name, mirror := at("mirrors", "registries", written), strings.ToLower(written), c.Mirrors.Registries[written]
+		if parsed, err := url.Parse("//" + name); name != "*" && (err != nil || parsed.Host != name || !isURLHost(parsed)) {
+			c.fail(here, quote(written)+" is not a registry's host", `Write it as in registry.k8s.io or docker.io, or "*" for all.`)
+		}
+		c.unique(seen, name, here, "the registry")
+		c.baseURL(here, &mirror, "Give the login in a containerd patch, under registry.configs.", "https", "http")
+		// Some write the API's /v2 in front of the repository prefix, and some do not.
+		if parsed, err := url.Parse(mirror); err == nil && parsed.Host != "" {
+			parsed.Path = strings.TrimSuffix(strings.TrimPrefix(parsed.Path+"/", "/v2/"), "/")
+			if parsed.Path = strings.TrimPrefix(parsed.Path, "/"); !repositoryPrefix.MatchString(parsed.Path) {
+				c.fail(here, "the path of "+here.String()+" cannot be part of an image's name", "Use lower-case letters, digits, and single . _ - or / between them.")
+			}
+			mirror = parsed.String()
+		}
+		registries[name] = mirror
+	}
+	c.Mirrors.Registries = registries
+}
+
+var noProxyEntry = regexp.MustCompile(`^(\*?\.)?[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?(:[0-9]{1,5})?$`)
+
+func (c *checker) proxy() {
+	p := &c.Proxy
+	for key, text := range map[string]string{"http": p.HTTP, "https": p.HTTPS} {
+		if text != "" {
+			c.url(at("proxy", key), text, "http", "https")
+		}
+	}
+	p.HTTP, p.HTTPS = cmp.Or(p.HTTP, p.HTTPS), cmp.Or(p.HTTPS, p.HTTP)
+	for i, entry := range p.NoProxy {
+		p.NoProxy[i] = strings.ToLower(entry)
+		if _, err := netip.ParsePrefix(entry); err != nil && !parseIP(entry).IsValid() && !noProxyEntry.MatchString(p.NoProxy[i]) {
+			c.fail(at("proxy", "noProxy", i), quote(entry)+" is not a host, a domain or a range", "Give one for each item, as in [.example.com, 10.0.0.0/8].")
+		}
+		// curl knows no wildcard, and takes the bare suffix to mean the same.
+		p.NoProxy[i] = strings.TrimPrefix(p.NoProxy[i], "*")
+	}
+}
+
+func (c *checker) pointer() {
+	here := at("userData", "pointer")
+	if c.UserData.Pointer == "" {
+		return
+	}
+	c.baseURL(here, &c.UserData.Pointer, noLogin, "https", "gs", "s3")
+	if platform, ok := profile.Platforms()[c.Platform]; ok && platform.UserDataLimit == 0 {
+		c.fail(here, "the platform "+c.Platform+" has no user data", "Remove userData.")
+	}
+	for _, node := range c.Nodes {
+		if os, ok := profile.OSes()[node.OS]; ok && os.Butane == nil {
+			c.fail(here, "this bootsmith has no pointer configs for "+node.OS, "Remove userData; cloud-init's user data is gzipped when it must be.")
+			return
+		}
+	}
+}
+
+func (c *checker) sshKeys() {
+	seen := map[string]strict.Path{}
+	for i, key := range c.SSHKeys {
+		c.SSHKeys[i] = strings.TrimSpace(key)
+		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key)); err != nil || strings.ContainsFunc(c.SSHKeys[i], unicode.IsControl) {
+			// It might be the private key, so it is not shown.
+			c.fail(at("sshKeys", i), "this is not an SSH public key", "Give the one line of a .pub file, as in ssh-ed25519 AAAA....")
+			continue
+		}
+		c.unique(seen, c.SSHKeys[i], at("sshKeys", i), "the key")
+	}
+}
+
+// certificates keeps only the PEM blocks, in their usual form.
+func (c *checker) certificates(here strict.Path, text *Text) {
+	var kept []byte
+	content := strict.Text([]byte(text.Content))
+	blocks := strings.Count(content, "-----BEGIN")
+	for block, rest := pem.Decode([]byte(content)); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
+			kept, blocks = append(kept, pem.EncodeToMemory(block)...), blocks-1
+		}
+	}
+	if text.Content = string(kept); len(kept) == 0 || blocks > 0 {
+		c.fail(here, here.String()+" must hold PEM certificates and nothing else", "Give whole BEGIN CERTIFICATE blocks, and leave out any private key.")
+	}
+}

@@ -1,0 +1,59 @@
+package cluster
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"example.com/bootsmith/internal/strict"
+)
+
+// A Lock is the public record that belongs in Git with cluster.yaml.
+type Lock struct {
+	// Path is where the file is, or would be.
+	Path string `json:"-"`
+	// Version is that of the file's format, or 0 if there is no file.
+	Version int `json:"version" jsonschema:"required"`
+	// CA is the fingerprint of the cluster's CA, once it has one.
+	CA string `json:"ca"`
+	// Downloads pins what nodes download.
+	Downloads []Pin `json:"downloads"`
+}
+
+// A Pin fixes the content of one download.
+type Pin struct {
+	Artifact string `json:"artifact" jsonschema:"required"`
+	Version  string `json:"version" jsonschema:"required"`
+	Arch     string `json:"arch" jsonschema:"required"`
+	Digest   string `json:"digest" jsonschema:"required"`
+}
+
+var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+func (l *Lock) read(clusterFile string) (Problems, error) {
+	l.Path = filepath.Join(filepath.Dir(clusterFile), "cluster.lock")
+	document, problems, err := readYAML(l.Path, strict.Reflect(l, "json", nil), l)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if document == nil {
+		return problems, err
+	}
+	report := func(path strict.Path, message, fix string) Problem {
+		return problemIn(l.Path, strict.Finding{Position: document.Locate(path), Message: message, Fix: fix})
+	}
+	if l.Version > 1 {
+		return Problems{report(strict.At("version"), "a newer bootsmith wrote this file", "Upgrade bootsmith.")}, nil
+	}
+	checkDigest := func(path strict.Path, digest *string) {
+		if *digest = strings.ToLower(*digest); *digest != "" && !digestPattern.MatchString(*digest) {
+			problems = append(problems, report(path, path.String()+" is not sha256: and 64 hex digits", "Restore the file from Git."))
+		}
+	}
+	checkDigest(strict.At("ca"), &l.CA)
+	for i := range l.Downloads {
+		checkDigest(strict.At("downloads", i, "digest"), &l.Downloads[i].Digest)
+	}
+	return problems.sorted(), nil
+}

@@ -1,0 +1,53 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/internal/strict"
+)
+
+// A Problem is something wrong at a place in a file.
+type Problem struct {
+	File         string
+	Line, Column int
+	Message      string // what is wrong
+	Fix          string // how to mend it
+}
+
+// String gives FILE:LINE:COLUMN: MESSAGE, and the fix on an indented line.
+func (p Problem) String() string {
+	return fmt.Sprintf("%s:%d:%d: %s\n  %s", p.File, p.Line, p.Column, p.Message, p.Fix)
+}
+
+// Problems is the error for bad input.
+type Problems []Problem
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (ps Problems) sorted() Problems {
+	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	return slices.Compact(ps)
+}
+
+// ProblemAt places a problem at the value that a path of keys and list
+// indexes leads to, or at the nearest thing around it that the file has.
+func (c *Cluster) ProblemAt(message, fix string, path ...any) Problem {
+	return c.problemAt(strict.At(path...), message, fix)
+}
+
+func (c *Cluster) problemAt(path strict.Path, message, fix string) Problem {
+	return problemIn(c.file, strict.Finding{Position: c.document.Locate(path), Message: message, Fix: fix})
+}
+
+func problemIn(file string, finding strict.Finding) Problem {
+	return Problem{file, finding.Line, finding.Column, finding.Message, finding.Fix}
+}

@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	_ "embed"
+	"encoding/json"
+	"go/ast"
+	"go/doc"
+	"go/parser"
+	"go/token"
+	"reflect"
+	"strings"
+	"sync"
+
+	"github.com/invopop/jsonschema"
+
+	"example.com/bootsmith/internal/patch"
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+// Schema is the JSON Schema of cluster.yaml: the one that Load checks against,
+// with descriptions.
+func Schema() ([]byte, error) {
+	comments, err := specComments()
+	if err != nil {
+		return nil, err
+	}
+	schema := newSchema()
+	schema.Version, schema.Title = jsonschema.Version, "bootsmith cluster.yaml"
+	describe(schema, reflect.TypeFor[Cluster](), comments)
+	data, err := json.MarshalIndent(schema, "", "  ")
+	return append(data, '\n'), err
+}
+
+var (
+	loadSchema = sync.OnceValue(newSchema)
+	roles      = []Role{RoleControlPlane, RoleEtcd, RoleWorker}
+)
+
+func newSchema() *jsonschema.Schema {
+	schema := strict.Reflect(&Cluster{}, "json", func(t reflect.Type) *jsonschema.Schema {
+		if t != reflect.TypeFor[Role]() {
+			return nil
+		}
+		return &jsonschema.Schema{Type: "string", Enum: strict.Enum(roles)}
+	})
+	strict.Field(schema, "os").Enum = strict.Enum(profile.Names(profile.OSes()))
+	strict.Field(schema, "nodes", "os").Enum = strict.Field(schema, "os").Enum
+	strict.Field(schema, "platform").Enum = strict.Enum(profile.Names(profile.Platforms()))
+	strict.Field(schema, "files", "mode").Format = strict.FormatMode
+	for key, shape := range patch.Schemas() {
+		strict.Field(schema, "patches").Items.Properties.Set(key, new(*shape))
+	}
+	schema.Properties.Set("pools", strict.Forbidden("This bootsmith has no pools. List each worker under nodes."))
+	schema.Properties.Set("secrets", strict.Forbidden("This bootsmith cannot encrypt the state. Remove the key, and keep state/ out of Git."))
+	return schema
+}
+
+// The comments in spec.go are the schema's descriptions.
+//
+//go:embed spec.go
+var specSource string
+
+// specComments maps Type and Type.Field to their comments.
+func specComments() (map[string]string, error) {
+	files := token.NewFileSet()
+	file, err := parser.ParseFile(files, "spec.go", specSource, parser.ParseComments)
+	if err != nil {
+		return nil, err
+	}
+	pkg, err := doc.NewFromFiles(files, []*ast.File{file}, "cluster")
+	if err != nil {
+		return nil, err
+	}
+	comments := map[string]string{}
+	for _, t := range pkg.Types {
+		comments[t.Name] = strings.TrimSpace(t.Doc)
+		ast.Inspect(t.Decl, func(node ast.Node) bool {
+			if field, ok := node.(*ast.Field); ok && len(field.Names) > 0 {
+				comments[t.Name+"."+field.Names[0].Name] = strings.TrimSpace(field.Doc.Text())
+			}
+			return true
+		})
+	}
+	return comments, nil
+}
+
+func describe(schema *jsonschema.Schema, t reflect.Type, comments map[string]string) {
+	for field := range t.Fields() {
+		if field.Anonymous {
+			describe(schema, field.Type, comments)
+			continue
+		}
+		property := schema.Properties.Value(field.Tag.Get("json"))
+		if property == nil {
+			continue
+		}
+		inner, innerType := property, field.Type
+		if property.Items != nil {
+			inner, innerType = property.Items, field.Type.Elem()
+		}
+		property.Description = comments[t.Name()+"."+field.Name]
+		if property.Description == "" {
+			property.Description = comments[innerType.Name()]
+		}
+		if innerType.Kind() == reflect.Struct {
+			describe(inner, innerType, comments)
+		}
+	}
+}

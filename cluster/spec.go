@@ -1,0 +1,254 @@
+package cluster
+
+import (
+	"encoding/json"
+	"slices"
+
+	"example.com/bootsmith/internal/strict"
+)
+
+// A Cluster is a checked cluster.yaml with its defaults applied. Only Load
+// makes one, and it must not be changed afterwards.
+type Cluster struct {
+	// The version of this format.
+	APIVersion string `json:"apiVersion" jsonschema:"required,enum=bootsmith/v1"`
+	// The cluster's name: a DNS label.
+	Name string `json:"name" jsonschema:"required,example=prod"`
+	// The nodes' operating system; rocky stands for the RHEL family.
+	OS string `json:"os" jsonschema:"required"`
+	// Where the nodes run, which decides the form and the limit of user data.
+	Platform string `json:"platform" jsonschema:"required"`
+	// The nodes' processor. Default: amd64.
+	Arch string `json:"arch" jsonschema:"enum=amd64,enum=arm64"`
+
+	Kubernetes Kubernetes `json:"kubernetes" jsonschema:"required"`
+	Endpoint   Endpoint   `json:"endpoint"`
+	Network    Network    `json:"network"`
+	Nodes      []Node     `json:"nodes" jsonschema:"required"`
+	Etcd       Etcd       `json:"etcd"`
+	PKI        PKI        `json:"pki"`
+	Versions   Versions   `json:"versions"`
+	Mirrors    Mirrors    `json:"mirrors"`
+	Proxy      Proxy      `json:"proxy"`
+	UserData   UserData   `json:"userData"`
+
+	// PEM certificates that nodes trust, beside those of their OS.
+	TrustedCAs []Text `json:"trustedCAs"`
+	// Time servers. Default: those of the OS.
+	NTP []string `json:"ntp"`
+	// Public keys for the image's login user. Nodes need none.
+	SSHKeys []string `json:"sshKeys"`
+
+	Files     []File     `json:"files"`
+	Units     []Unit     `json:"units"`
+	Manifests []Manifest `json:"manifests"`
+	Patches   []Patch    `json:"patches"`
+
+	// Lock is the cluster.lock beside cluster.yaml, or empty if there is none.
+	Lock Lock `json:"-"`
+	// Warnings are what is doubtful, but not wrong, in the file.
+	Warnings Problems `json:"-"`
+
+	file     string
+	document *strict.Document
+}
+
+// Kubernetes chooses the release and where its programs come from.
+type Kubernetes struct {
+	// The exact release, 1.31.0 or later.
+	Version string `json:"version" jsonschema:"required,example=1.36.4"`
+	// Whether nodes download kubeadm, the kubelet and the rest, or use the image's own. Default: download.
+	Binaries string `json:"binaries" jsonschema:"enum=download,enum=preinstalled"`
+}
+
+// Endpoint is the API's address. Without one, nodes fail over between the control planes.
+type Endpoint struct {
+	// A load balancer's DNS name or IP address.
+	Host string `json:"host"`
+	// The load balancer's port. Default: 6443.
+	Port int `json:"port" jsonschema:"minimum=1,maximum=65535"`
+	// A floating address, held by kube-vip on one control plane at a time.
+	VIP string `json:"vip"`
+	// The interface that takes the floating address. Default: that of the default route.
+	Interface string `json:"interface"`
+	// More names and addresses for the API server's certificate.
+	SANs []string `json:"sans"`
+}
+
+// Network holds the address ranges and the pod network.
+type Network struct {
+	// The pods' range; a second one, of the other family, makes the cluster dual-stack. Default: 10.244.0.0/16, or fd00:10:244::/56 for IPv6 nodes.
+	Pods []string `json:"pods"`
+	// The Services' ranges, in the same families and order. Default: 10.96.0.0/12, or fd00:10:96::/112.
+	Services []string `json:"services"`
+	// The prefix length of each node's share of the pod range. Default: 24, or 64 in an IPv6-only cluster.
+	NodeMask int `json:"nodeMask" jsonschema:"minimum=1,maximum=128"`
+	// The same for IPv6 in a dual-stack cluster. Default: 64.
+	NodeMaskIPv6 int `json:"nodeMaskIPv6" jsonschema:"minimum=1,maximum=128"`
+	// The pod network; with none, bring one under manifests. Default: flannel.
+	CNI string `json:"cni" jsonschema:"enum=flannel,enum=calico,enum=none"`
+	// The DNS domain of Services. Default: cluster.local.
+	DNSDomain string `json:"dnsDomain"`
+}
+
+// A Role is a job that a node does.
+type Role string
+
+// The roles.
+const (
+	RoleControlPlane Role = "control-plane"
+	RoleEtcd         Role = "etcd"
+	RoleWorker       Role = "worker"
+)
+
+// A Node is one machine.
+type Node struct {
+	// The host's and the Node's name: at most 63 characters, read in lower case.
+	Name string `json:"name" jsonschema:"required,example=w1"`
+	// Default: worker. When no node lists etcd, the control planes run it.
+	Roles []Role `json:"roles"`
+	// The IP address or DNS name by which other nodes reach this one. Default: its name.
+	Address string `json:"address"`
+	// In a dual-stack cluster, the node's IP address of the second family.
+	SecondAddress string `json:"secondAddress"`
+	// The MAC address of the interface that network-boots.
+	MAC string `json:"mac"`
+	// The disk to install on.
+	Disk string `json:"disk"`
+	// Default: the cluster's.
+	OS string `json:"os"`
+	// Default: the cluster's.
+	Arch string `json:"arch" jsonschema:"enum=amd64,enum=arm64"`
+	// The Node's labels.
+	Labels map[string]string `json:"labels"`
+	// The Node's taints, each as KEY=VALUE:EFFECT or KEY:EFFECT.
+	Taints []string `json:"taints"`
+}
+
+// Has says whether the node has the role.
+func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
+
+// Etcd tunes the etcd members.
+type Etcd struct {
+	// For how many days after the first render, or after refound, the configs may found a new cluster. Default: 30.
+	FoundingDays int `json:"foundingDays" jsonschema:"minimum=1,maximum=3650"`
+	// More flags for etcd, without their dashes.
+	ExtraArgs map[string]string `json:"extraArgs"`
+}
+
+// PKI tunes the keys and certificates.
+type PKI struct {
+	// The kind of every new key. Default: ECDSA-P256.
+	KeyAlgorithm string `json:"keyAlgorithm" jsonschema:"enum=ECDSA-P256,enum=RSA-2048,enum=RSA-3072,enum=RSA-4096"`
+	// For how many days a worker's config can join. Default: 365.
+	EnrolmentDays int `json:"enrolmentDays" jsonschema:"minimum=1,maximum=3650"`
+}
+
+// Versions overrides the releases that bootsmith pins.
+type Versions struct {
+	// For systems that have no containerd of their own.
+	Containerd string `json:"containerd"`
+	// Installed together with containerd.
+	Runc string `json:"runc"`
+	// The CNI project's standard plugins.
+	CNIPlugins string `json:"cniPlugins"`
+	// The tag of Flannel's manifest.
+	Flannel string `json:"flannel"`
+	// The tag of Calico's manifest.
+	Calico string `json:"calico"`
+	// The tag of kube-vip's image.
+	KubeVIP string `json:"kubeVIP"`
+}
+
+// Mirrors replaces the public hosts that nodes download from.
+type Mirrors struct {
+	// A URL under which https://HOST/PATH is found at HOST/PATH.
+	Files string `json:"files"`
+	// The URL of a mirror for each registry, or for all others under "*".
+	Registries map[string]string `json:"registries"`
+}
+
+// Proxy is used for downloads and image pulls.
+type Proxy struct {
+	// The proxy for http URLs. Default: the one for https.
+	HTTP string `json:"http"`
+	// The proxy for https URLs. Default: the one for http.
+	HTTPS string `json:"https"`
+	// More hosts, domains and ranges to reach directly; the cluster's own are always added.
+	NoProxy []string `json:"noProxy"`
+}
+
+// UserData shapes what is handed to a cloud.
+type UserData struct {
+	// An https, gs or s3 URL under which you publish the configs. User data then holds only a URL and a digest. Ignition systems only.
+	Pointer string `json:"pointer"`
+}
+
+// Text is given in place or in a file.
+type Text struct {
+	// The text itself.
+	Content string `json:"content"`
+	// A file that holds it, relative to cluster.yaml.
+	File string `json:"file"`
+}
+
+// A Selector picks the nodes that have any of its roles or names, or all if it has neither.
+type Selector struct {
+	// Apply to the nodes with any of these roles. With neither roles nor nodes, apply to all.
+	Roles []Role `json:"roles"`
+	// Apply to these nodes.
+	Nodes []string `json:"nodes"`
+}
+
+// Selects says whether the node is picked.
+func (s Selector) Selects(n Node) bool {
+	return len(s.Roles)+len(s.Nodes) == 0 || slices.ContainsFunc(s.Roles, n.Has) || slices.Contains(s.Nodes, n.Name)
+}
+
+// A File is written on nodes at first boot.
+type File struct {
+	// The absolute path on the node.
+	Path string `json:"path" jsonschema:"required,example=/etc/motd"`
+	Text
+	// The permissions, in octal. Default: 0644.
+	Mode string `json:"mode"`
+	Selector
+}
+
+// A Unit is a systemd unit to add or, with no text, one of the image's to enable or mask.
+type Unit struct {
+	// The unit's name, with its suffix.
+	Name string `json:"name" jsonschema:"required,example=backup.service"`
+	Text
+	// Whether it starts at boot. Default: true, unless it is masked or its text has no [Install] section.
+	Enabled *bool `json:"enabled"`
+	// Whether it is kept from ever starting.
+	Masked bool `json:"masked"`
+	Selector
+}
+
+// A Manifest holds Kubernetes objects, applied once when the cluster is founded.
+type Manifest struct {
+	Text
+	// Where control planes download it from, in place of content or file.
+	URL string `json:"url"`
+	// The SHA-256 digest of what url serves.
+	SHA256 string `json:"sha256"`
+}
+
+// A Patch is merged into what bootsmith renders, in the order given.
+type Patch struct {
+	Selector
+	// A Butane config with no header, for fcos and flatcar nodes.
+	Butane json.RawMessage `json:"butane"`
+	// A cloud-config, for ubuntu, debian and rocky nodes. Lists are appended to.
+	CloudInit json.RawMessage `json:"cloudInit"`
+	// Fields of kubeadm's ClusterConfiguration, InitConfiguration and JoinConfiguration. Lists are appended to.
+	Kubeadm json.RawMessage `json:"kubeadm"`
+	// Fields of the KubeletConfiguration.
+	Kubelet json.RawMessage `json:"kubelet"`
+	// Fields of the KubeProxyConfiguration, which all nodes share.
+	KubeProxy json.RawMessage `json:"kubeProxy"`
+	// Keys of containerd's config.toml, version 2.
+	Containerd json.RawMessage `json:"containerd"`
+}

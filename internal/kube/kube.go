@@ -1,0 +1,109 @@
+// Package kube holds the facts about Kubernetes that several packages need.
+package kube
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The releases that bootsmith knows, and the API server's port.
+const (
+	OldestMinor = 31
+	NewestMinor = 38
+	APIPort     = 6443
+)
+
+// InternalAPIName stands for the API in each node's /etc/hosts, unless the
+// cluster has a name of its own for it.
+const InternalAPIName = "api.bootsmith.internal"
+
+// PKIDir is where a node keeps its keys and certificates.
+const PKIDir = "/etc/kubernetes/pki/"
+
+// PauseImage is the sandbox image that kubeadm expects.
+func PauseImage(version string) string {
+	switch minor := Minor(version); {
+	case minor <= 33:
+		return "registry.k8s.io/pause:3.10"
+	case minor <= 35:
+		return "registry.k8s.io/pause:3.10.1"
+	}
+	return "registry.k8s.io/pause:3.10.2"
+}
+
+// Minor is the 36 of 1.36.4, or 0 if there is no such number.
+func Minor(version string) int { return versionPart(version, 1) }
+
+// Patch is the 4 of 1.36.4.
+func Patch(version string) int { return versionPart(version, 2) }
+
+func versionPart(version string, index int) int {
+	release, _, _ := strings.Cut(version, "-")
+	if parts := strings.Split(release, "."); index < len(parts) {
+		if number, err := strconv.Atoi(parts[index]); err == nil {
+			return number
+		}
+	}
+	return 0
+}
+
+// APIAddress is the address of the kubernetes Service in a valid service range.
+func APIAddress(services string) string { return serviceAddress(services, 1) }
+
+// DNSAddress is the address that kubeadm gives CoreDNS in a valid service range.
+func DNSAddress(services string) string { return serviceAddress(services, 10) }
+
+func serviceAddress(services string, index int) string {
+	address := netip.MustParsePrefix(services).Addr()
+	for range index {
+		address = address.Next()
+	}
+	return address.String()
+}
+
+// An Arg is a flag, as kubeadm takes it.
+type Arg struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// A Taint keeps pods off a node.
+type Taint struct {
+	Key    string `json:"key"`
+	Value  string `json:"value,omitempty"`
+	Effect string `json:"effect"`
+}
+
+// ParseTaint reads KEY=VALUE:EFFECT or KEY:EFFECT. It checks only the effect.
+func ParseTaint(text string) (Taint, bool) {
+	pair, effect, _ := strings.Cut(text, ":")
+	key, value, _ := strings.Cut(pair, "=")
+	for _, known := range []string{"NoSchedule", "PreferNoSchedule", "NoExecute"} {
+		if strings.EqualFold(effect, known) {
+			return Taint{key, value, known}, true
+		}
+	}
+	return Taint{}, false
+}
+
+func (t Taint) String() string {
+	return strings.TrimSuffix(t.Key+"="+t.Value, "=") + ":" + t.Effect
+}
+
+var kubeletLabels = []string{
+	"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch",
+	"topology.kubernetes.io/zone", "topology.kubernetes.io/region",
+	"failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region",
+	"beta.kubernetes.io/instance-type", "beta.kubernetes.io/os", "beta.kubernetes.io/arch",
+}
+
+// KubeletMaySet says whether a kubelet may give its own Node the label. It
+// exits if told to set any other.
+func KubeletMaySet(label string) bool {
+	prefix, _, prefixed := strings.Cut(label, "/")
+	within := func(domain string) bool { return prefixed && strings.HasSuffix("."+prefix, "."+domain) }
+	return !within("kubernetes.io") && !within("k8s.io") ||
+		within("node.kubernetes.io") || within("kubelet.kubernetes.io") || slices.Contains(kubeletLabels, label)
+}

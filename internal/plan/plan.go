@@ -1,0 +1,68 @@
+// Package plan says what a node gets, in terms that Ignition and cloud-init share.
+package plan
+
+import (
+	"encoding/base64"
+	"io/fs"
+	"strings"
+)
+
+// A Plan is some or all of a node's first boot.
+type Plan struct {
+	Files   []File
+	Units   []Unit
+	SSHKeys []string
+}
+
+// A File replaces whatever is at its path, and belongs to root.
+type File struct {
+	Path    string
+	Mode    fs.FileMode // as chmod takes it
+	Content string
+}
+
+// A Unit is a systemd unit. One with no content is the image's own.
+type Unit struct {
+	Name    string
+	Content string
+	Enabled bool // started now and at every boot
+	Masked  bool
+}
+
+// UnitDir is where units with content go.
+const UnitDir = "/etc/systemd/system/"
+
+// Add puts a file in the plan.
+func (p *Plan) Add(path string, mode fs.FileMode, content string) {
+	p.Files = append(p.Files, File{path, mode, content})
+}
+
+// DataURL holds the file's content. Text stays legible, which also lets it
+// compress when the whole config must be packed.
+func (f File) DataURL() string {
+	const plain, hex = "-_.~/:=+,@$*;!()", "0123456789ABCDEF"
+	if !IsPlainText(f.Content) {
+		return "data:;base64," + base64.StdEncoding.EncodeToString([]byte(f.Content))
+	}
+	var url strings.Builder
+	url.Grow(len(f.Content) * 3 / 2)
+	url.WriteString("data:,")
+	for _, b := range []byte(f.Content) {
+		if 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte(plain, b) >= 0 {
+			url.WriteByte(b)
+		} else {
+			url.Write([]byte{'%', hex[b>>4], hex[b&15]})
+		}
+	}
+	return url.String()
+}
+
+// IsPlainText says whether text is all printable ASCII, tabs and newlines.
+func IsPlainText(text string) bool {
+	for _, b := range []byte(text) {
+		if b > '~' || b < ' ' && b != '\n' && b != '\t' {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,19 @@
+# Fedora CoreOS
+butane: {variant: fcos, version: 1.5.0}
+loginUser: core
+# SELinux will not run programs from /opt/bin.
+binDir: /usr/local/bin
+writable: [/etc, /var, /opt, /usr/local, /home, /root, /srv, /mnt]
+hasContainerd: true
+resolvConf: /run/systemd/resolve/resolv.conf
+trust: {file: /etc/pki/ca-trust/source/anchors/bootsmith-*.crt, update: update-ca-trust}
+ntp:
+  - {format: chrony, file: /etc/chrony.conf, unit: chronyd.service}
+# Zincati reboots for updates with no regard for the cluster.
+mask: [zincati.service, docker.service, docker.socket]
+files:
+  /etc/systemd/zram-generator.conf: |
+    # No devices, so no swap in RAM.
+  /etc/NetworkManager/conf.d/bootsmith.conf: |
+    [keyfile]
+    unmanaged-devices=interface-name:cali*;interface-name:vxlan*.calico;interface-name:flannel*;interface-name:cni0

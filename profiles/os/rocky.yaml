@@ -1,0 +1,13 @@
+# Rocky Linux, AlmaLinux and RHEL, 9 and later
+binDir: /usr/local/bin
+packageManager: dnf
+resolvConf: /etc/resolv.conf
+trust: {file: /etc/pki/ca-trust/source/anchors/bootsmith-*.crt, update: update-ca-trust}
+ntp:
+  - {format: chrony, file: /etc/chrony.conf, unit: chronyd.service}
+# firewalld's default zone drops the API server, etcd and pod traffic.
+mask: [firewalld.service]
+files:
+  /etc/NetworkManager/conf.d/bootsmith.conf: |
+    [keyfile]
+    unmanaged-devices=interface-name:cali*;interface-name:vxlan*.calico;interface-name:flannel*;interface-name:cni0

@@ -1,0 +1,12 @@
+# Ubuntu 22.04 and later
+binDir: /usr/local/bin
+packageManager: apt
+resolvConf: /run/systemd/resolve/resolv.conf
+trust: {file: /usr/local/share/ca-certificates/bootsmith-*.crt, update: update-ca-certificates}
+# Which of the two an image runs depends on its release and its cloud.
+ntp:
+  - {format: timesyncd, file: /etc/systemd/timesyncd.conf.d/bootsmith.conf, unit: systemd-timesyncd.service}
+  - {format: chrony-sources, file: /etc/chrony/sources.d/bootsmith.sources, unit: chrony.service}
+files:
+  /etc/apt/apt.conf.d/99bootsmith: |
+    Unattended-Upgrade::Automatic-Reboot "false";

@@ -1,0 +1,2 @@
+# Amazon EC2
+userDataLimit: 16384

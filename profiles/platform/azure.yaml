@@ -1,0 +1,2 @@
+# Microsoft Azure, as customData
+userDataLimit: 65535

@@ -1,0 +1,2 @@
+# Azure Stack Hub, assumed to have the limit of Azure
+userDataLimit: 65535

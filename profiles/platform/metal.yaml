@@ -1,0 +1,2 @@
+# Physical machines, and any hypervisor that boots them the same way
+floatingAddresses: true

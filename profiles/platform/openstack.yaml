@@ -1,0 +1,3 @@
+# OpenStack. Nova takes 65,535 bytes after base64.
+userDataLimit: 49149
+floatingAddresses: true

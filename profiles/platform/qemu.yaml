@@ -1,0 +1,2 @@
+# QEMU and libvirt
+floatingAddresses: true
