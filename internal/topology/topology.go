@@ -1,0 +1,144 @@
+// Package topology derives from a cluster who talks to whom, and by what name.
+// Nothing here depends on the workers, so adding one changes no other node.
+package topology
+
+import (
+	"cmp"
+	"encoding/json"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/kube"
+)
+
+// Topology is the shape of a cluster's control plane.
+type Topology struct {
+	*cluster.Cluster
+	// Both are in order of name, so that moving lines in cluster.yaml changes nothing.
+	ControlPlanes, EtcdMembers []cluster.Node
+	// APIName is the name by which nodes dial the API.
+	APIName string
+}
+
+// Of derives a cluster's topology.
+func Of(c *cluster.Cluster) *Topology {
+	t := &Topology{Cluster: c, APIName: c.Endpoint.Host}
+	for _, node := range c.Nodes {
+		if node.Has(cluster.RoleControlPlane) {
+			t.ControlPlanes = append(t.ControlPlanes, node)
+		}
+		if node.Has(cluster.RoleEtcd) {
+			t.EtcdMembers = append(t.EtcdMembers, node)
+		}
+	}
+	byName := func(a, b cluster.Node) int { return strings.Compare(a.Name, b.Name) }
+	slices.SortFunc(t.ControlPlanes, byName)
+	slices.SortFunc(t.EtcdMembers, byName)
+	// Each control plane points this name at itself, which must not hide a peer.
+	isEndpoint := func(n cluster.Node) bool { return n.Address == t.APIName || n.Name == t.APIName }
+	if t.APIName == "" || IsIP(t.APIName) || slices.ContainsFunc(slices.Concat(t.ControlPlanes, t.EtcdMembers), isEndpoint) {
+		t.APIName = kube.InternalAPIName
+	}
+	return t
+}
+
+// IsIP tells an address from a DNS name.
+func IsIP(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
+// URL is the https URL of a host and port.
+func URL(host string, port int) string {
+	return "https://" + net.JoinHostPort(host, strconv.Itoa(port))
+}
+
+// APITargets lists what APIName stands for in a node's /etc/hosts, best first.
+// It is empty where DNS answers for that name.
+func (t *Topology) APITargets(node cluster.Node) []string {
+	switch {
+	// Going through the endpoint would need it to work before any backend does.
+	case node.Has(cluster.RoleControlPlane) && t.Endpoint.Port == kube.APIPort:
+		return []string{node.Address}
+	case t.APIName == t.Endpoint.Host:
+		return nil
+	case t.Endpoint.Host != "":
+		return []string{t.Endpoint.Host}
+	}
+	return Distinct([]string{t.Endpoint.VIP}, Addresses(t.ControlPlanes))
+}
+
+// ExternalURL is where an operator finds the API.
+func (t *Topology) ExternalURL() string {
+	return URL(cmp.Or(t.Endpoint.Host, t.Endpoint.VIP, t.ControlPlanes[0].Address), t.Endpoint.Port)
+}
+
+// SharedAPINames are the names and addresses that every API server answers to.
+func (t *Topology) SharedAPINames() []string {
+	names := []string{t.APIName, t.Endpoint.Host, t.Endpoint.VIP,
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + t.Network.DNSDomain}
+	for _, services := range t.Network.Services {
+		names = append(names, kube.APIAddress(services))
+	}
+	return Distinct(names, t.Endpoint.SANs)
+}
+
+// Stacked says whether the etcd members are exactly the control planes.
+func (t *Topology) Stacked() bool {
+	return slices.Equal(Addresses(t.ControlPlanes), Addresses(t.EtcdMembers))
+}
+
+// IPv6First says whether the nodes' addresses, and the first ranges, are IPv6.
+func (t *Topology) IPv6First() bool { return strings.Contains(t.Network.Services[0], ":") }
+
+// PodRanges gives the pod range of each family, or "".
+func (t *Topology) PodRanges() (v4, v6 string) {
+	for _, pods := range t.Network.Pods {
+		if strings.Contains(pods, ":") {
+			v6 = pods
+		} else {
+			v4 = pods
+		}
+	}
+	return v4, v6
+}
+
+// PatchesFor lists one part of each patch that selects the node and has that part.
+func (t *Topology) PatchesFor(node cluster.Node, part func(cluster.Patch) json.RawMessage) (parts []json.RawMessage) {
+	for _, p := range t.Patches {
+		if p.Selects(node) {
+			if found := part(p); found != nil {
+				parts = append(parts, found)
+			}
+		}
+	}
+	return parts
+}
+
+// Addresses lists the nodes' addresses.
+func Addresses(nodes []cluster.Node) []string {
+	addresses := make([]string, len(nodes))
+	for i, node := range nodes {
+		addresses[i] = node.Address
+	}
+	return addresses
+}
+
+// Names lists all that a node is known by.
+func Names(node cluster.Node) []string {
+	return Distinct([]string{node.Name, node.Address, node.SecondAddress})
+}
+
+// Distinct joins lists, leaving out blanks and repeats.
+func Distinct(lists ...[]string) (items []string) {
+	for _, item := range slices.Concat(lists...) {
+		if item != "" && !slices.Contains(items, item) {
+			items = append(items, item)
+		}
+	}
+	return items
+}

@@ -1,0 +1,81 @@
+package pki
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/topology"
+)
+
+// founding records who may start an empty etcd, and until when.
+type founding struct {
+	// Members is emptied for good when a running cluster's members change.
+	Members []member  `json:"members"`
+	Until   time.Time `json:"until"`
+	Running bool      `json:"running"`
+}
+
+type member struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+func members(t *topology.Topology) (list []member) {
+	for _, node := range t.EtcdMembers {
+		list = append(list, member{node.Name, node.Address})
+	}
+	return list
+}
+
+func newFounding(t *topology.Topology, now time.Time) founding {
+	return founding{Members: members(t), Until: now.Add(time.Duration(t.Etcd.FoundingDays) * day)}
+}
+
+// FoundingDeadline is the time after which the etcd members' configs can only
+// join a cluster. It is zero if they could never do anything else.
+func (s *State) FoundingDeadline() time.Time {
+	if len(s.Founding.Members) == 0 {
+		return time.Time{}
+	}
+	return s.Founding.Until
+}
+
+// Running says whether the cluster is known to have been founded.
+func (s *State) Running() bool { return s.Founding.Running }
+
+// MarkRunning records that the cluster has been founded. That changes no
+// config, until its etcd members change: then they all can only join.
+func (s *State) MarkRunning() { s.Founding.Running = true }
+
+// Refound declares that no cluster exists, so that today's etcd members may found one.
+func (s *State) Refound(c *cluster.Cluster, now time.Time) error {
+	t := topology.Of(c)
+	if count := len(t.EtcdMembers); count%2 == 0 {
+		return cluster.Problems{c.ProblemAt(fmt.Sprintf("a new cluster cannot have %d etcd members, an even number", count), "Give 1, 3 or 5 nodes the etcd role.", "nodes")}
+	}
+	s.Founding = newFounding(t, now.UTC().Truncate(time.Second))
+	return nil
+}
+
+// followMembers never guesses whether a cluster exists: a wrong "no" would
+// found a second one, and a wrong "yes" would leave nodes waiting for ever.
+func (s *State) followMembers(t *topology.Topology) error {
+	if slices.Equal(s.Founding.Members, members(t)) {
+		return nil
+	}
+	if s.Founding.Running {
+		s.Founding.Members = nil
+		return nil
+	}
+	var before []string
+	for _, m := range s.Founding.Members {
+		before = append(before, m.Name+" at "+m.Address)
+	}
+	return cluster.Problems{t.ProblemAt(
+		"the etcd members have changed since the last render, when they were "+strings.Join(before, ", "),
+		"If no cluster has been founded, run `bootsmith refound`, then render again. If it is running, use `bootsmith render --running`.",
+		"nodes")}
+}

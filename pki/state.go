@@ -1,0 +1,149 @@
+// Package pki makes and keeps a cluster's keys and certificates.
+//
+// Open the state, Update it for the cluster as it is now, and Save it before
+// any config that was rendered from it leaves the program. A State never
+// replaces a CA: one that is lost, damaged or another cluster's is an error.
+package pki
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/topology"
+)
+
+// A State holds a cluster's secrets. The zero State is empty, ready for its
+// first Update. It may be read from several goroutines, but changed only from one.
+type State struct {
+	contents
+	issuers map[string]issuer
+	stored  []byte // the file that it was read from or last saved as
+}
+
+// contents is what the state file holds, in format 1.
+type contents struct {
+	Cluster        string               `json:"cluster"`
+	Authorities    map[string]keyPair   `json:"authorities"`
+	ServiceAccount signingKey           `json:"serviceAccount"`
+	EncryptionKey  []byte               `json:"encryptionKey"`
+	Founding       founding             `json:"founding"`
+	Nodes          map[string]nodeState `json:"nodes"`
+}
+
+type signingKey struct {
+	PublicKey string `json:"publicKey"`
+	Key       string `json:"key"`
+}
+
+// nodeState outlives a node's entry in cluster.yaml, as its config may too.
+type nodeState struct {
+	Generation   int                `json:"generation"`
+	Certificates map[string]keyPair `json:"certificates"`
+}
+
+// Fingerprint is the SHA-256 digest of the cluster CA's certificate, or "" before the first Update.
+func (s *State) Fingerprint() string {
+	if s.issuers == nil {
+		return ""
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(s.issuers[clusterCA].certificate.Raw))
+}
+
+// Update makes whatever the cluster needs and the state lacks, and issues
+// again what no longer fits or has expired. It returns a line about each
+// certificate that it replaced.
+func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, err error) {
+	now = now.UTC().Truncate(time.Second)
+	t := topology.Of(c)
+	if s.issuers == nil {
+		if err := s.create(t, now); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.followMembers(t); err != nil {
+		return nil, err
+	}
+	updated, notes := make([]nodeState, len(c.Nodes)), make([][]string, len(c.Nodes))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, node := range c.Nodes {
+		group.Go(func() (err error) {
+			updated[i], notes[i], err = s.updateNode(t, node, now)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for i, node := range c.Nodes {
+		s.Nodes[node.Name] = updated[i]
+	}
+	return slices.Concat(notes...), nil
+}
+
+func (s *State) create(t *topology.Topology, now time.Time) (err error) {
+	s.contents = contents{
+		Cluster: t.Name, Authorities: map[string]keyPair{}, Nodes: map[string]nodeState{},
+		EncryptionKey: make([]byte, 32), Founding: newFounding(t, now),
+	}
+	if _, err := rand.Read(s.EncryptionKey); err != nil {
+		return err
+	}
+	if s.ServiceAccount, err = newSigningKey(t.PKI.KeyAlgorithm); err != nil {
+		return err
+	}
+	for _, a := range authorities {
+		if s.Authorities[a.file], err = newAuthority(a, t.PKI.KeyAlgorithm, now); err != nil {
+			return fmt.Errorf("making the CA %s: %w", a.file, err)
+		}
+	}
+	return s.loadIssuers()
+}
+
+func (s *State) loadIssuers() (err error) {
+	issuers := map[string]issuer{}
+	for _, a := range authorities {
+		if issuers[a.file], err = newIssuer(s.Authorities[a.file]); err != nil {
+			return fmt.Errorf("the CA %s: %w", a.file, err)
+		}
+	}
+	s.issuers = issuers
+	return nil
+}
+
+func (s *State) updateNode(t *topology.Topology, node cluster.Node, now time.Time) (nodeState, []string, error) {
+	var notes []string
+	before := s.Nodes[node.Name]
+	after := nodeState{Generation: max(before.Generation, 1), Certificates: map[string]keyPair{}}
+	for _, l := range leaves(t, node, after.Generation) {
+		ca := s.issuers[l.issuer]
+		pair, held := before.Certificates[l.file]
+		if held {
+			switch certificate, err := parseCertificate(pair.Certificate); {
+			case err != nil:
+				return nodeState{}, nil, fmt.Errorf("%s of %s in the state: %w", l.file, node.Name, err)
+			case !now.Before(certificate.NotAfter):
+				notes, held = append(notes, fmt.Sprintf("%s: reissued %s, which expired on %s", node.Name, l.file, date(certificate.NotAfter))), false
+			case now.Before(certificate.NotBefore):
+				notes, held = append(notes, fmt.Sprintf("%s: reissued %s, which was not valid until %s", node.Name, l.file, date(certificate.NotBefore))), false
+			case !ca.matches(certificate, l):
+				notes, held = append(notes, fmt.Sprintf("%s: reissued %s, as its names or lifetime changed", node.Name, l.file)), false
+			}
+		}
+		if !held {
+			var err error
+			if pair, err = ca.issue(l, t.PKI.KeyAlgorithm, now); err != nil {
+				return nodeState{}, nil, err
+			}
+		}
+		after.Certificates[l.file] = pair
+	}
+	return after, notes, nil
+}
