@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/download"
+	"example.com/bootsmith/internal/lockfile"
+	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/strict"
+	"example.com/bootsmith/pki"
+	"example.com/bootsmith/render"
+)
+
+type renderOptions struct {
+	out     string
+	running bool
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	var options renderOptions
+	cmd := &cobra.Command{
+		Use:   "render [NODE...]",
+		Short: "Write each node's Ignition or cloud-init config",
+		Long: "Write the config of every node, or of those named. The first run makes the cluster's keys.\n" +
+			"It never uses the network, and changes no file whose input has not changed.",
+		ValidArgsFunction: a.completeNodes,
+		RunE: work(func(_ *cobra.Command, names []string) error {
+			return a.change(func(c *cluster.Cluster) error { return a.render(c, names, options) })
+		}),
+	}
+	cmd.Flags().StringVarP(&options.out, "out", "o", "", "the `DIR` for the configs (default: out, beside the file)")
+	cmd.Flags().BoolVar(&options.running, "running", false, "record that the cluster is running, so that changed etcd members join it")
+	_ = cmd.MarkFlagDirname("out") // the flag exists
+	return cmd
+}
+
+func (a *app) completeNodes(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	c, err := cluster.Load(a.file)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return nodeNames(c), cobra.ShellCompDirectiveNoFileComp
+}
+
+// render writes nothing until all is made, and then the state before anything that depends on it.
+func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) error {
+	outDir := a.beside(options.out, "out")
+	nodes, err := a.pick(c, names)
+	if err != nil {
+		return err
+	}
+	if err := separate(a.statePath(), outDir); err != nil {
+		return err
+	}
+	state, err := pki.Open(a.statePath(), c)
+	if err != nil {
+		return err
+	}
+	first := state.Fingerprint() == ""
+	out, err := output.Open(outDir, state.Fingerprint())
+	if err != nil {
+		return err
+	}
+	if options.running && first {
+		return fmt.Errorf("no cluster can be running, as there is no state in %s yet\n  Leave out --running, or point --state at the cluster's", a.statePath())
+	} else if options.running {
+		state.MarkRunning()
+	}
+	reissued, err := state.Update(c, a.now)
+	if err != nil {
+		return err
+	}
+	configs, err := renderNodes(c, state, nodes)
+	if err != nil {
+		return err
+	}
+
+	if err := state.Save(a.statePath()); err != nil {
+		return err
+	}
+	if _, err := lockfile.Save(c.Lock, state.Fingerprint(), download.All(c)); err != nil {
+		return err
+	}
+	listed := map[string]bool{}
+	for _, node := range c.Nodes {
+		listed[node.Name] = true
+	}
+	changes, err := out.Write(output.Render{Cluster: c.Name, CA: state.Fingerprint(), Configs: configs, Kept: func(node string) bool { return listed[node] }})
+	if err != nil {
+		return err
+	}
+	a.stderr.list("", reissued)
+	a.report(report{c, state, nodes, outDir, first, changes})
+	return nil
+}
+
+// separate keeps the state out of a directory that people serve, copy and delete.
+func separate(stateDir, outDir string) error {
+	state, err := filepath.Abs(stateDir)
+	if err != nil {
+		return err
+	}
+	out, err := filepath.Abs(outDir)
+	if err != nil {
+		return err
+	}
+	if inside, err := filepath.Rel(out, state); err == nil && filepath.IsLocal(inside) {
+		return fmt.Errorf("the state, %s, would be inside the output, %s\n  Give each a directory of its own", stateDir, outDir)
+	}
+	return nil
+}
+
+func nodeNames(c *cluster.Cluster) []string {
+	names := make([]string, len(c.Nodes))
+	for i, node := range c.Nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+// pick finds the named nodes, or all if none is named.
+func (a *app) pick(c *cluster.Cluster, names []string) (nodes []cluster.Node, err error) {
+	if len(names) == 0 {
+		return c.Nodes, nil
+	}
+	known, picked := nodeNames(c), map[int]bool{}
+	for _, name := range names {
+		i := slices.Index(known, strings.ToLower(name))
+		if i < 0 {
+			fix := "`" + a.command("nodes") + "` lists them"
+			if meant := strict.Nearest(name, known); meant != "" {
+				fix = "Did you mean " + meant + "?"
+			}
+			return nil, fmt.Errorf("%s has no node %s\n  %s", a.file, strict.Quote(name), fix)
+		}
+		if !picked[i] {
+			nodes, picked[i] = append(nodes, c.Nodes[i]), true
+		}
+	}
+	return nodes, nil
+}
+
+// renderNodes reports the problems of all nodes together, each once.
+func renderNodes(c *cluster.Cluster, state *pki.State, nodes []cluster.Node) (map[string]render.Config, error) {
+	renderer, err := render.New(c, state)
+	if err != nil {
+		return nil, err
+	}
+	configs, errs := make([]render.Config, len(nodes)), make([]error, len(nodes))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, node := range nodes {
+		group.Go(func() error {
+			configs[i], errs[i] = renderer.Node(node)
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in errs
+
+	byName, seen := map[string]render.Config{}, map[cluster.Problem]bool{}
+	var all cluster.Problems
+	for i, node := range nodes {
+		problems, ok := errors.AsType[cluster.Problems](errs[i])
+		if errs[i] != nil && !ok {
+			return nil, fmt.Errorf("rendering %s: %w", node.Name, errs[i])
+		}
+		for _, problem := range problems {
+			if !seen[problem] && len(all) < strict.MaxFindings {
+				all, seen[problem] = append(all, problem), true
+			}
+		}
+		byName[node.Name] = configs[i]
+	}
+	if len(all) > 0 {
+		return nil, all
+	}
+	return byName, nil
+}

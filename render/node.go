@@ -1,0 +1,103 @@
+package render
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/download"
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/kubeadm"
+	"example.com/bootsmith/internal/manifests"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/topology"
+)
+
+// fileList collects files whose making can fail.
+type fileList struct {
+	plan.Plan
+	err error
+}
+
+// at returns a function that takes the results of making the file.
+func (l *fileList) at(path string, mode fs.FileMode) func(string, error) {
+	return func(content string, err error) {
+		l.Add(path, mode, content)
+		l.err = errors.Join(l.err, err)
+	}
+}
+
+// ownFiles is what differs from node to node.
+func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
+	t := r.topology
+	credentials, err := r.state.Credentials(node)
+	if err != nil {
+		return nil, err
+	}
+	var files fileList
+	files.Add(etcDir+"node.env", 0o600, r.nodeEnvironment(node, credentials))
+	if t.Proxy.HTTP != "" {
+		files.Add(etcDir+"proxy.env", 0o600, r.proxyEnvironment(node))
+	}
+	if node.Has(cluster.RoleEtcd) {
+		files.at(etcDir+"kubelet-standalone.yaml", 0o600)(kubeadm.StandaloneKubelet(t, node))
+		files.at(etcDir+"etcd.yaml", 0o600)(manifests.Etcd(t, node, "bootsmith-"+r.foundingID()))
+	}
+	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
+		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf", 0o600)(kubeadm.Kubelet(t, node))
+	}
+	if node.Has(cluster.RoleControlPlane) {
+		r.addControlPlane(&files, node)
+		files.at(kubeadm.EncryptionConfig, 0o600)(kubeadm.Encryption(credentials.EncryptionKey))
+	} else if node.Has(cluster.RoleWorker) {
+		files.at(etcDir+"kubeadm.yaml", 0o600)(kubeadm.Join(t, node))
+		files.at(kubeadm.EnrolKubeconfig, 0o600)(r.kubeconfig("enrol"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(credentials.Files)) {
+		mode := fs.FileMode(0o644)
+		if strings.HasSuffix(name, ".key") {
+			mode = 0o600
+		}
+		files.Add(kube.PKIDir+name, mode, credentials.Files[name])
+	}
+	return files.Files, files.err
+}
+
+func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
+	t := r.topology
+	files.at(etcDir+"kubeadm.yaml", 0o600)(kubeadm.Init(t, node))
+	files.at(etcDir+"rbac.yaml", 0o600)(manifests.RBAC())
+	if t.Endpoint.VIP != "" {
+		files.at(etcDir+"kube-vip.yaml", 0o600)(manifests.KubeVIP(t, node))
+		files.at(manifests.KubeVIPKubeconfig, 0o600)(r.kubeconfig("kube-vip"))
+	}
+	if cni, ok := download.CNI(t.Cluster); ok {
+		files.at(etcDir+"addons/"+cni.Artifact+"/kustomization.yaml", 0o600)(manifests.Kustomization(t))
+	}
+	for i, manifest := range t.Manifests {
+		if manifest.URL == "" {
+			files.Add(etcDir+"addons/"+manifestName(i)+"/manifest.yaml", 0o600, manifest.Content)
+		}
+	}
+}
+
+func manifestName(index int) string { return fmt.Sprintf("manifest-%d", index+1) }
+
+// kubeconfig uses one of the node's own certificates.
+func (r *Renderer) kubeconfig(certificate string) (string, error) {
+	t := r.topology
+	return kubeadm.Kubeconfig(t.Name, certificate,
+		kubeadm.Server{URL: topology.URL(t.APIName, t.Endpoint.Port), CAFile: kube.PKIDir + "ca.crt"},
+		kubeadm.User{CertificateFile: kube.PKIDir + certificate + ".crt", KeyFile: kube.PKIDir + certificate + ".key"})
+}
+
+// foundingID keeps the members of one founding from mixing with those of another.
+func (r *Renderer) foundingID() string {
+	sum := sha256.Sum256(fmt.Append(nil, r.state.Fingerprint(), r.state.FoundingDeadline().Unix(), topology.Addresses(r.topology.EtcdMembers)))
+	return fmt.Sprintf("%x", sum[:6])
+}

@@ -1,0 +1,115 @@
+// Package render turns a cluster and its keys into each node's first-boot
+// config. It reads no clock, no file and no random number, so the same input
+// always gives the same bytes.
+package render
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/cloudinit"
+	"example.com/bootsmith/internal/download"
+	"example.com/bootsmith/internal/ignition"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/topology"
+	"example.com/bootsmith/pki"
+)
+
+// A Config is what one node boots from. All of it is secret.
+type Config struct {
+	// File is the config's usual name: NAME.ign for Ignition, NAME.yaml for cloud-init.
+	File string
+	// Data is the whole config.
+	Data []byte
+	// UserData is what to hand to the cloud, before its API's own base64. It is nil on other platforms.
+	UserData []byte
+	// PublishAs is the name under userData.pointer at which UserData expects Data, if it is a pointer.
+	PublishAs string
+}
+
+// A Renderer renders the nodes of one cluster, from any number of goroutines.
+type Renderer struct {
+	topology *topology.Topology
+	state    *pki.State
+	encoders sync.Map // from a kind of node to its func() (encoder, error)
+}
+
+// An encoder holds what a kind of node shares, and adds each node's own files.
+type encoder interface {
+	Encode(hostname string, own []plan.File) ([]byte, error)
+}
+
+// New makes a Renderer from a state that has had its Update for this cluster.
+// If a download has no pinned digest, the error is a cluster.Problems.
+func New(c *cluster.Cluster, state *pki.State) (*Renderer, error) {
+	if problems := download.Unpinned(c); len(problems) > 0 {
+		return nil, problems
+	}
+	return &Renderer{topology: topology.Of(c), state: state}, nil
+}
+
+// Node renders one of the cluster's nodes. If the cause of an error is in
+// cluster.yaml, such as user data over the cloud's limit, it is a cluster.Problems.
+func (r *Renderer) Node(node cluster.Node) (Config, error) {
+	own, err := r.ownFiles(node)
+	if err != nil {
+		return Config{}, err
+	}
+	shared, _ := r.encoders.LoadOrStore(r.kind(node), sync.OnceValues(func() (encoder, error) { return r.newEncoder(node, own) }))
+	e, err := shared.(func() (encoder, error))()
+	if err != nil {
+		return Config{}, err
+	}
+	config := Config{File: node.Name + ".yaml"}
+	if usesIgnition(node) {
+		config.File = node.Name + ".ign"
+	}
+	if config.Data, err = e.Encode(node.Name, own); err != nil {
+		return Config{}, err
+	}
+	if err := r.addUserData(&config, node); err != nil {
+		return Config{}, err
+	}
+	return config, nil
+}
+
+func usesIgnition(node cluster.Node) bool { return profile.OSes()[node.OS].Butane != nil }
+
+// kind is the same for nodes whose shared plans are.
+func (r *Renderer) kind(node cluster.Node) string {
+	var key strings.Builder
+	fmt.Fprint(&key, node.OS, node.Roles, r.followsNames(node))
+	for _, file := range r.topology.Files {
+		fmt.Fprint(&key, file.Selects(node))
+	}
+	for _, unit := range r.topology.Units {
+		fmt.Fprint(&key, unit.Selects(node))
+	}
+	for _, patch := range r.topology.Patches {
+		fmt.Fprint(&key, patch.Selects(node))
+	}
+	return key.String()
+}
+
+func (r *Renderer) newEncoder(node cluster.Node, own []plan.File) (encoder, error) {
+	t := r.topology
+	shared, err := r.systemPlan(node)
+	if err != nil {
+		return nil, err
+	}
+	if shared, err = r.withExtras(shared, own, node); err != nil {
+		return nil, err
+	}
+	if !usesIgnition(node) {
+		return cloudinit.New(shared, t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.CloudInit }))
+	}
+	e, err := ignition.New(profile.OSes()[node.OS], shared, t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Butane }))
+	if err != nil {
+		return nil, cluster.Problems{t.ProblemAt(err.Error(), "Look for files, units and Butane patches that contradict each other.", "patches")}
+	}
+	return e, nil
+}

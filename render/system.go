@@ -1,0 +1,134 @@
+package render
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/containerd"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/topology"
+	"example.com/bootsmith/templates"
+)
+
+const etcDir = "/etc/bootsmith/"
+
+// Comments are for the readers of this repository; on EC2 they would not fit.
+var comments = regexp.MustCompile(`(?m)^ *#( .*)?\n`)
+
+func template(name string) string {
+	data, err := templates.FS.ReadFile(name)
+	if err != nil {
+		panic(err) // it is part of the program
+	}
+	return comments.ReplaceAllStringFunc(string(data), func(line string) string {
+		if strings.Contains(line, "# shellcheck ") {
+			return line
+		}
+		return ""
+	})
+}
+
+// systemPlan is what bootsmith gives all nodes of this one's kind.
+func (r *Renderer) systemPlan(node cluster.Node) (plan.Plan, error) {
+	t, os := r.topology, profile.OSes()[node.OS]
+	p := plan.Plan{SSHKeys: t.SSHKeys}
+	p.Add("/etc/modules-load.d/bootsmith.conf", 0o644, template("config/modules.conf"))
+	sysctls := template("config/sysctl.conf")
+	if _, v6 := t.PodRanges(); v6 != "" {
+		sysctls += template("config/sysctl-ipv6.conf")
+	}
+	// After 99-sysctl.conf, where hardened images turn forwarding off.
+	p.Add("/etc/sysctl.d/99-zz-bootsmith.conf", 0o644, sysctls)
+	addTrust(&p, os, t.TrustedCAs)
+	addTimeServers(&p, os, t.NTP)
+	if err := r.addContainerd(&p, node); err != nil {
+		return plan.Plan{}, err
+	}
+	p.Add(plan.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, template("units/kubelet.conf"))
+	p.Units = append(p.Units, enabledUnit("kubelet.service"))
+	r.addBootstrap(&p, node)
+	return p, nil
+}
+
+func enabledUnit(name string) plan.Unit {
+	return plan.Unit{Name: name, Content: template("units/" + name), Enabled: true}
+}
+
+func addTrust(p *plan.Plan, os profile.OS, authorities []cluster.Text) {
+	var bundle strings.Builder
+	for _, ca := range authorities {
+		bundle.WriteString(ca.Content)
+	}
+	// Debian indexes, and so curl finds, only files with one certificate each.
+	count := 0
+	for certificate := range strings.SplitAfterSeq(bundle.String(), "-----END CERTIFICATE-----\n") {
+		if count++; certificate != "" {
+			p.Add(strings.Replace(os.Trust.File, "*", fmt.Sprint(count), 1), 0o644, certificate)
+		}
+	}
+}
+
+// timeFormats has the text before the servers, and the line for each.
+var timeFormats = map[string]struct{ head, server string }{
+	"timesyncd":      {"[Time]\nNTP=\n", "NTP=%s\n"},
+	"chrony":         {"driftfile /var/lib/chrony/drift\nmakestep 1.0 3\nrtcsync\n", "server %s iburst\n"},
+	"chrony-sources": {"", "server %s iburst prefer\n"},
+}
+
+func addTimeServers(p *plan.Plan, os profile.OS, servers []string) {
+	if len(servers) == 0 {
+		return
+	}
+	for _, daemon := range os.NTP {
+		format := timeFormats[daemon.Format]
+		text := format.head
+		for _, server := range servers {
+			text += fmt.Sprintf(format.server, server)
+		}
+		p.Add(daemon.File, 0o644, text)
+	}
+}
+
+func (r *Renderer) addContainerd(p *plan.Plan, node cluster.Node) error {
+	t := r.topology
+	config, err := containerd.Config(t.Kubernetes.Version, t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Containerd }))
+	p.Files = slices.Concat(p.Files, []plan.File{config}, containerd.Mirrors(t.Mirrors.Registries))
+	unit := enabledUnit("containerd.service")
+	if profile.OSes()[node.OS].HasContainerd || t.Kubernetes.Binaries == "preinstalled" {
+		unit.Content = ""
+	}
+	p.Units = append(p.Units, unit)
+	if t.Proxy.HTTP != "" {
+		p.Add(plan.UnitDir+"containerd.service.d/20-bootsmith-proxy.conf", 0o644, template("units/containerd-proxy.conf"))
+	}
+	return err
+}
+
+func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
+	scripts := []string{"lib", "bootstrap", "prepare", "install", "hosts"}
+	if node.Has(cluster.RoleEtcd) {
+		scripts = append(scripts, "etcd")
+	}
+	if node.Has(cluster.RoleControlPlane) {
+		scripts = append(scripts, "control-plane")
+	} else if node.Has(cluster.RoleWorker) {
+		scripts = append(scripts, "join")
+	}
+	for _, name := range scripts {
+		p.Add(etcDir+name+".sh", 0o644, template("scripts/"+name+".sh"))
+	}
+	if r.followsNames(node) {
+		p.Units = append(p.Units, plan.Unit{Name: "bootsmith-hosts.service", Content: template("units/bootsmith-hosts.service")}, enabledUnit("bootsmith-hosts.timer"))
+	}
+	p.Units = append(p.Units, enabledUnit("bootsmith.service"))
+}
+
+// followsNames says whether the node finds control planes through DNS, whose answers can change.
+func (r *Renderer) followsNames(node cluster.Node) bool {
+	return slices.ContainsFunc(r.topology.APITargets(node), func(target string) bool { return !topology.IsIP(target) && target != node.Address })
+}

@@ -1,0 +1,41 @@
+#!/bin/sh
+# Takes a machine from its first boot into the cluster. It may be killed at any
+# point: systemd runs it again until the last line has run.
+# shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
+. /etc/bootsmith/lib.sh
+
+mkdir -p "$VAR" "$MANIFESTS"
+
+once prepare sh "$ETC/prepare.sh"
+
+now=$(date +%s)
+[ "$now" -ge "$VALID_FROM" ] || fail "the clock says $(date -u +%F), before this config was made; check NTP"
+[ "$now" -lt "$VALID_UNTIL" ] || fail "this config expired on $(date -ud "@$VALID_UNTIL" +%F); render it again"
+
+once install sh "$ETC/install.sh"
+systemctl start containerd
+
+NODE_IP=$(local_address "$ADDRESS")
+if [ -z "$NODE_IP" ]; then
+  [ "$ROLES" = worker ] || fail "$ADDRESS is not, and does not resolve to, an IPv$IP_FAMILY address of this machine"
+  say "$ADDRESS is no address of this machine, so the kubelet picks one"
+fi
+export NODE_IP
+kubelet_ip=${NODE_IP:+$NODE_IP${SECOND_ADDRESS:+,$SECOND_ADDRESS}}
+[ "$IP_FAMILY" = 4 ] || kubelet_ip=${kubelet_ip:-::}
+echo "KUBELET_NODE_ARGS=--hostname-override=$NODE_NAME --node-ip=$kubelet_ip" | put "$VAR/kubelet.env"
+
+if has_role control-plane; then once preflight sh "$ETC/control-plane.sh" preflight; fi
+if has_role etcd; then once etcd sh "$ETC/etcd.sh"; fi
+# Only now, as etcd.sh must ask the real endpoint whether a cluster exists.
+sh "$ETC/hosts.sh"
+if has_role control-plane; then
+  once control-plane sh "$ETC/control-plane.sh" start
+  once register sh "$ETC/control-plane.sh" register
+  once addons sh "$ETC/control-plane.sh" addons
+elif has_role worker; then
+  once join sh "$ETC/join.sh"
+fi
+
+put "$VAR/done" </dev/null
+say "done: $NODE_NAME is in the cluster"

@@ -1,0 +1,92 @@
+#!/bin/sh
+# Every control plane runs the same steps, at the same time or years apart.
+# shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
+. /etc/bootsmith/lib.sh
+
+CONFIG=$VAR/kubeadm.yaml
+
+api() {
+  kubectl --kubeconfig /etc/kubernetes/super-admin.conf --request-timeout 60s "$@"
+}
+
+phase() {
+  kubeadm init phase "$@" --config "$CONFIG"
+}
+
+# once_per_cluster NAME FUNCTION: the work may race, but once any node has
+# finished it, it never runs again: that would undo what admins have changed.
+once_per_cluster() {
+  # An error ends the script here, so it is never taken for "absent".
+  marker=$(api -n kube-system get configmap "bootsmith-$1" --ignore-not-found -o name)
+  if [ -z "$marker" ]; then
+    "$2"
+    api -n kube-system create configmap "bootsmith-$1" || api -n kube-system get configmap "bootsmith-$1"
+  fi
+}
+
+etcd_is_healthy() {
+  for member in $ETCD_MEMBERS; do
+    curl -gfsS -m 3 --cacert "$PKI/etcd/ca.crt" --cert "$PKI/apiserver-etcd-client.crt" \
+      --key "$PKI/apiserver-etcd-client.key" "https://$(url_host "$member"):2379/health" && return
+  done
+}
+
+seed() {
+  phase upload-config all
+  # For the RBAC that lets kubelets renew. Its token lasts a second.
+  phase bootstrap-token --skip-token-print
+  phase addon all
+  api apply --server-side -f "$ETC/rbac.yaml"
+}
+
+# ADDONS lists NAME SHA256 URL, with dashes for what came in the config.
+install_addons() {
+  # shellcheck disable=SC2086
+  set -- $ADDONS
+  while [ $# -gt 0 ]; do
+    mkdir -p "$ETC/addons/$1"
+    [ "$3" = - ] || fetch "$ETC/addons/$1/manifest.yaml" "$2" "$3"
+    say "applying $1"
+    if [ -e "$ETC/addons/$1/kustomization.yaml" ]; then
+      api apply --server-side -k "$ETC/addons/$1"
+    else
+      api apply --server-side -f "$ETC/addons/$1/manifest.yaml"
+    fi
+    shift 3
+  done
+}
+
+sed "s/^  advertiseAddress: .*/  advertiseAddress: \"$NODE_IP\"/" "$ETC/kubeadm.yaml" | put "$CONFIG"
+[ "$1" = addons ] || forget_proxy
+
+case $1 in
+  preflight)
+    # Without the etcd section, as its check would wait for this very machine.
+    sed '/^etcd:/,/^[a-z]/{/^etcd:/d;/^ /d;}' "$CONFIG" >"$VAR/preflight.yaml"
+    kubeadm init phase preflight --config "$VAR/preflight.yaml"
+    ;;
+  start)
+    # An API server that starts too soon crashes, and the kubelet then backs off for minutes.
+    within 60 "etcd at $ETCD_MEMBERS" etcd_is_healthy
+    # kubeadm stops at a file that a power cut left half written.
+    for name in admin super-admin kubelet controller-manager scheduler; do rm -f "/etc/kubernetes/$name.conf"; done
+    # Local clients dial the IP address, which was not known when the certificate was made.
+    [ "$NODE_IP" = "$ADDRESS" ] || rm -f "$PKI/apiserver.crt" "$PKI/apiserver.key"
+    rm -f "$VAR/standalone.env"
+    kubeadm init --config "$CONFIG" --skip-phases \
+      preflight,etcd,upload-config,upload-certs,mark-control-plane,bootstrap-token,kubelet-finalize,addon,show-join-command
+    ;;
+  register)
+    once_per_cluster seeded seed
+    phase mark-control-plane
+    api annotate --overwrite node "$NODE_NAME" kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
+    # shellcheck disable=SC2086
+    [ -z "$ADMIN_LABELS" ] || api label --overwrite node "$NODE_NAME" $ADMIN_LABELS
+    # Otherwise the kubelet would keep a certificate that it cannot renew.
+    within 60 "the kubelet's own certificate" test -s /var/lib/kubelet/pki/kubelet-client-current.pem
+    phase kubelet-finalize all
+    # Only now does its credential work. Nothing above needed the floating address.
+    [ ! -e "$ETC/kube-vip.yaml" ] || put "$MANIFESTS/kube-vip.yaml" <"$ETC/kube-vip.yaml"
+    ;;
+  addons) once_per_cluster addons install_addons ;;
+esac

@@ -1,0 +1,33 @@
+#!/bin/sh
+# Installs what DOWNLOADS lists as NAME SHA256 URL, then checks the versions.
+# shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
+. /etc/bootsmith/lib.sh
+
+mkdir -p "$VAR/downloads"
+# shellcheck disable=SC2086
+set -- $DOWNLOADS
+while [ $# -gt 0 ]; do
+  file=$VAR/downloads/$1
+  fetch "$file" "$2" "$3"
+  mkdir -p "$BIN_DIR" /opt/cni/bin
+  case $1 in
+    cni-plugins) tar -xzf "$file" --no-same-owner -C /opt/cni/bin ;;
+    containerd) tar -xzf "$file" --no-same-owner --strip-components=1 -C "$BIN_DIR" ;;
+    *) install -m 755 "$file" "$BIN_DIR/$1" ;;
+  esac
+  shift 3
+done
+if [ -n "$DOWNLOADS" ] && have restorecon; then restorecon -R "$BIN_DIR/" /opt/cni/bin/; fi
+
+for program in kubeadm kubelet kubectl containerd; do
+  have "$program" || fail "this image has no $program"
+done
+for found in "$(kubeadm version -o short)" "$(kubelet --version)"; do
+  found=${found##* }
+  [ "${found%%+*}" = "v$KUBERNETES_VERSION" ] ||
+    fail "kubeadm or the kubelet is $found, but the cluster is v$KUBERNETES_VERSION"
+done
+rm -r "$VAR/downloads"
+
+# One that the image started has not seen this config, or the trusted CAs.
+systemctl stop containerd

@@ -1,0 +1,20 @@
+#!/bin/sh
+# Joins a worker, with a certificate that is good for nothing else.
+# shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
+. /etc/bootsmith/lib.sh
+forget_proxy
+
+# The API may need this machine's etcd before it can answer.
+if has_role etcd; then standalone_kubelet; fi
+# The first control plane to come up grants this last.
+within 60 "the API at $API_NAME to admit workers" \
+  kubectl --kubeconfig "$ETC/enrol.conf" --request-timeout 10s -n kube-system get configmap kubelet-config
+
+rm -f "$VAR/standalone.env"
+if [ -s /etc/kubernetes/kubelet.conf ] && [ -s /var/lib/kubelet/pki/kubelet-client-current.pem ]; then
+  # An earlier try got its certificate, and kubeadm would now refuse the name.
+  systemctl restart kubelet
+else
+  rm -f /etc/kubernetes/kubelet.conf
+  kubeadm join --config "$ETC/kubeadm.yaml"
+fi

@@ -1,0 +1,113 @@
+# shellcheck shell=sh disable=SC2034
+# What every script starts with. Lists in node.env are split at spaces, never globbed.
+set -euf
+
+ETC=/etc/bootsmith
+VAR=/var/lib/bootsmith
+PKI=/etc/kubernetes/pki
+MANIFESTS=/etc/kubernetes/manifests
+
+# Says each thing once, so that a loop can call it on every round.
+say() {
+  [ "$*" = "${said:-}" ] || printf 'bootsmith: %s\n' "$*" >&2
+  said=$*
+}
+
+fail() {
+  say "error: $*"
+  exit 1
+}
+
+has_role() {
+  case " $ROLES " in *" $1 "*) ;; *) return 1 ;; esac
+}
+
+have() {
+  command -v "$1" >/dev/null
+}
+
+# put FILE: replaces FILE with standard input in one step. The kubelet skips dot files.
+put() {
+  cat >"${1%/*}/.new"
+  sync "${1%/*}/.new"
+  mv "${1%/*}/.new" "$1"
+}
+
+# once NAME COMMAND...: runs the command until it has succeeded once.
+once() {
+  if [ ! -e "$VAR/$1.done" ]; then
+    say "step $1"
+    step=$1
+    shift
+    "$@"
+    sync
+    put "$VAR/$step.done" </dev/null
+  fi
+}
+
+# within SECONDS WHAT COMMAND...: polls, and in the end fails with the command's last words.
+within() {
+  give_up=$(($(date +%s) + $1)) what=$2
+  shift 2
+  until output=$("$@" 2>&1); do
+    say "waiting for $what"
+    [ "$(date +%s)" -lt "$give_up" ] || fail "still waiting for $what: $output"
+    sleep 1
+  done
+}
+
+# fetch FILE SHA256 URL: nothing with another digest ever gets the name FILE.
+fetch() {
+  [ ! -e "$1" ] || [ "$(sha256sum <"$1")" != "$2  -" ] || return 0
+  say "downloading $3"
+  curl -gfsSL --retry 3 --connect-timeout 20 --speed-limit 1000 --speed-time 60 -o "$VAR/part" "$3" ||
+    fail "cannot download $3"
+  digest=$(sha256sum <"$VAR/part")
+  if [ "$digest" != "$2  -" ]; then
+    rm "$VAR/part"
+    say "error: refused $3: its SHA-256 is ${digest%% *}, not $2"
+    # Spare the server: the next try fetches the whole file again.
+    sleep 15
+    exit 1
+  fi
+  mv "$VAR/part" "$1"
+}
+
+# Puts an IPv6 address in brackets.
+url_host() {
+  case $1 in *:*) echo "[$1]" ;; *) echo "$1" ;; esac
+}
+
+# Prints a host's addresses in the cluster's family, if it has any that others can use.
+resolve() {
+  case $1 in
+    *:*) echo "$1" ;;
+    *[!0-9.]*)
+      getent "ahostsv$IP_FAMILY" "$1" | sed -n 's/ *STREAM.*//p' |
+        grep -Ev '^(127\.|169\.254\.|::|fe80:)' | sort -u
+      ;;
+    *) echo "$1" ;;
+  esac
+}
+
+# Prints the address of this machine that a host stands for, if there is one.
+local_address() {
+  for address in $(resolve "$1"); do
+    if [ -n "$(ip -o addr show to "$address")" ]; then
+      echo "$address"
+      return
+    fi
+  done
+}
+
+# Without an API, the kubelet still runs static pods. Only a standalone one also stops them.
+standalone_kubelet() {
+  printf 'KUBELET_KUBECONFIG_ARGS=\nKUBELET_CONFIG_ARGS=--config=%s\n' "$ETC/kubelet-standalone.yaml" |
+    put "$VAR/standalone.env"
+  systemctl restart kubelet
+}
+
+# kubeadm would copy these into the API server, which must reach nodes and pods directly.
+forget_proxy() {
+  unset HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy
+}
