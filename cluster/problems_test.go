@@ -1,0 +1,218 @@
+package cluster_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/cluster"
+	. "example.com/bootsmith/internal/testkit"
+)
+
+func problems(t *testing.T, text string) cluster.Problems {
+	t.Helper()
+	_, err := cluster.Load(Write(t, text))
+	var found cluster.Problems
+	require.ErrorAs(t, err, &found)
+	return found
+}
+
+func with(old, new string) string { return strings.Replace(Pair, old, new, 1) }
+
+func patch(text string) string { return Pair + "patches:\n  - " + text + "\n" }
+
+func workers(count int) (text string) {
+	for i := range count {
+		text += fmt.Sprintf("  - {name: extra%d}\n", i)
+	}
+	return text
+}
+
+// Each input has exactly one problem, at the place marked with », and its report holds the given text.
+var badInputs = map[string]struct{ input, want string }{
+	"pods inside the default services": {Pair + "network: {pods: [»10.111.0.0/16]}",
+		"pod range 10.111.0.0/16 (10.111.0.0 to 10.111.255.255) overlaps the default service range 10.96.0.0/12 (10.96.0.0 to 10.111.255.255)"},
+	"services over the default pods": {Pair + "network: {services: [»10.244.8.0/24]}", "default pod range"},
+	"host bits":                      {Pair + "network: {pods: [»192.168.1.0/16]}", "Write 192.168.0.0/16"},
+	"endpoint in the pod range":      {Pair + "network: {pods: [192.168.0.0/16]}\nendpoint: {host: »192.168.1.245}", "inside the pod range"},
+	"vip in the service range":       {Pair + "endpoint: {vip: »10.100.0.1}", "inside the default service range"},
+	"node in the service range":      {with("10.0.0.21", "»10.97.0.4"), "Set network.services"},
+	"too few node blocks":            {Pair + workers(7) + "network: {pods: [»10.244.0.0/22]}", "room for 4 nodes with a /24 each, but there are 9\n  Set network.pods to a /20"},
+	"default pods outgrown":          {Pair + workers(3) + "network: {nodeMask: »18}", "room for 4 nodes"},
+	"mask shorter than the range":    {Pair + "network: {pods: [»10.244.0.0/25]}", "room for 0 nodes"},
+	"too many node blocks":           {Pair + "network: {pods: [172.0.0.0/8], nodeMask: »25}", "more than 65,536"},
+	"mask leaves no pods":            {Pair + "network: {nodeMask: »30}", "28 or less"},
+	"service range too large":        {Pair + "network: {services: [»172.0.0.0/11]}", "from /12 to /28"},
+	"two ranges of one family":       {Pair + "network: {pods: [10.1.0.0/16, »10.2.0.0/16]}", "already has an IPv4"},
+	"families in another order":      {Pair + `network: {pods: ["fd00:1::/56", 10.244.0.0/16], »services: [10.96.0.0/12, "fd00:2::/112"]}`, "families or their order"},
+	"IPv6 node with IPv4 first": {with("10.0.0.11", `»"fd77::11"`) + `network: {services: [10.96.0.0/12, "fd00:2::/112"]}`,
+		"the first service range, 10.96.0.0/12, is IPv4"},
+	"second address in one stack": {with("10.0.0.21", `10.0.0.21, secondAddress: »"fd77::21"`), "second address family"},
+	"dead resolver":               {patch("kubelet: {clusterDNS: [»10.96.0.10]}") + "network: {services: [10.8.0.0/22]}", "Remove clusterDNS to get 10.8.0.10"},
+
+	"long host name":         {with("w1", "»"+strings.Repeat("label.", 10)+"example"), "67 characters"},
+	"underscore in a node":   {with("w1", "»srv_1"), `as in "srv-1"`},
+	"underscore in cluster":  {with("test", "»my_lab"), `as in "my-lab"`},
+	"same name, other case":  {with("w1", "»CP1"), "already used on line 7"},
+	"same address":           {with("10.0.0.21", "»10.0.0.11"), "already used on line 7"},
+	"address that is a name": {Pair + "  - {name: a, address: b}\n  - {name: »b}", `address "b" is already used on line 9`},
+	"same MAC, other case":   {Pair + "  - {name: a, mac: 00:00:5E:00:53:0A}\n  - {name: b, mac: »00-00-5e-00-53-0a}", "already used on line 9"},
+	"short MAC":              {Pair + "  - {name: a, mac: »52:54:00:12:34}", "six pairs"},
+	"multicast MAC":          {Pair + "  - {name: a, mac: »01:00:5e:00:00:01}", "group or null"},
+	"octet too large":        {with("10.0.0.21", "»10.0.0.256"), "four numbers from 0 to 255"},
+	"address with a prefix":  {with("10.0.0.21", "»10.0.0.21/24"), "no scheme, port"},
+	"loopback address":       {with("10.0.0.21", "»127.0.0.1"), "another machine can reach"},
+	"disk":                   {Pair + "  - {name: a, disk: »sda}", "/dev/sda"},
+	"label value":            {Pair + "  - {name: a, labels: {rack: »a b}}", "label value"},
+	"taint effect":           {Pair + "  - {name: a, taints: [»a=b:Never]}", "NoSchedule"},
+	"taint twice":            {Pair + "  - {name: a, taints: [a=b:NoSchedule, »a=c:noschedule]}", "already used"},
+	"no control plane":       {Header + "»nodes: [{name: a}]", "no node is a control plane"},
+	"two etcd members":       {with("nodes", "»nodes") + "  - {name: cp2, roles: [control-plane]}", "2 etcd members is an even number"},
+	"misspelt role":          {with("[control-plane]", "[»controlplane]"), `Did you mean "control-plane"?`},
+
+	"version as a float":   {with("1.36.4", "»1.30"), `"1.30" is not an exact`},
+	"version latest":       {with("1.36.4", "»latest"), "not an exact"},
+	"version too old":      {with("1.36.4", "»1.30.9"), "too old"},
+	"vip on a cloud":       {with("metal", "aws") + "endpoint: {vip: »10.0.0.10}", "by ARP"},
+	"vip of a node":        {Pair + "endpoint: {vip: »10.0.0.11}", "belongs to cp1"},
+	"endpoint with a port": {Pair + "endpoint: {host: »api.example.com:6443}", "no scheme, port"},
+	"port with no host":    {Pair + "endpoint: {port: »443}", "only a load balancer"},
+	"port out of range":    {Pair + "endpoint: {host: api, port: »70000}", "65535 or less"},
+	"etcd's own flag":      {Pair + "etcd: {extraArgs: {force-new-cluster: »true}}", "bootsmith sets"},
+
+	"misspelt key":          {Pair + "»netwrok: {}", `Did you mean "network"?`},
+	"wrong case":            {with("apiVersion", "»APIVersion"), `Did you mean "apiVersion"?`},
+	"misspelt required key": {with("{name: w1", "{»nmae: w1"), `Did you mean "name"?`},
+	"unknown key":           {Pair + "endpoint: {»zebra: 1}", "The keys here are host, port"},
+	"key twice":             {Pair + "»os: ubuntu", "already set on line 3"},
+	"missing key":           {"»" + with("platform: metal\n", ""), "lacks platform"},
+	"scalar for a list":     {with("[control-plane]", "»control-plane"), "must be a list"},
+	"template":              {with("name: test", "name: »{{ cluster }}"), "templates are not expanded"},
+	"tag":                   {with("name: test", "name: »!vault abc"), "!vault is not supported"},
+	"second document":       {Pair + "»---\na: b\n", "second YAML document"},
+	"tab":                   {Pair + "network:\n»\tcni: calico\n", "not tabs"},
+	"empty file":            {"»# nothing\n", "empty"},
+	"Latin-1 value":         {Pair + "files: [{path: /etc/a, content: »caf\xe9}]", "not UTF-8"},
+	"pools":                 {Pair + "»pools: [{name: general}]", "no pools"},
+	"encrypted state":       {Pair + "»secrets: {recipients: [age1x]}", "cannot encrypt"},
+
+	"file under /run":        {Pair + "files: [{path: »/run/setup.sh, content: x}]", "would be lost"},
+	"file in read-only /usr": {with("fcos", "flatcar") + "files: [{path: »/usr/local/bin/x, content: x}]", "read-only on flatcar"},
+	"relative path":          {Pair + "files: [{path: »etc/x, content: x}]", "absolute path"},
+	"path with dots":         {Pair + "files: [{path: »/etc/../run/x, content: x}]", "absolute path"},
+	"containerd's config":    {Pair + "files: [{path: »/etc/containerd/config.toml, content: x}]", "containerd patch"},
+	"mode that is not octal": {Pair + "files: [{path: /etc/x, mode: »689}]", "octal"},
+	"setuid":                 {Pair + "files: [{path: /etc/x, mode: »4755}]", "setuid"},
+	"missing source":         {Pair + "files: [{path: /etc/x, file: »gone}]", "cannot read"},
+	"directory as source":    {Pair + "files: [{path: /etc/x, file: ».}]", "not a regular file"},
+	"unknown selected node":  {Pair + "files: [{path: /etc/x, nodes: [»w2]}]", `Did you mean "w1"?`},
+	"empty selector":         {Pair + "files: [»{path: /etc/x, nodes: []}]", "empty list"},
+	"unit with no suffix":    {Pair + "units: [{name: »backup}]", ".service"},
+	"the kubelet's unit":     {Pair + "units: [{name: »kubelet.service, masked: true}]", "drop-in"},
+	"unit with no Install":   {Pair + `units: [{name: a.service, content: "[Service]\nExecStart=a", enabled: »true}]`, "[Install]"},
+	"manifest with no kind":  {Pair + "manifests: [»{content: 'a: b'}]", "not a Kubernetes object"},
+	"manifest with no pin":   {Pair + "manifests: [»{url: 'https://example.com/a.yaml'}]", "sha256"},
+	"SSH key":                {Pair + "sshKeys: [»hunter2]", "not an SSH public key"},
+	"CA that is no PEM":      {Pair + "trustedCAs: [»{content: hunter2}]", "PEM certificates"},
+	"mirror with no scheme":  {Pair + "mirrors: {files: »example.com/k8s}", "https://"},
+	"mirror with a login":    {Pair + "mirrors: {files: »'https://me:hunter2@example.com'}", "cannot hold a login"},
+	"registry as a path":     {Pair + "mirrors: {registries: {../x: »'https://example.com'}}", "registry's host"},
+	"proxy with a space":     {Pair + "proxy: {http: »'http://me:hunter2 @proxy'}", "% escapes"},
+	"noProxy as one string":  {Pair + "proxy: {http: 'http://proxy', noProxy: [»'a,b']}", "one for each item"},
+	"pointer on metal":       {Pair + "userData: {pointer: »'s3://bucket'}", "no user data"},
+
+	"kubeadm key with wrong case":  {patch("kubeadm: {cluster: {»APIServer: {}}}"), `Did you mean "apiServer"?`},
+	"kubeadm args as a map":        {patch("kubeadm: {cluster: {apiServer: {extraArgs: »{v: 2}}}}"), "must be a list"},
+	"kubeadm field of bootsmith's": {patch("kubeadm: {cluster: {»controlPlaneEndpoint: x}}"), "Use endpoint."},
+	"kubeadm flag with dashes":     {patch("kubeadm: {cluster: {scheduler: {extraArgs: [{name: »--v, value: 2}]}}}"), "leading dashes"},
+	"labels through a flag":        {patch("kubeadm: {join: {nodeRegistration: {kubeletExtraArgs: [{name: »node-labels, value: a=b}]}}}"), "node's labels"},
+	"ClusterConfiguration for one": {patch("{nodes: [w1], kubeadm: {»cluster: {}}}"), "share one ClusterConfiguration"},
+	"kube-proxy for one role":      {patch("{roles: [worker], »kubeProxy: {mode: nftables}}"), "share one kube-proxy"},
+	"kube-proxy mode":              {patch("kubeProxy: {mode: »nftable}"), `Did you mean "nftables"?`},
+	"kubelet key":                  {patch("kubelet: {»maxPod: 3}"), `Did you mean "maxPods"?`},
+	"kubelet overflow":             {patch("kubelet: {maxPods: »3000000000}"), "2147483647 or less"},
+	"kubelet duration":             {patch("kubelet: {shutdownGracePeriod: »30}"), "Give a unit"},
+	"kubelet quantity":             {patch("kubelet: {systemReserved: {memory: »1GB}}"), "512Mi"},
+	"kubelet eviction signal":      {patch("kubelet: {evictionHard: {»memory.availble: 5%}}"), `"memory.available"?`},
+	"kubelet field too new":        {patch("kubelet: {»defaultPodSysctls: {}}"), "only from 1.37"},
+	"containerd key":               {patch("containerd: {plugins: {io.containerd.grpc.v1.cri: {»sandbox_imag: x}}}"), `"sandbox_image"?`},
+	"Butane key":                   {patch("butane: {storage: {»file: []}}"), `Did you mean "files"?`},
+	"Butane decimal mode":          {patch("butane: {storage: {files: [{path: /etc/x, mode: »644}]}}"), "leading zero"},
+	"Butane under /run":            {patch("butane: {storage: {files: [{path: »/run/x}]}}"), "would be lost"},
+	"Butane's own check":           {patch("butane: {storage: {files: [{path: »etc/x}]}}"), "Butane: path not absolute"},
+	"Butane's own warning":         {patch("butane: {systemd: {units: [{name: a.service, enabled: true, contents: »'[Service]'}]}}"), "no install section"},
+	"Butane local file":            {patch("butane: {storage: {files: [{path: /etc/x, contents: {»local: x}}]}}"), "inline"},
+	"cloud-init on CoreOS":         {patch("»cloudInit: {packages: [jq]}"), "Use butane"},
+	"cloud-init nested key":        {with("fcos", "ubuntu") + "patches: [{cloudInit: {users: [{name: a, »shel: sh}]}}]", `Did you mean "shell"?`},
+	"cloud-init and /etc/hosts":    {with("fcos", "ubuntu") + "patches: [{cloudInit: {»manage_etc_hosts: true}}]", "control planes"},
+}
+
+func TestEachMistakeIsReportedOnceWhereItIs(t *testing.T) {
+	for name, test := range badInputs {
+		t.Run(name, func(t *testing.T) {
+			before, after, _ := strings.Cut(test.input, "»")
+			found := problems(t, before+after)
+			require.Len(t, found, 1, found.Error())
+			line, column := strings.Count(before, "\n")+1, len(before)-strings.LastIndex(before, "\n")
+			assert.Contains(t, found.Error(), fmt.Sprintf("cluster.yaml:%d:%d: ", line, column))
+			assert.Contains(t, found.Error(), test.want)
+			assert.NotEmpty(t, found[0].Fix)
+			assert.NotContains(t, found.Error(), "hunter2")
+		})
+	}
+}
+
+func TestAllProblemsComeInOneRunInOrder(t *testing.T) {
+	var lines []int
+	for _, problem := range problems(t, `apiVersion: bootsmith/v1
+name: my_lab
+os: ubunto
+platform: metal
+kubernetes: {version: 1.30}
+network: {pods: [10.111.0.0/16]}
+nodes:
+  - {name: cp1, roles: [control-plane], adress: 10.0.0.11}
+  - {name: CP1}
+patches:
+  - kubelet: {maxpods: 3}
+`) {
+		lines = append(lines, problem.Line)
+	}
+	assert.Equal(t, []int{2, 3, 5, 6, 8, 9, 11}, lines)
+}
+
+func TestInputPastALimitIsRefused(t *testing.T) {
+	laughs := Pair + "patches:\n  - cloudInit: {resolv_conf: {options: {a0: &a0 [x, x, x, x, x, x, x, x]"
+	for i := 1; i < 12; i++ {
+		laughs += fmt.Sprintf(", a%d: &a%[1]d [%s]", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
+	}
+	for want, input := range map[string]string{
+		"larger than 16 MiB":         Pair + strings.Repeat("#", 16<<20),
+		"expands to more than":       laughs + "}}}",
+		"nested more than 64":        Pair + "patches: [{cloudInit: {resolv_conf: {options: {a: &a [*a]}}}}]",
+		"<< is nested more than":     Pair + "endpoint: &a {<<: *a}",
+		"the limit is 100000":        Pair + strings.Repeat("  - name: a\n", 100_000),
+		"stopped reading after 1000": Pair + strings.Repeat("  - a\n", 2000),
+	} {
+		assert.Contains(t, problems(t, input).Error(), want)
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	for _, test := range badInputs {
+		f.Add(strings.Replace(test.input, "»", "", 1))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, err := cluster.Load(Write(t, text)); err != nil {
+			var found cluster.Problems
+			require.ErrorAs(t, err, &found)
+			for _, problem := range found {
+				require.Positive(t, problem.Line)
+				require.NotEmpty(t, problem.Fix)
+			}
+		}
+	})
+}

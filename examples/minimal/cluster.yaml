@@ -1,0 +1,10 @@
+# One control plane and one worker.
+apiVersion: bootsmith/v1
+name: demo
+os: flatcar
+platform: metal
+kubernetes:
+  version: 1.36.4
+nodes:
+  - {name: cp1, roles: [control-plane], address: 10.0.0.11}
+  - {name: w1, address: 10.0.0.21}

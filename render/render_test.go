@@ -1,0 +1,347 @@
+package render_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/profile"
+	. "example.com/bootsmith/internal/testkit"
+	"example.com/bootsmith/pki"
+	"example.com/bootsmith/render"
+)
+
+var today = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
+
+func tryRender(c *cluster.Cluster, state *pki.State) (map[string]render.Config, error) {
+	if _, err := state.Update(c, today); err != nil {
+		return nil, err
+	}
+	renderer, err := render.New(c, state)
+	if err != nil {
+		return nil, err
+	}
+	configs := map[string]render.Config{}
+	for _, node := range c.Nodes {
+		if configs[node.Name], err = renderer.Node(node); err != nil {
+			return nil, err
+		}
+	}
+	return configs, nil
+}
+
+func renderAll(t *testing.T, text string, state *pki.State) map[string]render.Config {
+	t.Helper()
+	configs, err := tryRender(Load(t, text), state)
+	require.NoError(t, err)
+	return configs
+}
+
+func machines(t *testing.T, text string) map[string]Machine {
+	t.Helper()
+	decoded := map[string]Machine{}
+	for name, config := range renderAll(t, text, &pki.State{}) {
+		decoded[name] = Decode(t, config.Data)
+	}
+	return decoded
+}
+
+func on(system, platform, text string) string {
+	return strings.NewReplacer("os: fcos", "os: "+system, "platform: metal", "platform: "+platform).Replace(text)
+}
+
+// env reads one of systemd's environment files, as bootsmith quotes them.
+func env(m Machine, file string) map[string]string {
+	values := map[string]string{}
+	for _, match := range regexp.MustCompile(`(?m)^(\w+)="(.*)"$`).FindAllStringSubmatch(m.Files["/etc/bootsmith/"+file].Content, -1) {
+		values[match[1]] = regexp.MustCompile(`\\(.)`).ReplaceAllString(match[2], "$1")
+	}
+	return values
+}
+
+// document finds one kind in a YAML stream, and the value at a path in it.
+func document(t require.TestingT, stream, kind string, path ...any) any {
+	for text := range strings.SplitAfterSeq(stream, "\n---\n") {
+		var value any
+		require.NoError(t, yaml.UnmarshalStrict([]byte(text), &value))
+		if value.(map[string]any)["kind"] == kind {
+			return dig(value, path...)
+		}
+	}
+	require.Fail(t, "no "+kind)
+	return nil
+}
+
+func dig(value any, path ...any) any {
+	for _, step := range path {
+		if key, ok := step.(string); ok {
+			value = value.(map[string]any)[key]
+		} else {
+			value = value.([]any)[step.(int)]
+		}
+	}
+	return value
+}
+
+const (
+	kubeadmFile = "/etc/bootsmith/kubeadm.yaml"
+	kubeletFile = "/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf"
+)
+
+func TestRealClustersRenderStablyAndKeepCAKeysOnControlPlanes(t *testing.T) {
+	for name, pattern := range map[string]string{"examples": "../examples/*/cluster.yaml", "shared": "../../shared/clusters/*.yaml"} {
+		t.Run(name, func(t *testing.T) {
+			files, _ := filepath.Glob(pattern)
+			if len(files) == 0 && name == "shared" {
+				t.Skip("no shared folder beside the checkout")
+			}
+			require.NotEmpty(t, files)
+			for _, file := range files {
+				dir, err := filepath.Abs(filepath.Dir(file))
+				require.NoError(t, err)
+				checkStableAndConfined(t, strings.ReplaceAll(Read(t, file), " file: ", " file: "+dir+"/"))
+			}
+		})
+	}
+}
+
+func checkStableAndConfined(t *testing.T, text string) {
+	var state pki.State
+	first := renderAll(t, text, &state)
+	assert.Equal(t, first, renderAll(t, text, &state))
+	grown := renderAll(t, strings.Replace(text, "\nnodes:\n", "\nnodes:\n  - {name: added, address: 172.31.0.9}\n", 1), &state)
+	require.Contains(t, grown, "added")
+	delete(grown, "added")
+	assert.Equal(t, first, grown)
+
+	c := Load(t, text)
+	secrets := Decode(t, first[c.Nodes[0].Name].Data).Files // each of these clusters lists a control plane first
+	for _, node := range c.Nodes {
+		var held strings.Builder
+		for _, file := range Decode(t, first[node.Name].Data).Files {
+			held.WriteString(file.Content)
+			if strings.Contains(file.Content, "PRIVATE KEY") {
+				assert.Equal(t, 0o600, file.Mode)
+			}
+		}
+		for _, name := range []string{"ca.key", "etcd/ca.key", "front-proxy-ca.key", "sa.key", "encryption.yaml"} {
+			assert.Equal(t, node.Has(cluster.RoleControlPlane), strings.Contains(held.String(), secrets["/etc/kubernetes/pki/"+name].Content), "%s on %s", name, node.Name)
+		}
+	}
+}
+
+func TestHowNodesFindTheAPI(t *testing.T) {
+	const internal = "api.bootsmith.internal"
+	for endpoint, want := range map[string][3]string{
+		"{}":                                 {internal + ":6443", "10.0.0.11", "10.0.0.11 cp2.example.com 10.0.0.13"},
+		"{vip: 10.0.0.10}":                   {internal + ":6443", "10.0.0.11", "10.0.0.10 10.0.0.11 cp2.example.com 10.0.0.13"},
+		"{host: 10.0.0.5}":                   {internal + ":6443", "10.0.0.11", "10.0.0.5"},
+		"{host: 10.0.0.5, port: 443}":        {internal + ":443", "10.0.0.5", "10.0.0.5"},
+		"{host: api.example.com}":            {"api.example.com:6443", "10.0.0.11", ""},
+		"{host: api.example.com, port: 443}": {"api.example.com:443", "", ""},
+		"{host: cp2.example.com}":            {internal + ":6443", "10.0.0.11", "cp2.example.com"},
+	} {
+		m := machines(t, Pair+"  - {name: cp2, roles: [control-plane], address: cp2.example.com}\n  - {name: cp3, roles: [control-plane], address: 10.0.0.13}\nendpoint: "+endpoint)
+		assert.Equal(t, want, [3]string{
+			document(t, m["cp1"].Files[kubeadmFile].Content, "ClusterConfiguration", "controlPlaneEndpoint").(string),
+			env(m["cp1"], "node.env")["API_TARGETS"], env(m["w1"], "node.env")["API_TARGETS"],
+		}, endpoint)
+		assert.Equal(t, strings.Contains(want[2], "cp2"), m["w1"].Files["/etc/systemd/system/bootsmith-hosts.timer"].Content != "", endpoint)
+	}
+}
+
+func TestKubeVIPNeedsNoAdminAndHoldsNothingUp(t *testing.T) {
+	m := machines(t, Pair+"endpoint: {vip: 10.0.0.10, interface: bond0}")["cp1"]
+	pod := m.Files["/etc/bootsmith/kube-vip.yaml"].Content
+	assert.Contains(t, document(t, pod, "Pod", "spec", "containers", 0, "env"), map[string]any{"name": "vip_interface", "value": "bond0"})
+	for _, volume := range document(t, pod, "Pod", "spec", "volumes").([]any) {
+		assert.Contains(t, m.Files, dig(volume, "hostPath", "path"), "it mounts only what the config brings")
+	}
+	assert.Contains(t, document(t, m.Files[kubeadmFile].Content, "ClusterConfiguration", "apiServer", "certSANs"), "10.0.0.10")
+}
+
+func TestClusterDNSFollowsTheServiceRange(t *testing.T) {
+	m := machines(t, Pair+"network: {services: [10.8.4.0/22]}")["cp1"]
+	assert.Equal(t, []any{"10.8.4.10"}, document(t, m.Files[kubeadmFile].Content, "KubeletConfiguration", "clusterDNS"))
+}
+
+func TestKubeletGetsOnlyLabelsThatItMaySet(t *testing.T) {
+	m := machines(t, Pair+`  - {name: w2, labels: {node-role.kubernetes.io/worker: "", foo.k8s.io/a: b, node.kubernetes.io/c: d, topology.kubernetes.io/zone: e, notkubernetes.io/f: g}}`)
+	assert.Equal(t, "node.kubernetes.io/c=d,notkubernetes.io/f=g,topology.kubernetes.io/zone=e",
+		document(t, m["w2"].Files[kubeadmFile].Content, "JoinConfiguration", "nodeRegistration", "kubeletExtraArgs", 0, "value"))
+}
+
+func TestProxySparesTheCluster(t *testing.T) {
+	m := machines(t, Pair+"endpoint: {host: api.example.com}\nproxy: {http: 'http://me:pa$$@proxy:3128', noProxy: ['*.corp.example.com']}")["w1"]
+	values := env(m, "proxy.env")
+	assert.Equal(t, "http://me:pa$$@proxy:3128", values["https_proxy"])
+	assert.Equal(t, values["no_proxy"], values["NO_PROXY"])
+	assert.Subset(t, strings.Split(values["NO_PROXY"], ","),
+		strings.Fields("localhost .svc .cluster.local api.example.com 10.0.0.11 10.0.0.21 10.244.0.0/16 10.96.0.0/12 .corp.example.com"))
+	for path, file := range m.Files {
+		assert.True(t, file.Mode == 0o600 || !strings.Contains(file.Content, "me:pa"), path)
+	}
+}
+
+func TestMirrorsAndArchitecture(t *testing.T) {
+	m := machines(t, on("debian", "metal", Pair)+`  - {name: arm, arch: arm64}
+mirrors: {files: "https://files.example.com/k8s/", registries: {ghcr.io: "http://harbor.example.com:5000/v2/gh/", "*": "https://cache.example.com"}}`)
+	downloads := strings.Fields(env(m["arm"], "node.env")["DOWNLOADS"])
+	require.Len(t, downloads, 18)
+	assert.Equal(t, []string{"kubeadm", profile.Artifacts()["kubeadm"].Pins["1.36.4"]["arm64"][len("sha256:"):],
+		"https://files.example.com/k8s/dl.k8s.io/release/v1.36.4/bin/linux/arm64/kubeadm"}, downloads[:3])
+	assert.NotContains(t, strings.Join(downloads, " "), "amd64")
+	for dir, want := range map[string]string{
+		"ghcr.io":                 `[host."http://harbor.example.com:5000/v2/gh"]`,
+		"_default":                `[host."https://cache.example.com/v2"]`,
+		"harbor.example.com:5000": `server = "http://harbor.example.com:5000"`,
+	} {
+		assert.Contains(t, m["arm"].Files["/etc/containerd/certs.d/"+dir+"/hosts.toml"].Content, want)
+	}
+	assert.Equal(t, "harbor.example.com:5000/gh/flannel-io/flannel",
+		document(t, m["cp1"].Files["/etc/bootsmith/addons/flannel/kustomization.yaml"].Content, "Kustomization", "images", 0, "newName"))
+}
+
+func TestBuiltInPinsAreTheRecordedOnes(t *testing.T) {
+	recorded, err := os.ReadFile("../../shared/digests.tsv")
+	if err != nil {
+		t.Skip("no shared folder beside the checkout")
+	}
+	names := map[string]string{"containerd": "containerd-static", "flannel": "kube-flannel.yml", "calico": "calico.yaml"}
+	for name, artifact := range profile.Artifacts() {
+		if other, ok := names[name]; ok {
+			name = other
+		}
+		for version, pins := range artifact.Pins {
+			for arch, digest := range pins {
+				assert.Contains(t, string(recorded), strings.Join([]string{name, version, arch, digest}, "\t"))
+			}
+		}
+	}
+}
+
+func TestUnpinnedDownloadNamesLock(t *testing.T) {
+	text := strings.Replace(Pair, "1.36.4", "1.37.3", 1)
+	_, err := tryRender(Load(t, text), &pki.State{})
+	assert.ErrorContains(t, err, ":5:23: no digest is pinned for kubeadm 1.37.3 (amd64), kubectl")
+	assert.ErrorContains(t, err, "bootsmith lock")
+
+	m := machines(t, strings.Replace(text, "1.37.3", "1.37.3, binaries: preinstalled", 1))
+	assert.Empty(t, env(m["w1"], "node.env")["DOWNLOADS"])
+}
+
+func TestPatchesReachTheirNodesInOrder(t *testing.T) {
+	configs := renderAll(t, Pair+`  - {name: w2, os: ubuntu}
+patches:
+  - kubelet: {maxPods: 50}
+    kubeProxy: {mode: nftables}
+    kubeadm: {cluster: {apiServer: {extraArgs: [{name: v, value: 2}]}}}
+  - roles: [worker]
+    kubelet: {maxPods: 60, serverTLSBootstrap: true}
+    containerd: {plugins: {io.containerd.grpc.v1.cri: {max_concurrent_downloads: 9}}}
+    butane: {storage: {files: [{path: /etc/resolv.conf, mode: 0640, contents: {inline: mine}}]}}
+    cloudInit: {runcmd: [echo first]}
+  - nodes: [W2]
+    kubelet: {maxPods: 70}
+`, &pki.State{})
+	m := map[string]Machine{}
+	for name, pods := range map[string]float64{"cp1": 50, "w1": 60, "w2": 70} {
+		m[name] = Decode(t, configs[name].Data)
+		assert.Equal(t, pods, document(t, m[name].Files[kubeletFile].Content, "KubeletConfiguration", "maxPods"))
+		assert.Equal(t, name == "cp1", strings.Contains(m[name].Files[kubeletFile].Content, "tlsCertFile"))
+	}
+	stream := m["cp1"].Files[kubeadmFile].Content
+	assert.Equal(t, "nftables", document(t, stream, "KubeProxyConfiguration", "mode"))
+	assert.Equal(t, "encryption-provider-config", document(t, stream, "ClusterConfiguration", "apiServer", "extraArgs", 0, "name"))
+	assert.Equal(t, "2", document(t, stream, "ClusterConfiguration", "apiServer", "extraArgs", 1, "value"))
+
+	var containerd map[string]any
+	require.NoError(t, toml.Unmarshal([]byte(m["w1"].Files["/etc/containerd/config.toml"].Content), &containerd))
+	cri := dig(containerd, "plugins", "io.containerd.grpc.v1.cri")
+	assert.Equal(t, int64(9), dig(cri, "max_concurrent_downloads"))
+	assert.Equal(t, true, dig(cri, "containerd", "runtimes", "runc", "options", "SystemdCgroup"))
+	assert.Equal(t, File{Mode: 0o640, Content: "mine"}, m["w1"].Files["/etc/resolv.conf"])
+	assert.NotContains(t, m["cp1"].Files, "/etc/resolv.conf")
+	assert.Contains(t, string(configs["w2"].Data), "runcmd:\n- \"echo first\"\n")
+}
+
+func TestUsersOverrideTheProfileButNotBootsmith(t *testing.T) {
+	m := machines(t, on("flatcar", "metal", Pair)+"files: [{path: /etc/flatcar/update.conf, content: mine}]\nunits: [{name: locksmithd.service}]")["w1"]
+	assert.Equal(t, "mine", m.Files["/etc/flatcar/update.conf"].Content)
+	assert.Contains(t, m.Enabled, "locksmithd.service")
+	assert.NotContains(t, m.Masked, "locksmithd.service")
+
+	for extra, want := range map[string]string{
+		"files: [{path: /etc/kubernetes/pki/ca.crt}]":                                    ":9:16: \"/etc/kubernetes/pki/ca.crt\" collides",
+		"files: [{path: /etc/kubernetes}]":                                               "which bootsmith writes",
+		"files: [{path: /etc/systemd/system/kubelet.service}]":                           ":9:16: ",
+		"files:\n- {path: /etc/a}\n- {path: /etc/a, roles: [worker]}":                    ":11:10: \"/etc/a\" collides with \"/etc/a\", which line 10",
+		"files:\n- {path: /etc/a/b}\n- {path: /etc/a}":                                   ":11:10: ",
+		"units:\n- {name: a.service}\n- {name: a.service}":                               ":11:10: ",
+		"patches: [{butane: {storage: {links: [{path: /etc/sysctl.d, target: /var}]}}}]": ":9:46: ",
+	} {
+		_, err := tryRender(Load(t, Pair+extra), &pki.State{})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+const threeControlPlanes = Pair + `  - {name: cp2, roles: [control-plane], address: 10.0.0.12}
+  - {name: cp3, roles: [control-plane], address: 10.0.0.13}
+`
+
+func TestUserDataFitsEachCloudOrIsRefused(t *testing.T) {
+	for system, os := range profile.OSes() {
+		for name, platform := range profile.Platforms() {
+			configs, err := tryRender(Load(t, on(system, name, threeControlPlanes)), &pki.State{})
+			if name == "aws" && os.Butane != nil {
+				assert.Regexp(t, `:7:5: the user data of cp1 is \d+ bytes at its smallest, and aws takes 16384\n  Set userData.pointer`, err)
+				continue
+			}
+			require.NoError(t, err, "%s on %s", system, name)
+			for _, config := range configs {
+				if platform.UserDataLimit == 0 {
+					assert.Nil(t, config.UserData)
+					continue
+				}
+				assert.LessOrEqual(t, len(config.UserData), platform.UserDataLimit)
+				assert.Equal(t, len(config.Data) <= platform.UserDataLimit, string(config.Data) == string(config.UserData), "packed only if it must be")
+				assert.Equal(t, Decode(t, config.Data), Decode(t, config.UserData))
+			}
+		}
+	}
+}
+
+func TestGCETakesNoGzippedCloudConfig(t *testing.T) {
+	_, err := tryRender(Load(t, on("ubuntu", "gce", Pair)+"files: [{path: /etc/big, content: "+strings.Repeat("a", 1<<18)+"}]"), &pki.State{})
+	assert.ErrorContains(t, err, "gce takes 262144")
+}
+
+func TestPointerNamesTheConfigByItsDigest(t *testing.T) {
+	config := renderAll(t, on("fcos", "aws", Pair)+"userData: {pointer: 's3://bucket/prod/'}", &pki.State{})["cp1"]
+	digest := fmt.Sprintf("%x", sha256.Sum256(config.Data))
+	assert.Equal(t, digest+".ign", config.PublishAs)
+	assert.JSONEq(t, fmt.Sprintf(`{"ignition": {"version": "3.4.0", "config": {"replace": {"source": "s3://bucket/prod/%s.ign", "verification": {"hash": "sha256-%[1]s"}}}}}`, digest),
+		string(config.UserData))
+}
+
+func TestChangedMembersOfARunningClusterCanOnlyJoin(t *testing.T) {
+	var state pki.State
+	before := renderAll(t, Pair, &state)
+	assert.Equal(t, "cp1=https://10.0.0.11:2380", env(Decode(t, before["cp1"].Data), "node.env")["FOUNDERS"])
+	state.MarkRunning()
+	assert.Equal(t, before, renderAll(t, Pair, &state))
+	for _, config := range renderAll(t, threeControlPlanes, &state) {
+		assert.Empty(t, env(Decode(t, config.Data), "node.env")["FOUNDERS"])
+	}
+}
