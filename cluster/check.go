@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/profile"
@@ -60,7 +61,10 @@ func (c *checker) unique(seen map[string]strict.Path, key string, path strict.Pa
 	}
 }
 
-const defaultKubeVIP = "1.2.3"
+const (
+	defaultKubeVIP = "1.2.3"
+	day            = 24 * time.Hour
+)
 
 func (c *checker) header() {
 	c.Name = strings.ToLower(c.Name)
@@ -70,7 +74,7 @@ func (c *checker) header() {
 	c.Arch = cmp.Or(c.Arch, "amd64")
 	c.Kubernetes.Binaries = cmp.Or(c.Kubernetes.Binaries, "download")
 	c.PKI.KeyAlgorithm = cmp.Or(c.PKI.KeyAlgorithm, "ECDSA-P256")
-	c.PKI.EnrolmentDays = cmp.Or(c.PKI.EnrolmentDays, 365)
+	c.PKI.EnrolmentLifetime = cmp.Or(c.PKI.EnrolmentLifetime, 365*day)
 	c.kubernetesVersion()
 
 	artifacts := profile.Artifacts()

@@ -63,7 +63,7 @@ var (
 )
 
 func (c *checker) etcd() {
-	c.Etcd.FoundingDays = cmp.Or(c.Etcd.FoundingDays, 30)
+	c.Etcd.FoundingWindow = cmp.Or(c.Etcd.FoundingWindow, 30*day)
 	for _, name := range slices.Sorted(maps.Keys(c.Etcd.ExtraArgs)) {
 		if here := at("etcd", "extraArgs", name); ownedEtcdFlag.MatchString(name) {
 			c.fail(here, "bootsmith sets etcd's --"+name, "Remove it.")

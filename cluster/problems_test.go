@@ -81,6 +81,7 @@ var badInputs = map[string]struct{ input, want string }{
 	"endpoint with a port": {Pair + "endpoint: {host: »api.example.com:6443}", "no scheme, port"},
 	"port with no host":    {Pair + "endpoint: {port: »443}", "only a load balancer"},
 	"port out of range":    {Pair + "endpoint: {host: api, port: »70000}", "65535 or less"},
+	"window with no unit":  {Pair + "etcd: {foundingWindow: »30}", "as in 30d"},
 	"etcd's own flag":      {Pair + "etcd: {extraArgs: {force-new-cluster: »true}}", "bootsmith sets"},
 
 	"misspelt key":          {Pair + "»netwrok: {}", `Did you mean "network"?`},

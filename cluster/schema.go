@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/invopop/jsonschema"
 
@@ -39,10 +40,13 @@ var (
 
 func newSchema() *jsonschema.Schema {
 	schema := strict.Reflect(&Cluster{}, "json", func(t reflect.Type) *jsonschema.Schema {
-		if t != reflect.TypeFor[Role]() {
-			return nil
+		switch t {
+		case reflect.TypeFor[Role]():
+			return &jsonschema.Schema{Type: "string", Enum: strict.Enum(roles)}
+		case reflect.TypeFor[time.Duration]():
+			return &jsonschema.Schema{Type: "string", Format: strict.FormatLifetime}
 		}
-		return &jsonschema.Schema{Type: "string", Enum: strict.Enum(roles)}
+		return nil
 	})
 	strict.Field(schema, "os").Enum = strict.Enum(profile.Names(profile.OSes()))
 	strict.Field(schema, "nodes", "os").Enum = strict.Field(schema, "os").Enum

@@ -3,6 +3,7 @@ package cluster
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	"example.com/bootsmith/internal/strict"
 )
@@ -130,8 +131,8 @@ func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
 
 // Etcd tunes the etcd members.
 type Etcd struct {
-	// For how many days after the first render, or after refound, the configs may found a new cluster. Default: 30.
-	FoundingDays int `json:"foundingDays" jsonschema:"minimum=1,maximum=3650"`
+	// For how long after the first render, or after refound, the configs may found a new cluster. Default: 30d.
+	FoundingWindow time.Duration `json:"foundingWindow"`
 	// More flags for etcd, without their dashes.
 	ExtraArgs map[string]string `json:"extraArgs"`
 }
@@ -140,8 +141,8 @@ type Etcd struct {
 type PKI struct {
 	// The kind of every new key. Default: ECDSA-P256.
 	KeyAlgorithm string `json:"keyAlgorithm" jsonschema:"enum=ECDSA-P256,enum=RSA-2048,enum=RSA-3072,enum=RSA-4096"`
-	// For how many days a worker's config can join. Default: 365.
-	EnrolmentDays int `json:"enrolmentDays" jsonschema:"minimum=1,maximum=3650"`
+	// For how long a worker's config can join. Default: 365d.
+	EnrolmentLifetime time.Duration `json:"enrolmentLifetime"`
 }
 
 // Versions overrides the releases that bootsmith pins.

@@ -31,7 +31,7 @@ func members(t *topology.Topology) (list []member) {
 }
 
 func newFounding(t *topology.Topology, now time.Time) founding {
-	return founding{Members: members(t), Until: now.Add(time.Duration(t.Etcd.FoundingDays) * day)}
+	return founding{Members: members(t), Until: now.Add(t.Etcd.FoundingWindow)}
 }
 
 // FoundingDeadline is the time after which the etcd members' configs can only

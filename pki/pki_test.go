@@ -167,7 +167,7 @@ func TestChangedEtcdMembersAreNeverGuessedAt(t *testing.T) {
 	assert.ErrorContains(t, err, "cp1 at 10.0.0.11")
 	assert.ErrorContains(t, err, "refound")
 
-	require.NoError(t, state.Refound(Load(t, moved+"etcd: {foundingDays: 2}"), later))
+	require.NoError(t, state.Refound(Load(t, moved+"etcd: {foundingWindow: 2d}"), later))
 	update(t, &state, moved, later)
 	assert.Equal(t, later.AddDate(0, 0, 2), state.FoundingDeadline())
 

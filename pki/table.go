@@ -81,7 +81,7 @@ func leaves(t *topology.Topology, node cluster.Node, generation int) []leaf {
 		{etcd, leaf{"etcd/healthcheck-client", etcdCA, client, "kube-etcd-healthcheck-client", nil, nil, etcdLifetime}},
 		{controlPlane || worker, leaf{"kubelet-server", clusterCA, server, identity, []string{"system:nodes"}, kubeletHosts(t, node), caLifetime}},
 		// Not in system:nodes: all it can do is ask for this node's kubelet certificate.
-		{worker && !controlPlane, leaf{"enrol", clusterCA, client, identity, enrolGroups, nil, time.Duration(t.PKI.EnrolmentDays) * day}},
+		{worker && !controlPlane, leaf{"enrol", clusterCA, client, identity, enrolGroups, nil, t.PKI.EnrolmentLifetime}},
 		{controlPlane && t.Endpoint.VIP != "", leaf{"kube-vip", clusterCA, client, "bootsmith:kube-vip", nil, nil, caLifetime}},
 	} {
 		if row.held {

@@ -19,6 +19,7 @@ const (
 	FormatDuration  = "go-duration" // text such as 1m30s
 	FormatQuantity  = "quantity"    // text such as 500Mi
 	FormatThreshold = "threshold"   // a quantity or a percentage
+	FormatLifetime  = "lifetime"    // text such as 30d or 90m, decoded as a time.Duration
 	FormatMode      = "file-mode"   // octal text, or an integer that is written in octal
 )
 
@@ -86,6 +87,8 @@ func stringValue(text string, schema *jsonschema.Schema) (any, *Finding) {
 		if _, err := time.ParseDuration(text); err != nil {
 			return nil, &Finding{Message: "must be a duration, not " + Quote(text), Fix: "Give a unit, as in 30s, 5m or 24h."}
 		}
+	case FormatLifetime:
+		return lifetime(text)
 	case FormatThreshold:
 		if !quantity.MatchString(text) && !percentage.MatchString(text) {
 			return nil, &Finding{Message: "must be a quantity or a percentage, not " + Quote(text), Fix: "Write it as in 512Mi or 10%."}
@@ -102,6 +105,19 @@ func stringValue(text string, schema *jsonschema.Schema) (any, *Finding) {
 var quantity = regexp.MustCompile(`^[0-9]{1,20}(\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE])?$`)
 
 var percentage = regexp.MustCompile(`^(100|[0-9]{1,2}(\.[0-9]{1,9})?)%$`)
+
+func lifetime(text string) (any, *Finding) {
+	const day, maxDays = 24 * time.Hour, 3650
+	duration, _ := time.ParseDuration(strings.ToLower(text)) // 0 if it is not one
+	if number, ok := strings.CutSuffix(strings.ToLower(text), "d"); ok {
+		days, _ := strconv.ParseUint(number, 10, 16) // likewise, or the most that fits
+		duration = time.Duration(days) * day
+	}
+	if duration < time.Minute || duration > maxDays*day {
+		return nil, &Finding{Message: "must be from 1m to 3650d, not " + Quote(text), Fix: "Give a unit, as in 30d, 12h or 90m."}
+	}
+	return duration.Truncate(time.Second), nil
+}
 
 func inRange(value int64, schema *jsonschema.Schema) (any, *Finding) {
 	if low, err := schema.Minimum.Int64(); err == nil && value < low {

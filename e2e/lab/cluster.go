@@ -1,0 +1,189 @@
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/e2e/parts"
+)
+
+// A Spec is what a test's cluster.yaml says, beside what the lab itself needs.
+type Spec struct {
+	OS       string
+	Platform string // default: metal
+	Nodes    []Node
+	// Proxied nodes use no mirror, and reach the public hosts' names through the proxy.
+	Proxied      bool
+	Preinstalled bool
+	Calico       string // the manifest's version
+	// More is YAML for the top level, and Patches for the list of patches.
+	More, Patches string
+}
+
+// A Node is an entry under nodes, and the machine for it.
+type Node struct {
+	Name, Roles string
+	Host        int
+	OS          string // default: the cluster's
+	Address     string // default: the machine's IP address
+	More        string // more of its flow mapping
+}
+
+// Containers cannot raise limits or size the host's conntrack table, and this host may have cgroup v1 and a full disk.
+const labPatch = `
+  - containerd:
+      plugins: {io.containerd.grpc.v1.cri: {restrict_oom_score_adj: true, disable_apparmor: true}}
+    kubeProxy:
+      conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
+    kubelet:
+      failCgroupV1: false
+      imageGCHighThresholdPercent: 100
+      evictionHard: {nodefs.available: 0%, imagefs.available: 0%}
+`
+
+// From 1.35 on, kubeadm's check refuses cgroup v1.
+const cgroupV1Patch = `
+  - kubeadm:
+      init: &v1 {nodeRegistration: {ignorePreflightErrors: [SystemVerification]}}
+      join: *v1
+`
+
+// A Cluster is a rendered cluster.yaml and its machines.
+type Cluster struct {
+	*Site
+	Spec
+	Machines map[string]*Machine
+	t        *testing.T
+}
+
+// NewCluster writes cluster.yaml, runs `lock` and `render`, and makes the machines, all powered off.
+func (s *Site) NewCluster(t *testing.T, spec Spec) *Cluster {
+	c := &Cluster{Site: s, Spec: spec, Machines: map[string]*Machine{}, t: t}
+	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "lab-ca.pem"), []byte(s.Mirror.CA), 0o644))
+	c.WriteSpec()
+	c.Bootsmith("lock")
+	c.Bootsmith("render")
+	require.NoError(t, os.WriteFile(c.kubeconfig(), []byte(c.Bootsmith("kubeconfig")), 0o600))
+	for _, node := range spec.Nodes {
+		c.AddMachine(node)
+	}
+	return c
+}
+
+// AddMachine makes the machine for a node that has been rendered.
+func (c *Cluster) AddMachine(node Node) *Machine {
+	c.Machines[node.Name] = c.NewMachine(c.t, node.Name, cmp.Or(node.OS, c.OS), node.Host, c.Config(node.Name))
+	return c.Machines[node.Name]
+}
+
+func (c *Cluster) proxyURL() string {
+	return (&url.URL{Scheme: "http", User: url.UserPassword("lab", ProxyPassword), Host: c.Mirror.Proxy}).String()
+}
+
+// WriteSpec writes cluster.yaml from the Spec as it is now.
+func (c *Cluster) WriteSpec() {
+	var text strings.Builder
+	fmt.Fprintf(&text, "apiVersion: bootsmith/v1\nname: lab\nos: %s\nplatform: %s\narch: %s\n", c.OS, cmp.Or(c.Platform, "metal"), runtime.GOARCH)
+	fmt.Fprintf(&text, "kubernetes: {version: %s, binaries: %s}\n", KubernetesVersion(), map[bool]string{false: "download", true: "preinstalled"}[c.Preinstalled])
+	fmt.Fprintf(&text, "versions: {containerd: %s, runc: %s, cniPlugins: %s, flannel: %s, calico: %s}\n",
+		ContainerdVersion, parts.RuncVersion, parts.CNIPluginsVersion, parts.FlannelVersion, c.Calico)
+	text.WriteString("trustedCAs: [{file: lab-ca.pem}]\n")
+	if c.Proxied {
+		fmt.Fprintf(&text, "proxy: {https: %q}\n", c.proxyURL())
+	} else {
+		fmt.Fprintf(&text, "mirrors:\n  files: https://%s/files\n  registries:\n", c.Mirror.Host)
+		for _, registry := range []string{"registry.k8s.io", "ghcr.io", "quay.io"} {
+			fmt.Fprintf(&text, "    %s: https://%s/%[1]s\n", registry, c.Mirror.Host)
+		}
+	}
+	text.WriteString("nodes:\n")
+	for _, node := range c.Nodes {
+		fmt.Fprintf(&text, "  - {name: %s, roles: [%s], os: %s, address: %q, %s}\n", node.Name, node.Roles, node.OS, cmp.Or(node.Address, c.Address(node.Host)), node.More)
+	}
+	text.WriteString("patches:" + labPatch + c.Patches)
+	if !unifiedOnly() && KubernetesVersion() >= "1.35" {
+		text.WriteString(cgroupV1Patch)
+	}
+	require.NoError(c.t, os.WriteFile(filepath.Join(c.Dir, "cluster.yaml"), []byte(text.String()+"\n"+c.More), 0o644))
+}
+
+// Bootsmith is the program under test.
+func Bootsmith() string { return workPath("bootsmith") }
+
+// Bootsmith runs a command on this cluster, which must succeed.
+func (c *Cluster) Bootsmith(args ...string) string {
+	c.t.Helper()
+	proxy := ""
+	if c.Proxied {
+		proxy = c.proxyURL()
+	}
+	return Run(c.t, append([]string{"env", "HTTPS_PROXY=" + proxy, "https_proxy=", "NO_PROXY=", "no_proxy=", Bootsmith(), "-f", filepath.Join(c.Dir, "cluster.yaml")}, args...)...)
+}
+
+// Config is what a node is handed: its user data on a cloud, and otherwise its whole config.
+func (c *Cluster) Config(node string) []byte { return Config(c.t, c.Dir, node) }
+
+// Config reads a node's config from what was rendered in a folder.
+func Config(t *testing.T, dir, node string) []byte {
+	for _, file := range []string{"user-data/" + node, "nodes/" + node + ".ign", "nodes/" + node + ".yaml"} {
+		if data, err := os.ReadFile(filepath.Join(dir, "out", file)); err == nil {
+			return data
+		}
+	}
+	require.FailNow(t, "no config for "+node)
+	return nil
+}
+
+func (c *Cluster) kubeconfig() string { return filepath.Join(c.Dir, "kubeconfig") }
+
+// Kubectl runs kubectl with what `bootsmith kubeconfig` printed.
+func (c *Cluster) Kubectl(args ...string) (string, error) { return c.KubectlWithInput("", args...) }
+
+// KubectlWithInput is Kubectl with a standard input.
+func (c *Cluster) KubectlWithInput(input string, args ...string) (string, error) {
+	return TryWithInput(input, append([]string{"env", "-i", "HOME=" + c.Dir, Program("kubectl"), "--kubeconfig", c.kubeconfig(), "--request-timeout", "20s"}, args...)...)
+}
+
+// PowerOn starts the named machines, or all.
+func (c *Cluster) PowerOn(names ...string) {
+	for _, node := range c.Nodes {
+		if len(names) == 0 || slices.Contains(names, node.Name) {
+			c.Machines[node.Name].PowerOn()
+		}
+	}
+}
+
+// WaitReady waits until every machine has finished its bootstrap and, unless
+// it only runs etcd, has reported Ready since it last booted.
+func (c *Cluster) WaitReady(t *testing.T) {
+	t.Helper()
+	start := time.Now()
+	for _, node := range c.Nodes {
+		machine := c.Machines[node.Name]
+		Eventually(t, Patience, node.Name+" to be Ready", func() error {
+			boot, err := machine.Try("test -e /var/lib/bootsmith/done; cat /proc/sys/kernel/random/boot_id")
+			if err != nil {
+				return errors.New("its bootstrap has not finished")
+			} else if node.Roles == "etcd" {
+				return nil
+			}
+			state, err := c.Kubectl("get", "node", node.Name, "-o", `jsonpath={.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}`)
+			if err == nil && state != boot+" True" {
+				return fmt.Errorf("its boot is %s, and its Node says %s", boot, state)
+			}
+			return err
+		})
+	}
+	t.Logf("all Ready after %s", time.Since(start).Round(time.Second))
+}

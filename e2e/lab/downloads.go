@@ -1,0 +1,50 @@
+package lab
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"testing"
+
+	"example.com/bootsmith/e2e/parts"
+)
+
+// ContainerdVersion tells the lab's own build from the release, whose digest bootsmith has built in.
+const ContainerdVersion = parts.ContainerdVersion + "-lab"
+
+// KubernetesURL is where a Kubernetes program is published, without the scheme.
+func KubernetesURL(program string) string {
+	return fmt.Sprintf("dl.k8s.io/release/v%s/bin/linux/%s/%s", KubernetesVersion(), runtime.GOARCH, program)
+}
+
+// Program is one of the Kubernetes programs, on the host.
+func Program(name string) string { return parts.Kubernetes(KubernetesVersion()).Path("bin", name) }
+
+var (
+	packOnce sync.Once
+	packed   = map[string]string{}
+)
+
+// downloads packs the programs and images as their makers publish them, and maps URLs to files.
+func downloads(t *testing.T) map[string]string {
+	packOnce.Do(func() {
+		for _, program := range []string{"kubeadm", "kubelet", "kubectl"} {
+			packed[KubernetesURL(program)] = Program(program)
+		}
+		release := func(project, version, file string) string {
+			return fmt.Sprintf("github.com/%s/releases/download/v%s/%s", project, version, fmt.Sprintf(file, version, runtime.GOARCH))
+		}
+		archive := func(name, dir string, members ...string) string {
+			Run(t, append([]string{"tar", "-c", "-I", "gzip -1", "-f", workPath(name), "-C", dir}, members...)...)
+			return workPath(name)
+		}
+		packed[release("containernetworking/plugins", parts.CNIPluginsVersion, "cni-plugins-linux-%[2]s-v%[1]s.tgz")] =
+			archive("cni.tgz", parts.NodeTools.Path("lib", "cni"), "./bridge", "./host-local", "./loopback", "./portmap")
+		packed[release("containerd/containerd", ContainerdVersion, "containerd-static-%s-linux-%s.tar.gz")] =
+			archive("containerd.tgz", parts.Containerd.Path(), "bin")
+		packed[release("opencontainers/runc", parts.RuncVersion, "runc.%[2]s")] = parts.NodeTools.Path("bin", "runc")
+		packed["raw.githubusercontent.com/flannel-io/flannel/v"+parts.FlannelVersion+"/Documentation/kube-flannel.yml"] = parts.Flannel.Path("kube-flannel.yml")
+		buildImages(t)
+	})
+	return packed
+}

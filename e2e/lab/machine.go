@@ -1,0 +1,228 @@
+package lab
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+const nodePath = "PATH=/opt/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// A Machine is a disk, and a place on a network.
+type Machine struct {
+	Name string
+	// Host is the last part of its addresses.
+	Host int
+
+	t       *testing.T
+	site    *Site
+	os      standIn
+	dir     string
+	config  []byte // for its next first boot
+	booted  bool
+	init    *exec.Cmd
+	stopped chan struct{}
+	output  bytes.Buffer
+}
+
+// NewMachine makes a machine with a fresh image of an OS, which will boot from the config.
+func (s *Site) NewMachine(t *testing.T, name, system string, host int, config []byte) *Machine {
+	dir, err := os.MkdirTemp(s.Dir, name+"-")
+	require.NoError(t, err)
+	m := &Machine{Name: name, Host: host, t: t, site: s, os: standIns[system], dir: dir, config: config}
+	m.os.layer(t, m.path("image"), s.Address(1))
+	m.format()
+	t.Cleanup(func() {
+		if t.Failed() && m.init != nil {
+			t.Logf("%s:\n%s", name, m.diagnose())
+		}
+		m.PowerOff()
+		require.NoError(t, os.RemoveAll(dir))
+	})
+	return m
+}
+
+func (m *Machine) path(elem ...string) string { return filepath.Join(m.dir, filepath.Join(elem...)) }
+
+func (m *Machine) format() {
+	for _, dir := range []string{"upper", "work", "var"} {
+		require.NoError(m.t, os.RemoveAll(m.path(dir)))
+		require.NoError(m.t, os.Mkdir(m.path(dir), 0o755))
+	}
+	for _, dir := range []string{"opt", "usrlocal", "log/journal", "lib", "tmp", "cache"} {
+		require.NoError(m.t, os.MkdirAll(m.path("var", dir), 0o755))
+	}
+	writeTree(m.t, m.path("var"), map[string]string{"run": "-> /run", "lock": "-> /run/lock"})
+	m.booted = false
+}
+
+// Wipe cuts the power and puts a fresh image on the disk, to boot from the config.
+func (m *Machine) Wipe(config []byte) {
+	m.PowerOff()
+	m.config = config
+	m.format()
+}
+
+// AddToImage puts a program from the cache into the machine's image, before its first boot.
+func (m *Machine) AddToImage(program, path string) {
+	require.NoError(m.t, os.MkdirAll(m.path("image", filepath.Dir(path)), 0o755))
+	require.NoError(m.t, os.Link(program, m.path("image", path)))
+}
+
+// PowerOn starts systemd. The first time, Ignition or cloud-init applies the config.
+func (m *Machine) PowerOn() {
+	init := []string{"/sbin/init"}
+	if !unifiedOnly() {
+		init = append(init, "systemd.unified_cgroup_hierarchy=0", "SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1")
+	}
+	m.start(init)
+	Eventually(m.t, time.Minute, m.Name+" to start systemd", func() error {
+		select {
+		case <-m.stopped:
+			require.FailNow(m.t, m.Name+" stopped as it booted", m.output.String())
+		default:
+		}
+		// Until then, a command would run on the host's root.
+		if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", m.init.Process.Pid)); string(name) != "systemd\n" {
+			return fmt.Errorf("its first process is %q", name)
+		}
+		return nil
+	})
+}
+
+// Inspect applies the config with Ignition or cloud-init's write_files, and then
+// runs a script in place of systemd. It returns the script's output.
+func (m *Machine) Inspect(script string) (string, error) {
+	if !m.os.ignition && !m.booted {
+		script = "cloud-init single --file " + SeedFile + " --name write_files >/run/log 2>&1 || { cat /run/log; exit 1; }\n" + script
+	}
+	m.start([]string{"/bin/sh", "-ec", script})
+	<-m.stopped
+	state := m.init.ProcessState
+	m.PowerOff()
+	if !state.Success() {
+		return m.output.String(), fmt.Errorf("%s: %s\n%s", m.Name, state, m.output.String())
+	}
+	return m.output.String(), nil
+}
+
+// SeedFile is where a cloud-init machine finds its user data.
+const SeedFile = "/var/lib/cloud/seed/nocloud/user-data"
+
+func (m *Machine) start(init []string) {
+	order := bootOrder{Dir: m.dir, Layers: []string{m.path("image"), m.os.root.Path()}, ReadOnlyUsr: m.os.ignition, Init: init, Hierarchies: map[string]string{}}
+	all, err := hierarchies()
+	require.NoError(m.t, err)
+	for _, h := range all {
+		order.Hierarchies[h.mount] = h.controllers
+	}
+	switch {
+	case m.booted:
+	case m.os.ignition:
+		order.Ignition = m.path("config.ign")
+		require.NoError(m.t, os.WriteFile(order.Ignition, m.config, 0o600))
+	default:
+		writeTree(m.t, m.path(filepath.Dir(SeedFile)), map[string]string{
+			"user-data": string(m.config), "meta-data": "instance-id: lab\nlocal-hostname: named-by-the-cloud.example.com\n",
+		})
+	}
+	m.booted = true
+
+	process := exec.Command("/proc/self/exe")
+	m.output.Reset()
+	process.Env, process.Stdout, process.Stderr = append(os.Environ(), roleVariable+"="+roleFirmware), &m.output, &m.output
+	process.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC, Setsid: true,
+	}
+	input, err := process.StdinPipe()
+	require.NoError(m.t, err)
+	require.NoError(m.t, process.Start())
+	stopped := make(chan struct{})
+	m.init, m.stopped = process, stopped
+	go func() {
+		_ = process.Wait() // a power cut is an error to it
+		close(stopped)
+	}()
+	require.NoError(m.t, joinCgroups(m.id(), process.Process.Pid))
+	m.site.plug(m.t, m.id(), m.Host, process.Process.Pid)
+	require.NoError(m.t, json.NewEncoder(input).Encode(order))
+}
+
+// id is short enough for an interface's name.
+func (m *Machine) id() string { return fmt.Sprintf("m%d-%d", m.site.number, m.Host) }
+
+// PowerOff cuts the power.
+func (m *Machine) PowerOff() {
+	if m.init == nil {
+		return
+	}
+	_ = m.init.Process.Kill() // it may have stopped by itself
+	<-m.stopped
+	m.init = nil
+	_ = exec.Command("ip", "link", "delete", m.id()).Run() // it goes with the namespace, but only in time
+	require.NoError(m.t, removeCgroups(m.id()))
+}
+
+// Reboot shuts systemd down cleanly and starts it again.
+func (m *Machine) Reboot() {
+	_, _ = m.Try("systemctl reboot") // it may die before it answers
+	select {
+	case <-m.stopped:
+	case <-time.After(3 * time.Minute):
+		require.FailNow(m.t, m.Name+" did not shut down")
+	}
+	m.PowerOff()
+	m.PowerOn()
+}
+
+// Unplug cuts the machine off, without its noticing.
+func (m *Machine) Unplug() { Run(m.t, "ip", "link", "set", m.id(), "nomaster") }
+
+// Plug undoes Unplug.
+func (m *Machine) Plug() { Run(m.t, "ip", "link", "set", m.id(), "master", m.site.bridge()) }
+
+// Try runs a shell script on the machine, as someone at its console could.
+func (m *Machine) Try(script string) (string, error) {
+	return Try("nsenter", "--mount", "--uts", "--ipc", "--net", "--pid", "--root", "--wd", "--target", strconv.Itoa(m.init.Process.Pid),
+		"/usr/bin/env", "-i", "HOME=/root", nodePath, "sh", "-ec", script)
+}
+
+// Log is what the bootstrap unit has said.
+func (m *Machine) Log() string {
+	log, _ := m.Try("journalctl --merge --quiet --output=short-iso --identifier=bootsmith") // empty while the machine starts
+	return log
+}
+
+// WaitForLog waits until the bootstrap unit has said something.
+func (m *Machine) WaitForLog(t *testing.T, text string) {
+	t.Helper()
+	Eventually(t, Patience, m.Name+" to say "+strconv.Quote(text), func() error {
+		if log := m.Log(); !strings.Contains(log, text) {
+			return fmt.Errorf("its last line is %q", log[strings.LastIndex(log, "\n")+1:])
+		}
+		return nil
+	})
+}
+
+func (m *Machine) diagnose() string {
+	report, _ := m.Try(`set +e; systemctl --failed --no-legend
+journalctl -q -t bootsmith -n 25; journalctl -q -t kubelet -n 6; journalctl -q -t containerd -n 2
+kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 5s get pods -A -o wide
+tail -n 2 /var/log/cloud-init-output.log /var/log/containers/*.log`)
+	var cut strings.Builder
+	for line := range strings.Lines(report) {
+		cut.WriteString(strings.TrimSpace(line[:min(len(line), 330)]) + "\n")
+	}
+	return cut.String()
+}

@@ -1,0 +1,44 @@
+// Package e2e gives what bootsmith renders to the programs that will read it.
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/e2e/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m.Run) }
+
+// sharedFile finds an outside input, or skips the test.
+func sharedFile(t *testing.T, elem ...string) string {
+	path, err := filepath.Abs(filepath.Join("..", "..", "shared", filepath.Join(elem...)))
+	require.NoError(t, err)
+	if _, err := os.Stat(path); err != nil {
+		t.Skipf("no shared/%s beside the checkout", filepath.Join(elem...))
+	}
+	return path
+}
+
+// on runs a script that must succeed on a machine.
+func on(t *testing.T, m *lab.Machine, script string) string {
+	t.Helper()
+	out, err := m.Try(script)
+	require.NoError(t, err)
+	return out
+}
+
+func kubectl(t *testing.T, c *lab.Cluster, args ...string) string {
+	t.Helper()
+	out, err := c.Kubectl(args...)
+	require.NoError(t, err)
+	return out
+}
+
+func get(t *testing.T, c *lab.Cluster, namespace, object, path string) string {
+	t.Helper()
+	return kubectl(t, c, "get", "--namespace", namespace, object, "--output", "jsonpath="+path)
+}

@@ -1,0 +1,161 @@
+package parts
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Versions of what the lab's mirror serves.
+const (
+	ContainerdVersion = "2.3.4"
+	RuncVersion       = "1.4.1"
+	CNIPluginsVersion = "1.3.0"
+	FlannelVersion    = "0.28.9"
+)
+
+// PackagedKubernetes lists the releases that conda-forge has, oldest first.
+var PackagedKubernetes = []string{"1.31.4", "1.32.3", "1.33.4", "1.34.3"}
+
+const ignitionMain = "github.com/coreos/ignition/v2/internal"
+
+// Every part keeps its programs in bin/, but for the CNI plugins in lib/cni/.
+var (
+	NodeTools = conda("node-tools-"+CNIPluginsVersion+"-"+RuncVersion,
+		"coredns=1.8.4", "cni-plugins="+CNIPluginsVersion, "runc="+RuncVersion)
+	Shellcheck = conda("shellcheck-0.11.0", "shellcheck=0.11.0")
+
+	Etcd = goBuild{
+		module: "go.etcd.io/etcd/server/v3", version: "3.6.17", name: "etcd",
+		programs: map[string]string{"etcd": "."},
+	}.part()
+	// The lab has no SELinux policy to relabel with.
+	Ignition = goBuild{
+		module: "github.com/coreos/ignition/v2", version: "2.26.0", name: "ignition", cgo: true,
+		programs: map[string]string{"ignition": "internal", "ignition-validate": "validate"},
+		ldflags:  "-X " + ignitionMain + "/distro.selinuxRelabel=false",
+	}.part()
+	Containerd = goBuild{
+		module: "github.com/containerd/containerd/v2", version: ContainerdVersion, name: "containerd",
+		programs: map[string]string{"containerd": "cmd/containerd", "containerd-shim-runc-v2": "cmd/containerd-shim-runc-v2"},
+	}.part()
+	Flannel = goBuild{
+		module: "github.com/flannel-io/flannel", version: FlannelVersion, name: "flannel",
+		programs: map[string]string{"flanneld": ".", "install-conf": "cmd/install_conf"},
+		files:    []string{"Documentation/kube-flannel.yml"},
+		// Only VXLAN is used. One of these needs a large cloud SDK, the other cgo.
+		dropImports: []string{"pkg/backend/tencentvpc", "pkg/backend/udp"},
+	}.part()
+)
+
+// Kubernetes holds kubeadm, kubelet, kubectl and the control plane of one
+// release. One that conda-forge lacks is built from its Go module.
+func Kubernetes(version string) Part {
+	if slices.Contains(PackagedKubernetes, version) {
+		return conda("kubernetes-"+version,
+			"kubernetes-server="+version, "kubernetes-node="+version, "kubernetes-client="+version)
+	}
+	minor := strings.Split(version, ".")[1]
+	build := goBuild{module: "k8s.io/kubernetes", version: version, name: "kubernetes", programs: map[string]string{}}
+	for _, program := range strings.Fields("kubeadm kubelet kubectl kube-apiserver kube-controller-manager kube-scheduler kube-proxy") {
+		build.programs[program] = "cmd/" + program
+	}
+	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
+		build.ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=v%s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]s", pkg, version, minor)
+	}
+	build.stagingVersion = "v0" + strings.TrimPrefix(version, "1")
+	return build.part()
+}
+
+func conda(name string, packages ...string) Part {
+	return Part{name: name, build: func(dir string) error {
+		argv := []string{"micromamba", "create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+		_, err := run("", nil, append(argv, packages...)...)
+		return err
+	}}
+}
+
+// goBuild makes programs from their makers' Go module.
+type goBuild struct {
+	name, module, version string
+	programs              map[string]string // program name to package, relative to the module
+	files                 []string          // copied from the module to the top of the part
+	ldflags               string
+	dropImports           []string // blank imports to leave out of the module's top main.go
+	cgo                   bool
+	stagingVersion        string // of the modules that Kubernetes keeps in its own tree
+}
+
+func (b goBuild) part() Part { return Part{name: b.name + "-" + b.version, build: b.build} }
+
+// build works in a module of its own, as `go install` refuses those with replace lines.
+func (b goBuild) build(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	env := []string{"CGO_ENABLED=0", "GOFLAGS=-mod=mod -buildvcs=false", "GOWORK=off"}
+	if b.cgo {
+		env[0] = "CGO_ENABLED=1"
+	}
+	source, err := b.writeGoMod(dir, env)
+	if err != nil {
+		return err
+	}
+	for program, pkg := range b.programs {
+		output, target := filepath.Join(dir, "bin", program), path.Join(b.module, pkg)
+		if pkg == "." && len(b.dropImports) > 0 {
+			if err := b.copyMain(source, dir); err != nil {
+				return err
+			}
+			target = "."
+		}
+		if _, err := run(dir, env, "go", "build", "-ldflags", "-s -w "+b.ldflags, "-o", output, target); err != nil {
+			return err
+		}
+	}
+	for _, file := range b.files {
+		if _, err := run(dir, nil, "install", "-m", "0644", filepath.Join(source, file), "."); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b goBuild) copyMain(source, dir string) error {
+	text, err := os.ReadFile(filepath.Join(source, "main.go"))
+	if err != nil {
+		return err
+	}
+	kept := string(text)
+	for _, pkg := range b.dropImports {
+		kept = strings.Replace(kept, fmt.Sprintf("_ %q", path.Join(b.module, pkg)), "", 1)
+	}
+	return os.WriteFile(filepath.Join(dir, "main.go"), []byte(kept), 0o644)
+}
+
+var (
+	moduleDir     = regexp.MustCompile(`"Dir": "([^"]+)"`)
+	stagingModule = regexp.MustCompile(`(\S+) => \./staging/`)
+)
+
+// writeGoMod downloads the module and returns where its source is.
+func (b goBuild) writeGoMod(dir string, env []string) (string, error) {
+	out, err := run(dir, env, "go", "mod", "download", "-json", b.module+"@v"+b.version)
+	if err != nil {
+		return "", err
+	}
+	source := moduleDir.FindStringSubmatch(out)[1]
+	theirs, err := os.ReadFile(filepath.Join(source, "go.mod"))
+	if err != nil {
+		return "", err
+	}
+	goMod := fmt.Sprintf("module part\n\ngo 1.26.0\n\nrequire %s v%s\n", b.module, b.version)
+	for _, match := range stagingModule.FindAllSubmatch(theirs, -1) {
+		goMod += fmt.Sprintf("replace %[1]s => %[1]s %s\n", match[1], b.stagingVersion)
+	}
+	return source, os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644)
+}

@@ -1,0 +1,51 @@
+package parts
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const nodePackages = "systemd systemd-sysv systemd-resolved dbus curl ca-certificates " +
+	"iptables nftables iproute2 kmod procps mount"
+
+var (
+	// CoreOSRoot stands in for Fedora CoreOS and Flatcar: it has containerd,
+	// and neither Python nor sshd.
+	CoreOSRoot = debian("root-coreos-1", "minbase", nodePackages+" containerd runc", "--aptopt=APT::Install-Recommends false")
+	// CloudRoot is Debian 13 with cloud-init and no container runtime.
+	CloudRoot = debian("root-cloud-1", "minbase", nodePackages+" cloud-init")
+	// ImageRoot is the base layer of the lab's container images.
+	ImageRoot = debian("root-image-1", "extract", "busybox iptables nftables conntrack",
+		"--hook-dir=/usr/share/mmdebstrap/hooks/merged-usr", "--dpkgopt=path-exclude=/usr/share/*")
+)
+
+func debian(name, variant, packages string, options ...string) Part {
+	return Part{name: name, build: func(dir string) error {
+		argv := append([]string{"mmdebstrap", "--variant=" + variant, "--include=" + packages}, options...)
+		argv = append(argv, "trixie", dir)
+		if mirror := systemMirror(); mirror != "" {
+			argv = append(argv, mirror)
+		}
+		if _, err := run("", nil, argv...); err != nil {
+			return err
+		}
+		// mmdebstrap copies these two from the host.
+		for _, file := range []string{"etc/hostname", "etc/resolv.conf"} {
+			if err := os.RemoveAll(filepath.Join(dir, file)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+// systemMirror is the Debian mirror that apt uses here, if it uses one.
+func systemMirror() string {
+	out, err := run("", nil, "apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
+	if err != nil {
+		return ""
+	}
+	mirror, _, _ := strings.Cut(out, "\n")
+	return mirror
+}
