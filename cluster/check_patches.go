@@ -122,6 +122,7 @@ var ownedFlags = map[string]string{
 	"cluster-dns":                "Use clusterDNS in a kubelet patch.",
 	"cluster-domain":             "Use network.dnsDomain.",
 	"etcd-servers":               "Use the etcd role.",
+	"etcd-prefix":                "Nodes look for revocations under the default prefix. Remove it.",
 	"secure-port":                "For another port, use a load balancer and endpoint.port.",
 	"config-dir":                 "Use a kubelet patch.",
 	"pod-infra-container-image":  "The kubelet lost it in 1.35. Use sandbox_image in a containerd patch.",

@@ -170,8 +170,20 @@ func checkEncryption(t *testing.T, c *lab.Cluster, cp *lab.Machine) {
 	assert.NotContains(t, string(stored), plaintext)
 }
 
+const asWorker = "kubectl --kubeconfig /etc/bootsmith/enrol.conf "
+
+// requestCertificate is a script that asks for a certificate with a worker's embedded credential.
+func requestCertificate(t *testing.T, object, signer, name, group string) string {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: name, Organization: []string{group}}}, key)
+	require.NoError(t, err)
+	return fmt.Sprintf(`echo '{"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": %q},
+  "spec": {"request": %q, "signerName": "kubernetes.io/%s", "usages": ["digital signature", "client auth"]}}' | %s create --validate=false -f -`,
+		object, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})), signer, asWorker)
+}
+
 func checkEnrolment(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
-	const asWorker = "kubectl --kubeconfig /etc/bootsmith/enrol.conf "
 	for _, read := range []string{"get secret hidden", "get secrets --all-namespaces", "get pods", "-n kube-system get configmap extension-apiserver-authentication"} {
 		_, err := worker.Try(asWorker + read)
 		assert.ErrorContains(t, err, "Forbidden", read)
@@ -181,13 +193,7 @@ func checkEnrolment(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
 	assert.ErrorContains(t, err, "You must be logged in")
 
 	request := func(object, signer, name, group string) {
-		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		require.NoError(t, err)
-		der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{Subject: pkix.Name{CommonName: name, Organization: []string{group}}}, key)
-		require.NoError(t, err)
-		on(t, worker, fmt.Sprintf(`echo '{"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": %q},
-  "spec": {"request": %q, "signerName": "kubernetes.io/%s", "usages": ["digital signature", "client auth"]}}' | %s create --validate=false -f -`,
-			object, base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})), signer, asWorker))
+		on(t, worker, requestCertificate(t, object, signer, name, group))
 	}
 	request("other-node", "kube-apiserver-client-kubelet", "system:node:cp1", "system:nodes")
 	request("admin", "kube-apiserver-client", "system:node:"+worker.Name, "kubeadm:cluster-admins")

@@ -55,7 +55,7 @@ patches:
 // Each of these exits 0 on what it only warns of, so anything but its one line of approval is a failure.
 const (
 	verifyUnits = `cd /etc/systemd/system
-systemd-analyze verify --man=no bootsmith*.* kubelet.service containerd.service 2>&1
+systemd-analyze verify --man=no $(ls -d bootsmith*.* | sed s/@/@0/) kubelet.service containerd.service 2>&1
 shellcheck /etc/bootsmith/*.sh
 `
 	validateCloudConfig = "cloud-init schema --config-file " + lab.SeedFile + " 2>&1 | grep -vx 'Valid schema .*' || true\n"

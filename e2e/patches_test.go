@@ -77,9 +77,9 @@ func TestPatchOutlinesHoldOnlyRealKeys(t *testing.T) {
 			"grep -Ev '^(imports|disabled_plugins|required_plugins) ' /etc/containerd/config.toml")
 		file := filepath.Join(dir, "config.toml")
 		require.NoError(t, os.WriteFile(file, []byte(config), 0o644))
-		out := lab.Run(t, "sh", "-c", `"$1" --config "$2" config dump 2>&1 >/dev/null`, "sh", parts.Containerd.Path("bin", "containerd"), file)
+		out := lab.Run(t, "sh", "-c", `"$1" --config "$2" config dump 2>&1 >/dev/null || echo failed`, "sh", parts.Containerd.Path("bin", "containerd"), file)
 		t.Log(out)
-		assert.NotContains(t, out, "unknown key")
+		assert.NotRegexp(t, "unknown key|failed", out)
 	})
 	t.Run("kubeadm", func(t *testing.T) {
 		patch := strings.NewReplacer(`"name":"/text"`, `"name":"text"`, `"imageRepository":"/text"`, `"imageRepository":"example.com"`).Replace(samplePatch(t, "kubeadm"))

@@ -41,7 +41,7 @@ func TestProxiedNodesKnownByDNSNameAssemble(t *testing.T) {
 			_, err := c.Machines["w1"].Try("getent hosts api.bootsmith.internal | grep -F " + site.Address(99))
 			return err
 		})
-		assert.NotContains(t, on(t, c.Machines["w1"], "cat /etc/hosts"), site.Address(11))
+		assert.NotContains(t, on(t, c.Machines["w1"], "grep -v @live /etc/hosts"), site.Address(11))
 	})
 }
 

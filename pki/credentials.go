@@ -17,6 +17,10 @@ type Credentials struct {
 	EncryptionKey []byte
 	// NotBefore and NotAfter bound the time in which all the certificates are valid.
 	NotBefore, NotAfter time.Time
+	// Generation counts the node's configs from 1; Retire starts the next.
+	Generation int
+	// FoundUntil is when the node may no longer found an etcd cluster, or zero if it never could.
+	FoundUntil time.Time
 }
 
 // Credentials returns a node's share of the state, as of the last Update.
@@ -26,6 +30,10 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 		return Credentials{}, fmt.Errorf("the state has no certificates for %s; it needs an Update", node.Name)
 	}
 	credentials := Credentials{Files: map[string]string{}, NotAfter: s.issuers[clusterCA].certificate.NotAfter}
+	credentials.Generation = s.Nodes[node.Name].Generation
+	if slices.Contains(s.Founding.Members, member{node.Name, node.Address, credentials.Generation}) {
+		credentials.FoundUntil = s.Founding.Until
+	}
 	for _, a := range authorities {
 		if a.trustedBy(node) {
 			credentials.Files[a.file+".crt"] = s.Authorities[a.file].Certificate
@@ -54,16 +62,40 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 	return credentials, nil
 }
 
-// Admin issues a certificate for a cluster administrator, as the files ca.crt,
-// admin.crt and admin.key. The state keeps no record of it, and nothing can revoke it.
+// Admin issues an administrator's certificates: admin for the API and etcd/admin
+// for etcd, each beside its ca.crt. The state keeps no record of them, and nothing can revoke them.
 func (s *State) Admin(c *cluster.Cluster, now time.Time, lifetime time.Duration) (Credentials, error) {
 	if s.issuers == nil {
-		return Credentials{}, errors.New("the cluster has no CA yet\n  Run `bootsmith render` first")
+		return Credentials{}, errors.New("the state is empty; it needs an Update")
 	}
-	ca, admin := s.issuers[clusterCA], leaf{"admin", clusterCA, client, "bootsmith-admin", []string{adminGroup}, nil, lifetime}
-	pair, err := ca.issue(admin, c.PKI.KeyAlgorithm, now)
-	return Credentials{
-		Files:     map[string]string{"ca.crt": s.Authorities[clusterCA].Certificate, "admin.crt": pair.Certificate, "admin.key": pair.Key},
-		NotBefore: now.Add(-backdate), NotAfter: ca.expiry(admin, now),
-	}, err
+	credentials := Credentials{Files: map[string]string{}, NotBefore: now.Add(-backdate)}
+	for _, l := range []leaf{
+		{"etcd/admin", etcdCA, client, "bootsmith-admin", nil, nil, lifetime},
+		{"admin", clusterCA, client, "bootsmith-admin", []string{adminGroup}, nil, lifetime},
+	} {
+		pair, err := s.issuers[l.issuer].issue(l, c.PKI.KeyAlgorithm, now)
+		if err != nil {
+			return Credentials{}, err
+		}
+		credentials.Files[l.file+".crt"], credentials.Files[l.file+".key"] = pair.Certificate, pair.Key
+		credentials.Files[l.issuer+".crt"], credentials.NotAfter = s.Authorities[l.issuer].Certificate, s.issuers[l.issuer].expiry(l, now)
+	}
+	return credentials, nil
+}
+
+// Retire drops a node's keys. The next Update gives it new ones of the next
+// generation, which cannot found a cluster.
+func (s *State) Retire(node string) {
+	if s.Nodes != nil {
+		s.Nodes[node] = nodeState{Generation: s.Nodes[node].Generation + 1}
+	}
+}
+
+// Generations gives each node that the state has known its generation. All earlier ones are retired.
+func (s *State) Generations() map[string]int {
+	generations := map[string]int{}
+	for name, node := range s.Nodes {
+		generations[name] = node.Generation
+	}
+	return generations
 }

@@ -19,19 +19,20 @@ type founding struct {
 }
 
 type member struct {
-	Name    string `json:"name"`
-	Address string `json:"address"`
+	Name       string `json:"name"`
+	Address    string `json:"address"`
+	Generation int    `json:"generation"`
 }
 
-func members(t *topology.Topology) (list []member) {
+func (s *State) members(t *topology.Topology) (list []member) {
 	for _, node := range t.EtcdMembers {
-		list = append(list, member{node.Name, node.Address})
+		list = append(list, member{node.Name, node.Address, max(s.Nodes[node.Name].Generation, 1)})
 	}
 	return list
 }
 
-func newFounding(t *topology.Topology, now time.Time) founding {
-	return founding{Members: members(t), Until: now.Add(t.Etcd.FoundingWindow)}
+func (s *State) newFounding(t *topology.Topology, now time.Time) founding {
+	return founding{Members: s.members(t), Until: now.Add(t.Etcd.FoundingWindow)}
 }
 
 // FoundingDeadline is the time after which the etcd members' configs can only
@@ -56,14 +57,14 @@ func (s *State) Refound(c *cluster.Cluster, now time.Time) error {
 	if count := len(t.EtcdMembers); count%2 == 0 {
 		return cluster.Problems{c.ProblemAt(fmt.Sprintf("a new cluster cannot have %d etcd members, an even number", count), "Give 1, 3 or 5 nodes the etcd role.", "nodes")}
 	}
-	s.Founding = newFounding(t, now.UTC().Truncate(time.Second))
+	s.Founding = s.newFounding(t, now.UTC().Truncate(time.Second))
 	return nil
 }
 
 // followMembers never guesses whether a cluster exists: a wrong "no" would
 // found a second one, and a wrong "yes" would leave nodes waiting for ever.
 func (s *State) followMembers(t *topology.Topology) error {
-	if slices.Equal(s.Founding.Members, members(t)) {
+	if slices.EqualFunc(s.Founding.Members, s.members(t), func(a, b member) bool { return a.Name == b.Name && a.Address == b.Address }) {
 		return nil
 	}
 	if s.Founding.Running {

@@ -91,7 +91,7 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 func (s *State) create(t *topology.Topology, now time.Time) (err error) {
 	s.contents = contents{
 		Cluster: t.Name, Authorities: map[string]keyPair{}, Nodes: map[string]nodeState{},
-		EncryptionKey: make([]byte, 32), Founding: newFounding(t, now),
+		EncryptionKey: make([]byte, 32), Founding: s.newFounding(t, now),
 	}
 	if _, err := rand.Read(s.EncryptionKey); err != nil {
 		return err

@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,7 +63,7 @@ func leaves(t *topology.Topology, node cluster.Node, generation int) []leaf {
 	if controlPlane {
 		etcdLifetime = year
 	}
-	enrolGroups := []string{"bootsmith:enrol", fmt.Sprintf("bootsmith:enrol:%s:%d", node.Name, generation)}
+	enrolGroups := []string{"bootsmith:enrol", kube.EnrolGroup(node.Name, generation)}
 
 	var wanted []leaf
 	for _, row := range []struct {

@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"net"
 	"slices"
@@ -61,11 +62,14 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	env.set("BIN_DIR", os.BinDir)
 	env.set("DOWNLOADS", downloadWords(download.Programs(t.Cluster, node)...)...)
 
+	revocation := kube.Revocation(node.Name, credentials.Generation)
+	env.set("REVOCATION", revocation)
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleEtcd) {
+		env.set("REVOCATION_KEY", base64.StdEncoding.EncodeToString([]byte("/registry/configmaps/"+kube.RevocationNamespace+"/"+revocation)))
 		env.set("ETCD_MEMBERS", topology.Addresses(t.EtcdMembers)...)
 	}
 	if node.Has(cluster.RoleEtcd) {
-		r.setFounding(&env, node)
+		r.setFounding(&env, node, credentials)
 	}
 	if node.Has(cluster.RoleControlPlane) {
 		r.setControlPlane(&env, node)
@@ -80,10 +84,10 @@ func downloadWords(files ...download.File) (words []string) {
 	return words
 }
 
-func (r *Renderer) setFounding(env *environment, node cluster.Node) {
+func (r *Renderer) setFounding(env *environment, node cluster.Node, credentials pki.Credentials) {
 	t, until := r.topology, int64(0)
 	var founders, endpoints []string
-	if deadline := r.state.FoundingDeadline(); !deadline.IsZero() {
+	if deadline := credentials.FoundUntil; !deadline.IsZero() {
 		until = deadline.Unix()
 		for _, member := range t.EtcdMembers {
 			founders = append(founders, member.Name+"="+topology.URL(member.Address, 2380))
@@ -97,7 +101,7 @@ func (r *Renderer) setFounding(env *environment, node cluster.Node) {
 			endpoints = append(endpoints, net.JoinHostPort(other.Address, strconv.Itoa(kube.APIPort)))
 		}
 	}
-	env.set("FOUNDING_ID", r.foundingID())
+	env.set("FOUNDING_ID", r.foundingID(credentials))
 	env.set("FOUNDERS", strings.Join(founders, ","))
 	env.set("FOUND_UNTIL", strconv.FormatInt(until, 10))
 	env.set("API_ENDPOINTS", endpoints...)

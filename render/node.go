@@ -16,6 +16,7 @@ import (
 	"example.com/bootsmith/internal/manifests"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/topology"
+	"example.com/bootsmith/pki"
 )
 
 // fileList collects files whose making can fail.
@@ -46,7 +47,7 @@ func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
 	}
 	if node.Has(cluster.RoleEtcd) {
 		files.at(etcDir+"kubelet-standalone.yaml", 0o600)(kubeadm.StandaloneKubelet(t, node))
-		files.at(etcDir+"etcd.yaml", 0o600)(manifests.Etcd(t, node, "bootsmith-"+r.foundingID()))
+		files.at(etcDir+"etcd.yaml", 0o600)(manifests.Etcd(t, node, "bootsmith-"+r.foundingID(credentials)))
 	}
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
 		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf", 0o600)(kubeadm.Kubelet(t, node))
@@ -96,8 +97,9 @@ func (r *Renderer) kubeconfig(certificate string) (string, error) {
 		kubeadm.User{CertificateFile: kube.PKIDir + certificate + ".crt", KeyFile: kube.PKIDir + certificate + ".key"})
 }
 
-// foundingID keeps the members of one founding from mixing with those of another.
-func (r *Renderer) foundingID() string {
-	sum := sha256.Sum256(fmt.Append(nil, r.state.Fingerprint(), r.state.FoundingDeadline().Unix(), topology.Addresses(r.topology.EtcdMembers)))
+// foundingID keeps the members of one founding from mixing with those of another,
+// or with a member that can only join.
+func (r *Renderer) foundingID(credentials pki.Credentials) string {
+	sum := sha256.Sum256(fmt.Append(nil, r.state.Fingerprint(), credentials.FoundUntil.Unix(), topology.Addresses(r.topology.EtcdMembers)))
 	return fmt.Sprintf("%x", sum[:6])
 }

@@ -82,7 +82,7 @@ func usesIgnition(node cluster.Node) bool { return profile.OSes()[node.OS].Butan
 // kind is the same for nodes whose shared plans are.
 func (r *Renderer) kind(node cluster.Node) string {
 	var key strings.Builder
-	fmt.Fprint(&key, node.OS, node.Roles, r.followsNames(node))
+	fmt.Fprint(&key, node.OS, node.Roles, r.refreshesHosts(node))
 	for _, file := range r.topology.Files {
 		fmt.Fprint(&key, file.Selects(node))
 	}

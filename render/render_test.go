@@ -144,8 +144,8 @@ func checkStableAndConfined(t *testing.T, text string) {
 func TestHowNodesFindTheAPI(t *testing.T) {
 	const internal = "api.bootsmith.internal"
 	for endpoint, want := range map[string][3]string{
-		"{}":                                 {internal + ":6443", "10.0.0.11", "10.0.0.11 cp2.example.com 10.0.0.13"},
-		"{vip: 10.0.0.10}":                   {internal + ":6443", "10.0.0.11", "10.0.0.10 10.0.0.11 cp2.example.com 10.0.0.13"},
+		"{}":                                 {internal + ":6443", "10.0.0.11", "@live 10.0.0.11 cp2.example.com 10.0.0.13"},
+		"{vip: 10.0.0.10}":                   {internal + ":6443", "10.0.0.11", "10.0.0.10 @live 10.0.0.11 cp2.example.com 10.0.0.13"},
 		"{host: 10.0.0.5}":                   {internal + ":6443", "10.0.0.11", "10.0.0.5"},
 		"{host: 10.0.0.5, port: 443}":        {internal + ":443", "10.0.0.5", "10.0.0.5"},
 		"{host: api.example.com}":            {"api.example.com:6443", "10.0.0.11", ""},

@@ -55,8 +55,12 @@ func (r *Renderer) systemPlan(node cluster.Node) (plan.Plan, error) {
 	return p, nil
 }
 
+func unit(name string) plan.Unit { return plan.Unit{Name: name, Content: template("units/" + name)} }
+
 func enabledUnit(name string) plan.Unit {
-	return plan.Unit{Name: name, Content: template("units/" + name), Enabled: true}
+	u := unit(name)
+	u.Enabled = true
+	return u
 }
 
 func addTrust(p *plan.Plan, os profile.OS, authorities []cluster.Text) {
@@ -98,11 +102,11 @@ func (r *Renderer) addContainerd(p *plan.Plan, node cluster.Node) error {
 	t := r.topology
 	config, err := containerd.Config(t.Kubernetes.Version, t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Containerd }))
 	p.Files = slices.Concat(p.Files, []plan.File{config}, containerd.Mirrors(t.Mirrors.Registries))
-	unit := enabledUnit("containerd.service")
+	service := enabledUnit("containerd.service")
 	if profile.OSes()[node.OS].HasContainerd || t.Kubernetes.Binaries == "preinstalled" {
-		unit.Content = ""
+		service.Content = ""
 	}
-	p.Units = append(p.Units, unit)
+	p.Units = append(p.Units, service)
 	if t.Proxy.HTTP != "" {
 		p.Add(plan.UnitDir+"containerd.service.d/20-bootsmith-proxy.conf", 0o644, template("units/containerd-proxy.conf"))
 	}
@@ -111,6 +115,9 @@ func (r *Renderer) addContainerd(p *plan.Plan, node cluster.Node) error {
 
 func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
 	scripts := []string{"lib", "bootstrap", "prepare", "install", "hosts"}
+	if node.Has(cluster.RoleEtcd) || node.Has(cluster.RoleControlPlane) {
+		scripts = append(scripts, "quorum")
+	}
 	if node.Has(cluster.RoleEtcd) {
 		scripts = append(scripts, "etcd")
 	}
@@ -122,13 +129,13 @@ func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
 	for _, name := range scripts {
 		p.Add(etcDir+name+".sh", 0o644, template("scripts/"+name+".sh"))
 	}
-	if r.followsNames(node) {
-		p.Units = append(p.Units, plan.Unit{Name: "bootsmith-hosts.service", Content: template("units/bootsmith-hosts.service")}, enabledUnit("bootsmith-hosts.timer"))
+	if r.refreshesHosts(node) {
+		p.Units = append(p.Units, unit("bootsmith-hosts.service"), enabledUnit("bootsmith-hosts.timer"))
 	}
-	p.Units = append(p.Units, enabledUnit("bootsmith.service"))
+	p.Units = append(p.Units, unit("bootsmith-status@.service"), enabledUnit("bootsmith-status.socket"), enabledUnit("bootsmith.service"))
 }
 
-// followsNames says whether the node finds control planes through DNS, whose answers can change.
-func (r *Renderer) followsNames(node cluster.Node) bool {
+// refreshesHosts says whether the node finds control planes through DNS or the API, whose answers can change.
+func (r *Renderer) refreshesHosts(node cluster.Node) bool {
 	return slices.ContainsFunc(r.topology.APITargets(node), func(target string) bool { return !topology.IsIP(target) && target != node.Address })
 }

@@ -124,11 +124,18 @@ func Bootsmith() string { return workPath("bootsmith") }
 // Bootsmith runs a command on this cluster, which must succeed.
 func (c *Cluster) Bootsmith(args ...string) string {
 	c.t.Helper()
+	out, err := c.TryBootsmith(args...)
+	require.NoError(c.t, err)
+	return out
+}
+
+// TryBootsmith runs a command on this cluster. Its error holds what went to standard error.
+func (c *Cluster) TryBootsmith(args ...string) (string, error) {
 	proxy := ""
 	if c.Proxied {
 		proxy = c.proxyURL()
 	}
-	return Run(c.t, append([]string{"env", "HTTPS_PROXY=" + proxy, "https_proxy=", "NO_PROXY=", "no_proxy=", Bootsmith(), "-f", filepath.Join(c.Dir, "cluster.yaml")}, args...)...)
+	return Try(append([]string{"env", "HTTPS_PROXY=" + proxy, "https_proxy=", "NO_PROXY=", "no_proxy=", Bootsmith(), "-f", filepath.Join(c.Dir, "cluster.yaml")}, args...)...)
 }
 
 // Config is what a node is handed: its user data on a cloud, and otherwise its whole config.
@@ -153,6 +160,11 @@ func (c *Cluster) Kubectl(args ...string) (string, error) { return c.KubectlWith
 // KubectlWithInput is Kubectl with a standard input.
 func (c *Cluster) KubectlWithInput(input string, args ...string) (string, error) {
 	return TryWithInput(input, append([]string{"env", "-i", "HOME=" + c.Dir, Program("kubectl"), "--kubeconfig", c.kubeconfig(), "--request-timeout", "20s"}, args...)...)
+}
+
+// Use makes Kubectl talk to one control plane.
+func (c *Cluster) Use(name string) {
+	require.NoError(c.t, os.WriteFile(c.kubeconfig(), []byte(c.Bootsmith("kubeconfig", "--server", c.Address(c.Machines[name].Host))), 0o600))
 }
 
 // PowerOn starts the named machines, or all.

@@ -23,6 +23,7 @@ type bootOrder struct {
 	Ignition    string   // a config to apply first, as an initramfs would
 	ReadOnlyUsr bool
 	Hierarchies map[string]string // from mount point to controllers
+	Console     string            // a terminal of the host
 	Init        []string
 }
 
@@ -80,7 +81,7 @@ func firmware() error {
 	s.mount("tmpfs", root+"/run", "tmpfs", 0, "mode=755")
 	s.mountProc(root)
 	s.mountSys(root, order.Hierarchies)
-	s.mountDev(root + "/dev")
+	s.mountDev(root+"/dev", order.Console)
 
 	s.do(func() error { return os.Chdir(root) })
 	s.do(func() error { return unix.PivotRoot(".", ".") })
@@ -145,12 +146,14 @@ func (s *steps) mountSys(root string, hierarchies map[string]string) {
 }
 
 // mountDev gives a machine no disk and no hardware.
-func (s *steps) mountDev(dev string) {
+func (s *steps) mountDev(dev, console string) {
 	s.mount("tmpfs", dev, "tmpfs", 0, "mode=755")
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		s.do(func() error { return os.WriteFile(dev+"/"+name, nil, 0o666) })
 		s.bind("/dev/"+name, dev+"/"+name)
 	}
+	s.do(func() error { return os.WriteFile(dev+"/console", nil, 0o600) })
+	s.bind(console, dev+"/console")
 	s.mount("devpts", dev+"/pts", "devpts", 0, "newinstance,ptmxmode=666")
 	s.mount("tmpfs", dev+"/shm", "tmpfs", 0, "")
 	for name, target := range map[string]string{"ptmx": "pts/ptmx", "kmsg": "null", "fd": "/proc/self/fd"} {

@@ -34,6 +34,8 @@ type Machine struct {
 	init    *exec.Cmd
 	stopped chan struct{}
 	output  bytes.Buffer
+	console console
+	screen  string // its device
 }
 
 // NewMachine makes a machine with a fresh image of an OS, which will boot from the config.
@@ -43,6 +45,9 @@ func (s *Site) NewMachine(t *testing.T, name, system string, host int, config []
 	m := &Machine{Name: name, Host: host, t: t, site: s, os: standIns[system], dir: dir, config: config}
 	m.os.layer(t, m.path("image"), s.Address(1))
 	m.format()
+	screen, unplug := m.console.open(t)
+	m.screen = screen
+	t.Cleanup(unplug)
 	t.Cleanup(func() {
 		if t.Failed() && m.init != nil {
 			t.Logf("%s:\n%s", name, m.diagnose())
@@ -101,11 +106,11 @@ func (m *Machine) PowerOn() {
 	})
 }
 
-// Inspect applies the config with Ignition or cloud-init's write_files, and then
+// Inspect applies the config with Ignition or cloud-init's first stages, and then
 // runs a script in place of systemd. It returns the script's output.
 func (m *Machine) Inspect(script string) (string, error) {
 	if !m.os.ignition && !m.booted {
-		script = "cloud-init single --file " + SeedFile + " --name write_files >/run/log 2>&1 || { cat /run/log; exit 1; }\n" + script
+		script = "{ cloud-init init --local && cloud-init init; } >/run/log 2>&1 || { tail /run/log; exit 1; }\n" + script
 	}
 	m.start([]string{"/bin/sh", "-ec", script})
 	<-m.stopped
@@ -121,7 +126,7 @@ func (m *Machine) Inspect(script string) (string, error) {
 const SeedFile = "/var/lib/cloud/seed/nocloud/user-data"
 
 func (m *Machine) start(init []string) {
-	order := bootOrder{Dir: m.dir, Layers: []string{m.path("image"), m.os.root.Path()}, ReadOnlyUsr: m.os.ignition, Init: init, Hierarchies: map[string]string{}}
+	order := bootOrder{Dir: m.dir, Layers: []string{m.path("image"), m.os.root.Path()}, ReadOnlyUsr: m.os.ignition, Init: init, Console: m.screen, Hierarchies: map[string]string{}}
 	all, err := hierarchies()
 	require.NoError(m.t, err)
 	for _, h := range all {

@@ -131,13 +131,7 @@ func proxyTo(mirror string) http.HandlerFunc {
 		if err != nil {
 			return
 		}
-		defer func() { _ = client.Close() }()
-		// Either side's end is the tunnel's.
-		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() {
-			_, _ = io.Copy(server, buffered)
-			_ = server.Close()
-		}()
-		_, _ = io.Copy(client, server)
+		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n") // if this fails, so does the copy
+		join(client, buffered, server)
 	}
 }

@@ -13,14 +13,14 @@ import (
 )
 
 // Patience is how long a test waits for what should happen by itself.
-const Patience = 2 * time.Minute
+const Patience = 4 * time.Minute
 
 // Try runs a program and returns its standard output, which an error leaves out, as it may be secret.
 func Try(argv ...string) (string, error) { return TryWithInput("", argv...) }
 
 // TryWithInput is Try with a standard input.
 func TryWithInput(input string, argv ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*Patience)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)

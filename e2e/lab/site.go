@@ -75,6 +75,15 @@ func (s *Site) plug(t *testing.T, port string, host, pid int) {
 	require.NoError(t, err)
 }
 
+// BlockOperator keeps the operator from a port of the machines, until the returned function is called.
+func (s *Site) BlockOperator(t *testing.T, port string) (unblock func()) {
+	rule := func(verb string) {
+		Run(t, "ip", "rule", verb, "iif", "lo", "to", s.IPv4(0)+"/24", "ipproto", "tcp", "dport", port, "prohibit")
+	}
+	rule("add")
+	return func() { rule("delete") }
+}
+
 // Name gives a host a DNS name, or moves the name to it, and returns the full name.
 func (s *Site) Name(t *testing.T, label string, host int) string {
 	name := fmt.Sprintf("%s.site%d.test", label, s.number)

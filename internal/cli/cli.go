@@ -3,7 +3,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"runtime/debug"
 	"time"
@@ -23,18 +22,7 @@ type app struct {
 	stdout, stderr *printer
 	now            time.Time
 	file, stateDir string
-}
-
-// printer remembers a failed write, so that a lost result is not a success.
-type printer struct {
-	io.Writer
-	err error
-}
-
-func (p *printer) printf(format string, args ...any) {
-	if _, err := fmt.Fprintf(p.Writer, format, args...); p.err == nil {
-		p.err = err
-	}
+	server         string // the API's URL, if a flag gives it
 }
 
 // A failure is an error of a command's work. Any other is one of usage.
@@ -93,7 +81,8 @@ func (a *app) rootCommand() *cobra.Command {
 	_ = root.MarkPersistentFlagFilename("file", "yaml", "yml") // these fail only on an unknown flag
 	_ = root.MarkPersistentFlagDirname("state")
 	root.AddCommand(a.initCommand(), a.validateCommand(), a.schemaCommand(), a.renderCommand(), a.nodesCommand(),
-		a.lockCommand(), a.kubeconfigCommand(), a.refoundCommand(), a.versionCommand())
+		a.lockCommand(), a.kubeconfigCommand(), a.waitCommand(), a.statusCommand(),
+		a.replaceCommand(), a.removeCommand(), a.refoundCommand(), a.versionCommand())
 
 	// cobra's own would answer an unknown shell with its help, and success.
 	root.InitDefaultCompletionCmd()

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -67,16 +65,18 @@ func (a *app) nodesCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return a.printNodesJSON(c.Nodes)
+				a.printNodesJSON(c.Nodes)
+			} else {
+				a.printNodesTable(c.Nodes)
 			}
-			return a.printNodesTable(c.Nodes)
+			return nil
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print an array of {name, address, roles}")
 	return cmd
 }
 
-func (a *app) printNodesJSON(nodes []cluster.Node) error {
+func (a *app) printNodesJSON(nodes []cluster.Node) {
 	type row struct {
 		Name    string         `json:"name"`
 		Address string         `json:"address"`
@@ -86,18 +86,17 @@ func (a *app) printNodesJSON(nodes []cluster.Node) error {
 	for i, node := range nodes {
 		rows[i] = row{node.Name, node.Address, node.Roles}
 	}
-	encoder := json.NewEncoder(a.stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(rows)
+	a.stdout.json(rows)
 }
 
-func (a *app) printNodesTable(nodes []cluster.Node) error {
-	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
-	rows := printer{Writer: table}
-	rows.printf("NAME\tADDRESS\tROLES\tOS\tARCH\n")
+func (a *app) printNodesTable(nodes []cluster.Node) {
+	rows := [][]string{{"NAME", "ADDRESS", "ROLES", "OS", "ARCH"}}
 	for _, node := range nodes {
-		roles := strings.ReplaceAll(strings.Trim(fmt.Sprint(node.Roles), "[]"), " ", ",")
-		rows.printf("%s\t%s\t%s\t%s\t%s\n", node.Name, node.Address, roles, node.OS, node.Arch)
+		rows = append(rows, []string{node.Name, node.Address, joinRoles(node.Roles), node.OS, node.Arch})
 	}
-	return table.Flush()
+	a.stdout.table(rows)
+}
+
+func joinRoles(roles []cluster.Role) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(roles), "[]"), " ", ",")
 }

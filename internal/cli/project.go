@@ -36,9 +36,19 @@ func (a *app) warn(warnings cluster.Problems) {
 	}
 }
 
-// change loads the cluster for a command that writes, which then runs alone in
-// this folder. The folder itself is locked, so that bad input leaves no file.
+// change loads the cluster for a command that writes, which then runs alone in this folder.
 func (a *app) change(run func(*cluster.Cluster) error) error {
+	return a.alone(func() error {
+		c, err := a.load()
+		if err != nil {
+			return err
+		}
+		return run(c)
+	})
+}
+
+// alone locks the folder itself, so that bad input leaves no file.
+func (a *app) alone(run func() error) error {
 	lock := flock.New(filepath.Dir(a.file), flock.SetFlag(os.O_RDONLY))
 	defer func() { _ = lock.Unlock() }() // exiting unlocks too
 	// Where folders cannot be locked, as on Windows, the state's own lock still keeps it whole.
@@ -49,11 +59,7 @@ func (a *app) change(run func(*cluster.Cluster) error) error {
 		}
 		a.now = time.Now()
 	}
-	c, err := a.load()
-	if err != nil {
-		return err
-	}
-	return run(c)
+	return run()
 }
 
 // beside is the path that a flag gives, or else the default beside cluster.yaml.

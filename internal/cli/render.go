@@ -37,9 +37,8 @@ func (a *app) renderCommand() *cobra.Command {
 			return a.change(func(c *cluster.Cluster) error { return a.render(c, names, options) })
 		}),
 	}
-	cmd.Flags().StringVarP(&options.out, "out", "o", "", "the `DIR` for the configs (default: out, beside the file)")
+	outFlag(cmd, &options.out)
 	cmd.Flags().BoolVar(&options.running, "running", false, "record that the cluster is running, so that changed etcd members join it")
-	_ = cmd.MarkFlagDirname("out") // the flag exists
 	return cmd
 }
 
@@ -51,56 +50,69 @@ func (a *app) completeNodes(*cobra.Command, []string, string) ([]string, cobra.S
 	return nodeNames(c), cobra.ShellCompDirectiveNoFileComp
 }
 
-// render writes nothing until all is made, and then the state before anything that depends on it.
 func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) error {
-	outDir := a.beside(options.out, "out")
 	nodes, err := a.pick(c, names)
 	if err != nil {
-		return err
-	}
-	if err := separate(a.statePath(), outDir); err != nil {
 		return err
 	}
 	state, err := pki.Open(a.statePath(), c)
 	if err != nil {
 		return err
 	}
-	first := state.Fingerprint() == ""
-	out, err := output.Open(outDir, state.Fingerprint())
-	if err != nil {
-		return err
-	}
-	if options.running && first {
+	if options.running && state.Fingerprint() == "" {
 		return fmt.Errorf("no cluster can be running, as there is no state in %s yet\n  Leave out --running, or point --state at the cluster's", a.statePath())
 	} else if options.running {
 		state.MarkRunning()
 	}
+	r, err := a.writeConfigs(c, state, nodes, options.out)
+	if err == nil {
+		a.report(r)
+	}
+	return err
+}
+
+func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
+	dir := a.beside(flag, "out")
+	if err := separate(a.statePath(), dir); err != nil {
+		return nil, err
+	}
+	return output.Open(dir, state.Fingerprint())
+}
+
+// writeConfigs writes nothing until all is made, and then the state before anything that depends on it.
+func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, outFlag string) (report, error) {
+	r := report{Cluster: c, state: state, rendered: nodes, outDir: a.beside(outFlag, "out"), first: state.Fingerprint() == ""}
+	out, err := a.openOutput(outFlag, state)
+	if err != nil {
+		return r, err
+	}
 	reissued, err := state.Update(c, a.now)
 	if err != nil {
-		return err
+		return r, err
 	}
 	configs, err := renderNodes(c, state, nodes)
 	if err != nil {
-		return err
+		return r, err
 	}
 
 	if err := state.Save(a.statePath()); err != nil {
-		return err
+		return r, err
 	}
 	if _, err := lockfile.Save(c.Lock, state.Fingerprint(), download.All(c)); err != nil {
-		return err
+		return r, err
 	}
+	a.stderr.list("", reissued)
 	listed := map[string]bool{}
 	for _, node := range c.Nodes {
 		listed[node.Name] = true
 	}
-	changes, err := out.Write(output.Render{Cluster: c.Name, CA: state.Fingerprint(), Configs: configs, Kept: func(node string) bool { return listed[node] }})
-	if err != nil {
-		return err
-	}
-	a.stderr.list("", reissued)
-	a.report(report{c, state, nodes, outDir, first, changes})
-	return nil
+	r.Changes, err = out.Write(output.Render{Cluster: c.Name, CA: state.Fingerprint(), Configs: configs, Kept: func(node string) bool { return listed[node] }})
+	return r, err
+}
+
+func outFlag(cmd *cobra.Command, dir *string) {
+	cmd.Flags().StringVarP(dir, "out", "o", "", "the `DIR` for the configs (default: out, beside the file)")
+	_ = cmd.MarkFlagDirname("out") // the flag exists
 }
 
 // separate keeps the state out of a directory that people serve, copy and delete.

@@ -2,6 +2,7 @@
 package kube
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -18,6 +19,22 @@ const (
 // InternalAPIName stands for the API in each node's /etc/hosts, unless the
 // cluster has a name of its own for it.
 const InternalAPIName = "api.bootsmith.internal"
+
+// StatusPort is where a node tells how its bootstrap goes, until it has joined.
+const StatusPort = 10265
+
+// RevocationNamespace holds a ConfigMap for each revoked config.
+const RevocationNamespace = "bootsmith"
+
+// Revocation names the ConfigMap that revokes one generation of a node's config.
+func Revocation(node string, generation int) string {
+	return fmt.Sprintf("revoked.%s.%d", node, generation)
+}
+
+// EnrolGroup is the group that only one generation of a worker's config is in.
+func EnrolGroup(node string, generation int) string {
+	return fmt.Sprintf("bootsmith:enrol:%s:%d", node, generation)
+}
 
 // PKIDir is where a node keeps its keys and certificates.
 const PKIDir = "/etc/kubernetes/pki/"

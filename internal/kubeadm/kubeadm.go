@@ -152,7 +152,8 @@ func nodeMaskArgs(t *topology.Topology) []kube.Arg {
 
 func etcdConfig(t *topology.Topology) etcd {
 	if t.Stacked() {
-		return etcd{Local: &localEtcd{DataDir: "/var/lib/etcd"}}
+		// `kubeadm upgrade` rewrites etcd's pod as a cluster of one, which must never be founded.
+		return etcd{Local: &localEtcd{"/var/lib/etcd", []kube.Arg{{Name: "initial-cluster-state", Value: "existing"}}}}
 	}
 	external := &externalEtcd{
 		CAFile: kube.PKIDir + "etcd/ca.crt", CertFile: kube.PKIDir + "apiserver-etcd-client.crt", KeyFile: kube.PKIDir + "apiserver-etcd-client.key",

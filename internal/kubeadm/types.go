@@ -70,7 +70,8 @@ type etcd struct {
 }
 
 type localEtcd struct {
-	DataDir string `json:"dataDir"`
+	DataDir   string     `json:"dataDir"`
+	ExtraArgs []kube.Arg `json:"extraArgs"`
 }
 
 type externalEtcd struct {

@@ -16,11 +16,18 @@ func RBAC() (string, error) {
 	leases := func(names []string, verbs ...string) rbac.PolicyRule {
 		return rbac.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: names, Verbs: verbs}
 	}
+	findAPIServers := binding("api-servers", rbac.Subject{Kind: "Group", Name: "system:nodes"}, "Role", "bootsmith:api-servers")
+	findAPIServers.Namespace = "default"
 	return patch.Documents(
 		rbac.Role{
 			TypeMeta: rbacKind("Role"), ObjectMeta: meta.ObjectMeta{Name: "bootsmith:kube-vip", Namespace: "kube-system"},
 			Rules: []rbac.PolicyRule{leases(nil, "create"), leases([]string{kubeVIPLease}, "get", "update")},
 		},
+		rbac.Role{
+			TypeMeta: rbacKind("Role"), ObjectMeta: meta.ObjectMeta{Name: "bootsmith:api-servers", Namespace: "default"},
+			Rules: []rbac.PolicyRule{{APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"}, ResourceNames: []string{"kubernetes"}, Verbs: []string{"get"}}},
+		},
+		findAPIServers,
 		binding("kube-vip", rbac.Subject{Kind: "User", Name: "bootsmith:kube-vip"}, "Role", "bootsmith:kube-vip"),
 		// Newer patch releases of kubeadm make the same binding, and renew the certificate to need it.
 		binding("kubelet-api", rbac.Subject{Kind: "User", Name: "kube-apiserver-kubelet-client"}, "ClusterRole", "system:kubelet-api-admin"),

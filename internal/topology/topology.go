@@ -58,9 +58,11 @@ func URL(host string, port int) string {
 }
 
 // APITargets lists what APIName stands for in a node's /etc/hosts, best first.
-// It is empty where DNS answers for that name.
+// It is empty where DNS answers for that name. hosts.sh explains @live.
 func (t *Topology) APITargets(node cluster.Node) []string {
 	switch {
+	case !node.Has(cluster.RoleControlPlane) && !node.Has(cluster.RoleWorker):
+		return nil
 	// Going through the endpoint would need it to work before any backend does.
 	case node.Has(cluster.RoleControlPlane) && t.Endpoint.Port == kube.APIPort:
 		return []string{node.Address}
@@ -69,7 +71,7 @@ func (t *Topology) APITargets(node cluster.Node) []string {
 	case t.Endpoint.Host != "":
 		return []string{t.Endpoint.Host}
 	}
-	return Distinct([]string{t.Endpoint.VIP}, Addresses(t.ControlPlanes))
+	return Distinct([]string{t.Endpoint.VIP, "@live"}, Addresses(t.ControlPlanes))
 }
 
 // ExternalURL is where an operator finds the API.

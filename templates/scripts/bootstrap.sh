@@ -5,9 +5,12 @@
 . /etc/bootsmith/lib.sh
 
 mkdir -p "$VAR" "$MANIFESTS"
+show node "$NODE_NAME"
+trap 'case $? in 0 | 3) ;; *) show error "a command failed; the console has its output" ;; esac' EXIT
 
 once prepare sh "$ETC/prepare.sh"
 
+show step checks
 now=$(date +%s)
 [ "$now" -ge "$VALID_FROM" ] || fail "the clock says $(date -u +%F), before this config was made; check NTP"
 [ "$now" -lt "$VALID_UNTIL" ] || fail "this config expired on $(date -ud "@$VALID_UNTIL" +%F); render it again"
@@ -15,6 +18,7 @@ now=$(date +%s)
 once install sh "$ETC/install.sh"
 systemctl start containerd
 
+show step checks
 NODE_IP=$(local_address "$ADDRESS")
 if [ -z "$NODE_IP" ]; then
   [ "$ROLES" = worker ] || fail "$ADDRESS is not, and does not resolve to, an IPv$IP_FAMILY address of this machine"
@@ -37,5 +41,6 @@ elif has_role worker; then
   once join sh "$ETC/join.sh"
 fi
 
+systemctl stop bootsmith-status.socket
 put "$VAR/done" </dev/null
 say "done: $NODE_NAME is in the cluster"

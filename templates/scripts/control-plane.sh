@@ -2,8 +2,11 @@
 # Every control plane runs the same steps, at the same time or years apart.
 # shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
 . /etc/bootsmith/lib.sh
+# shellcheck source=quorum.sh disable=SC1091
+. /etc/bootsmith/quorum.sh
 
 CONFIG=$VAR/kubeadm.yaml
+export ETCD_CLIENT=apiserver-etcd-client
 
 api() {
   kubectl --kubeconfig /etc/kubernetes/super-admin.conf --request-timeout 60s "$@"
@@ -24,18 +27,16 @@ once_per_cluster() {
   fi
 }
 
-etcd_is_healthy() {
-  for member in $ETCD_MEMBERS; do
-    curl -gfsS -m 3 --cacert "$PKI/etcd/ca.crt" --cert "$PKI/apiserver-etcd-client.crt" \
-      --key "$PKI/apiserver-etcd-client.key" "https://$(url_host "$member"):2379/health" && return
-  done
-}
-
 seed() {
   phase upload-config all
   # For the RBAC that lets kubelets renew. Its token lasts a second.
   phase bootstrap-token --skip-token-print
   phase addon all
+  # kube-proxy would keep a copy of /etc/hosts, and never learn of a control plane that has moved.
+  proxy=$(api -n kube-system get daemonset kube-proxy --ignore-not-found -o name)
+  [ -z "$proxy" ] || api -n kube-system patch "$proxy" -p '{"spec":{"template":{"spec":{
+    "volumes":[{"name":"hosts","hostPath":{"path":"/etc/hosts"}}],
+    "containers":[{"name":"kube-proxy","volumeMounts":[{"name":"hosts","mountPath":"/etc/hosts","readOnly":true}]}]}}}}'
   api apply --server-side -f "$ETC/rbac.yaml"
 }
 
@@ -47,11 +48,10 @@ install_addons() {
     mkdir -p "$ETC/addons/$1"
     [ "$3" = - ] || fetch "$ETC/addons/$1/manifest.yaml" "$2" "$3"
     say "applying $1"
-    if [ -e "$ETC/addons/$1/kustomization.yaml" ]; then
-      api apply --server-side -k "$ETC/addons/$1"
-    else
-      api apply --server-side -f "$ETC/addons/$1/manifest.yaml"
-    fi
+    option=-f
+    [ ! -e "$ETC/addons/$1/kustomization.yaml" ] || option=-k
+    # kubectl's own words could quote a Secret.
+    api apply --server-side "$option" "$ETC/addons/$1" || fail "cannot apply $1; the console says why"
     shift 3
   done
 }
@@ -67,7 +67,10 @@ case $1 in
     ;;
   start)
     # An API server that starts too soon crashes, and the kubelet then backs off for minutes.
-    within 60 "etcd at $ETCD_MEMBERS" etcd_is_healthy
+    until not_revoked; do
+      say "waiting for etcd's quorum at $ETCD_MEMBERS"
+      sleep 1
+    done
     # kubeadm stops at a file that a power cut left half written.
     for name in admin super-admin kubelet controller-manager scheduler; do rm -f "/etc/kubernetes/$name.conf"; done
     # Local clients dial the IP address, which was not known when the certificate was made.

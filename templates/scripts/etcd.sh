@@ -7,18 +7,16 @@
 # or waits.
 # shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
 . /etc/bootsmith/lib.sh
+# shellcheck source=quorum.sh disable=SC1091
+. /etc/bootsmith/quorum.sh
 forget_proxy
 
 MY_URL=https://$(url_host "$ADDRESS"):2380
 BEACON=bootsmith-waiting-$FOUNDING_ID
+export ETCD_CLIENT=etcd/peer
 PEERS=
 for member in $ETCD_MEMBERS; do [ "$member" = "$ADDRESS" ] || PEERS="$PEERS $member"; done
-
-# ask HOST PORT PATH [BODY]. The peer port speaks only HTTP/1.1.
-ask() {
-  curl -gsS --http1.1 --fail-with-body --connect-timeout 2 -m 10 --cacert "$PKI/etcd/ca.crt" \
-    --cert "$PKI/etcd/peer.crt" --key "$PKI/etcd/peer.key" ${4:+-d "$4"} "https://$(url_host "$1"):$2/$3" 2>&1
-}
+ETCD_MEMBERS="$PEERS $ADDRESS"
 
 # Turns a JSON member list into a line for each member.
 rows() {
@@ -33,11 +31,8 @@ id_of() {
   echo "$1" | sed -n '1s/^{"ID":"\([0-9]*\)".*/\1/p'
 }
 
-# members ACTION BODY: goes through a quorum, by any member. Sets reply.
-members() {
-  for member in $PEERS $ADDRESS; do
-    reply=$(ask "$member" 2379 "v3/cluster/member/$1" "$2") && return
-  done
+list_members() {
+  quorum cluster/member/list '{"linearizable":true}'
 }
 
 has_data() {
@@ -60,7 +55,7 @@ start() {
 }
 
 beacon_answers() {
-  ask "$ADDRESS" 2380 members | grep -F "\"$BEACON\""
+  etcd_ask "$ADDRESS" 2380 members | grep -F "\"$BEACON\""
 }
 
 # Sets why when it may not.
@@ -71,7 +66,7 @@ may_found() {
   [ "$(date +%s)" -lt "$FOUND_UNTIL" ] || return
   for peer in $PEERS; do
     why="$peer does not answer"
-    view=$(ask "$peer" 2380 members) || return
+    view=$(etcd_ask "$peer" 2380 members) || return
     why="$peer has data or another config"
     case $view in *"\"$BEACON\""*) continue ;; esac
     # A founder that is ahead lists me by name, and has never seen me run.
@@ -85,13 +80,17 @@ may_found() {
 
 # Takes the place of any earlier self, as a learner, which cannot cost the quorum.
 join() {
-  members list '{"linearizable":true}' || return
-  why="the cluster does not take a new member yet"
+  why="$why, and no quorum answers"
+  not_revoked && list_members || return
   old=$(my_rows "$reply")
+  old_host=$(echo "$old" | sed -n '1s|.*"peerURLs":\["https://\[\?\([^]"]*\)\]\?:2380".*|\1|p')
+  why="another $NODE_NAME still runs at $old_host"
+  [ "${old_host:-$ADDRESS}" = "$ADDRESS" ] || ! etcd_ask "$old_host" 2380 members | grep -qF "\"$NODE_NAME\"" || return
+  why="the cluster does not take a new member yet"
   if [ -n "$old" ]; then
-    members remove "{\"ID\":\"$(id_of "$old")\"}" || return
+    quorum cluster/member/remove "{\"ID\":\"$(id_of "$old")\"}" || return
   fi
-  members add "{\"peerURLs\":[\"$MY_URL\"],\"isLearner\":true}" || return
+  quorum cluster/member/add "{\"peerURLs\":[\"$MY_URL\"],\"isLearner\":true}" || return
   others=$(echo "$reply" | rows | grep -vF "\"$MY_URL\"" |
     sed 's/^{"ID":"\([0-9]*\)".*"peerURLs":\["\([^"]*\)".*/m\1=\2,/' | tr -d '\n')
   start existing "$others$NODE_NAME=$MY_URL"
@@ -112,7 +111,7 @@ until has_data; do
     if may_found; then
       start new "$FOUNDERS"
     elif ! join; then
-      say "etcd waits for a quorum to join, and founds none: $why"
+      say "etcd can neither found nor join a cluster: $why"
       sleep 1
       continue
     fi
@@ -124,11 +123,11 @@ done
 grep -qsF '"2379"' "$MANIFESTS/etcd.yaml" || start existing "$NODE_NAME=$MY_URL"
 
 while :; do
-  if members list '{"linearizable":true}'; then
+  if list_members; then
     me=$(my_rows "$reply")
     case $me in
       '') say "this member has data, but was removed from the cluster" ;;
-      *'"isLearner":true'*) members promote "{\"ID\":\"$(id_of "$me")\"}" && continue ;;
+      *'"isLearner":true'*) quorum cluster/member/promote "{\"ID\":\"$(id_of "$me")\"}" && continue ;;
       *) break ;;
     esac
   else
@@ -136,3 +135,6 @@ while :; do
   fi
   sleep 1
 done
+
+# As "new", it would found another cluster if its data were ever deleted.
+! grep -qF 'value: "new"' "$MANIFESTS/etcd.yaml" || start existing "$NODE_NAME=$MY_URL"

@@ -1,8 +1,18 @@
 #!/bin/sh
-# Points API_NAME in /etc/hosts at each of API_TARGETS.
+# Points API_NAME in /etc/hosts at each of API_TARGETS. Among them, @live stands
+# for the API servers that the cluster itself lists, and the last few before those.
 # shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
 . /etc/bootsmith/lib.sh
 [ -n "$API_TARGETS" ] || exit 0
+
+live_addresses() {
+  {
+    curl -sf -m 20 --noproxy '*' --cacert "$PKI/ca.crt" --cert /var/lib/kubelet/pki/kubelet-client-current.pem \
+      "https://$API_NAME:6443/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes" |
+      tr -d ' \n' | grep -o '"addresses":\["[0-9a-f.:]*' | sed 's/.*"//'
+    sed -n 's/ .* # bootsmith @live $//p' /etc/hosts
+  } | cat -n | sort -suk 2 | sort -n | cut -f 2 | head -n 7
+}
 
 if [ -L /etc/hosts ] || [ ! -e /etc/hosts ]; then
   { cat /etc/hosts 2>/dev/null || echo '127.0.0.1 localhost'; } | put /etc/hosts
@@ -10,10 +20,10 @@ fi
 {
   grep -v ' # bootsmith ' /etc/hosts || true
   for target in $API_TARGETS; do
-    addresses=$(resolve "$target")
-    for address in $addresses; do echo "$address $API_NAME # bootsmith $target "; done
+    if [ "$target" = @live ]; then addresses=$(live_addresses); else addresses=$(resolve "$target"); fi
+    for found in $addresses; do echo "$found $API_NAME # bootsmith $target "; done
     # A name that does not resolve just now keeps what it had.
-    [ -n "$addresses" ] || grep -F " # bootsmith $target " /etc/hosts || say "warning: cannot resolve $target"
+    [ -n "$addresses" ] || [ "$target" = @live ] || grep -F " # bootsmith $target " /etc/hosts || say "warning: cannot resolve $target"
   done
 } >"$VAR/hosts"
 

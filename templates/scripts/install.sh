@@ -22,10 +22,10 @@ if [ -n "$DOWNLOADS" ] && have restorecon; then restorecon -R "$BIN_DIR/" /opt/c
 for program in kubeadm kubelet kubectl containerd; do
   have "$program" || fail "this image has no $program"
 done
-for found in "$(kubeadm version -o short)" "$(kubelet --version)"; do
-  found=${found##* }
-  [ "${found%%+*}" = "v$KUBERNETES_VERSION" ] ||
-    fail "kubeadm or the kubelet is $found, but the cluster is v$KUBERNETES_VERSION"
+for version in "$(kubeadm version -o short)" "$(kubelet --version)"; do
+  version=${version##* }
+  [ "${version%%+*}" = "v$KUBERNETES_VERSION" ] ||
+    fail "kubeadm or the kubelet is $version, but the cluster is v$KUBERNETES_VERSION"
 done
 rm -r "$VAR/downloads"
 

@@ -4,11 +4,18 @@
 . /etc/bootsmith/lib.sh
 forget_proxy
 
+api() {
+  kubectl --kubeconfig "$ETC/enrol.conf" --request-timeout 10s "$@"
+}
+
 # The API may need this machine's etcd before it can answer.
 if has_role etcd; then standalone_kubelet; fi
 # The first control plane to come up grants this last.
-within 60 "the API at $API_NAME to admit workers" \
-  kubectl --kubeconfig "$ETC/enrol.conf" --request-timeout 10s -n kube-system get configmap kubelet-config
+within 60 "the API at $API_NAME to admit workers" api -n kube-system get configmap kubelet-config
+
+# The API would refuse it anyway, but only the kubelet's log would say so.
+# Before the first revocation, asking is forbidden.
+! api -n bootsmith get configmap "$REVOCATION" >/dev/null 2>&1 || fail "this config was revoked; boot the machine from its newest"
 
 rm -f "$VAR/standalone.env"
 if [ -s /etc/kubernetes/kubelet.conf ] && [ -s /var/lib/kubelet/pki/kubelet-client-current.pem ]; then
@@ -18,3 +25,4 @@ else
   rm -f /etc/kubernetes/kubelet.conf
   kubeadm join --config "$ETC/kubeadm.yaml"
 fi
+within 60 "the kubelet's certificate" test -s /var/lib/kubelet/pki/kubelet-client-current.pem

@@ -7,15 +7,31 @@ VAR=/var/lib/bootsmith
 PKI=/etc/kubernetes/pki
 MANIFESTS=/etc/kubernetes/manifests
 
+# show FIELD TEXT: anyone who can reach the status port reads this, so it holds no secret.
+show() {
+  [ -z "${RUNTIME_DIRECTORY:-}" ] || printf '%s\n' "$2" >"$RUNTIME_DIRECTORY/$1"
+}
+
 # Says each thing once, so that a loop can call it on every round.
 say() {
   [ "$*" = "${said:-}" ] || printf 'bootsmith: %s\n' "$*" >&2
   said=$*
+  show message "$*"
 }
 
+# Its status tells bootstrap.sh that the cause has been said.
 fail() {
   say "error: $*"
-  exit 1
+  show error "$*"
+  exit 3
+}
+
+# Passes kubeadm's complaints on, and fails with the first that is an error.
+kubeadm() {
+  status=0
+  command kubeadm "$@" 2>"$VAR/stderr" || status=$?
+  cat "$VAR/stderr" >&2
+  [ "$status" = 0 ] || fail "kubeadm $1: $(grep -E '\[ERROR|error.* .* ' "$VAR/stderr" | grep -v '^[IW][0-9]' | head -n 2 | tr -d '\n')"
 }
 
 has_role() {
@@ -23,7 +39,7 @@ has_role() {
 }
 
 have() {
-  command -v "$1" >/dev/null
+  (unset -f "$1" && command -v "$1" >/dev/null)
 }
 
 # put FILE: replaces FILE with standard input in one step. The kubelet skips dot files.
@@ -36,10 +52,12 @@ put() {
 # once NAME COMMAND...: runs the command until it has succeeded once.
 once() {
   if [ ! -e "$VAR/$1.done" ]; then
+    show step "$1"
     say "step $1"
     step=$1
     shift
     "$@"
+    show error ""
     sync
     put "$VAR/$step.done" </dev/null
   fi
@@ -51,7 +69,7 @@ within() {
   shift 2
   until output=$("$@" 2>&1); do
     say "waiting for $what"
-    [ "$(date +%s)" -lt "$give_up" ] || fail "still waiting for $what: $output"
+    [ "$(date +%s)" -lt "$give_up" ] || fail "still waiting for $what: $(printf '%s' "$output" | tail -n 1)"
     sleep 1
   done
 }
@@ -59,16 +77,16 @@ within() {
 # fetch FILE SHA256 URL: nothing with another digest ever gets the name FILE.
 fetch() {
   [ ! -e "$1" ] || [ "$(sha256sum <"$1")" != "$2  -" ] || return 0
-  say "downloading $3"
-  curl -gfsSL --retry 3 --connect-timeout 20 --speed-limit 1000 --speed-time 60 -o "$VAR/part" "$3" ||
-    fail "cannot download $3"
+  url=${3%%\?*}
+  say "downloading $url"
+  output=$(curl -gfsSL --retry 3 --connect-timeout 20 --speed-limit 1000 --speed-time 60 -o "$VAR/part" "$3" 2>&1) ||
+    fail "cannot download $url: ${output##*curl: }"
   digest=$(sha256sum <"$VAR/part")
   if [ "$digest" != "$2  -" ]; then
     rm "$VAR/part"
-    say "error: refused $3: its SHA-256 is ${digest%% *}, not $2"
     # Spare the server: the next try fetches the whole file again.
-    sleep 15
-    exit 1
+    trap 'sleep 15' EXIT
+    fail "refused $url: its SHA-256 is ${digest%% *}, not $2"
   fi
   mv "$VAR/part" "$1"
 }
@@ -92,9 +110,9 @@ resolve() {
 
 # Prints the address of this machine that a host stands for, if there is one.
 local_address() {
-  for address in $(resolve "$1"); do
-    if [ -n "$(ip -o addr show to "$address")" ]; then
-      echo "$address"
+  for found in $(resolve "$1"); do
+    if [ -n "$(ip -o addr show to "$found")" ]; then
+      echo "$found"
       return
     fi
   done
