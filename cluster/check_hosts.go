@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/strict"
 )
 
@@ -28,9 +29,9 @@ func isDNSName(name string) bool {
 
 // nameFix says what a name may hold, and suggests one.
 func nameFix(name string) string {
-	const rule = "Use at most 63 letters, digits and hyphens, with a letter or digit at each end"
+	const rule = "Use at most 63 of the letters a to z, digits and hyphens, with a letter or digit at each end"
 	suggestion := notInName.ReplaceAllString(name, "-")
-	if suggestion = strings.Trim(suggestion[:min(len(suggestion), maxLabelLength)], "-."); isDNSName(suggestion) {
+	if suggestion = strings.Trim(suggestion[:min(len(suggestion), maxLabelLength)], "-."); isDNSName(suggestion) && plan.IsPlainText(name) {
 		return fmt.Sprintf("%s, as in %q.", rule, suggestion)
 	}
 	return rule + "."

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"example.com/bootsmith/internal/strict"
@@ -152,7 +153,7 @@ func (c *checker) overlaps(pods, services []span) {
 			}
 		}
 	}
-	spans := append(pods[:len(pods):len(pods)], services...)
+	spans := slices.Concat(pods, services)
 	outside := func(host string, path ...any) {
 		for _, s := range spans {
 			if s.Contains(parseIP(host)) {

@@ -95,6 +95,8 @@ var badInputs = map[string]struct{ input, want string }{
 	"tag":                   {with("name: test", "name: »!vault abc"), "!vault is not supported"},
 	"second document":       {Pair + "»---\na: b\n", "second YAML document"},
 	"tab":                   {Pair + "network:\n»\tcni: calico\n", "not tabs"},
+	"no-break space":        {with("os: fcos", "»os:\u00a0fcos"), "no-break space"},
+	"Markdown fence":        {"»```yaml\n" + Pair + "```\n", "Markdown"},
 	"empty file":            {"»# nothing\n", "empty"},
 	"Latin-1 value":         {Pair + "files: [{path: /etc/a, content: »caf\xe9}]", "not UTF-8"},
 	"pools":                 {Pair + "»pools: [{name: general}]", "no pools"},

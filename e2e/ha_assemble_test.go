@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,6 +96,20 @@ func TestFiveEtcdMembersBehindALoadBalancer(t *testing.T) {
 	checkServiceAcrossNodes(t, c, "all", "mixed")
 	c.Machines["e1"].Reboot()
 	checkOneCluster(t, c, members...)
+}
+
+// kube-vip is not to be had, so the address never comes up.
+func TestAssemblyDoesNotNeedTheFloatingAddress(t *testing.T) {
+	site := lab.NewSite(t)
+	c := site.NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...), More: "endpoint: {vip: " + site.Address(10) + "}"})
+	c.Use("cp1")
+	c.PowerOn()
+	waitReady(t, c)
+	assert.Equal(t, site.Address(10), get(t, c, "kube-system", "pod/kube-vip-cp1", `{.spec.containers[0].env[?(@.name=="address")].value}`))
+	assert.Equal(t, "yes yes yes no no", strings.Join(strings.Fields(on(t, c.Machines["cp1"], `
+for what in "create leases" "get leases/plndr-cp-lock" "update leases/plndr-cp-lock" "update leases/kube-scheduler" "get secrets"; do
+  kubectl --kubeconfig /etc/bootsmith/kube-vip.conf --server https://127.0.0.1:6443 --tls-server-name kubernetes -n kube-system auth can-i $what || true
+done`)), " "))
 }
 
 func TestAssemblyConvergesThroughFiftyKills(t *testing.T) {

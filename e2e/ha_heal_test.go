@@ -44,8 +44,8 @@ func move(t *testing.T, c *lab.Cluster, name string, host int) {
 	c.WriteSpec()
 	assert.Contains(t, replaceDead(t, c, name), name+": revoked config 1")
 	c.AddMachine(*node).PowerOn()
-	waitReady(t, c)
 	c.Use(name)
+	waitReady(t, c)
 }
 
 func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
@@ -123,7 +123,8 @@ func checkFailover(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
 }
 
 func TestWipedMembersNeverFoundASecondCluster(t *testing.T) {
-	const window = 4 * time.Minute
+	t.Parallel() // it mostly waits
+	const window = 7 * time.Minute
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: controlPlanes(3), More: "etcd: {foundingWindow: " + window.String() + "}"})
 	deadline := time.Now().Add(window)
 	c.PowerOn()
@@ -175,7 +176,8 @@ func TestWipedMembersNeverFoundASecondCluster(t *testing.T) {
 }
 
 func TestClusterGrowsAndShrinks(t *testing.T) {
-	const window = 2 * time.Minute
+	t.Parallel() // it mostly waits
+	const window = 8 * time.Minute
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...), More: "etcd: {foundingWindow: " + window.String() + "}"})
 	deadline, loneFounder := time.Now().Add(window), c.Config("cp1")
 	c.PowerOn()
@@ -196,13 +198,23 @@ func TestClusterGrowsAndShrinks(t *testing.T) {
 		c.Use("cp2")
 		checkTraces(t, c)
 	})
-	step("past the deadline, the lone founder's config founds nothing", func(t *testing.T) {
+	step("the lone founder's config founds nothing, before the deadline or after", func(t *testing.T) {
+		c.Machines["cp1"].Wipe(loneFounder)
+		c.PowerOn("cp1")
+		c.Machines["cp1"].WaitForLog(t, "members that this config does not know are calling")
 		time.Sleep(time.Until(deadline))
+		// With the others silent too, the deadline is all that holds it.
+		for _, name := range []string{"cp2", "cp3"} {
+			c.Machines[name].Unplug()
+		}
 		c.Machines["cp1"].Wipe(loneFounder)
 		c.PowerOn("cp1")
 		c.Machines["cp1"].WaitForLog(t, "the time to found a cluster ended")
 		checkNoData(t, c, "cp1")
 
+		for _, name := range []string{"cp2", "cp3"} {
+			c.Machines[name].Plug()
+		}
 		c.Machines["cp1"].Wipe(c.Config("cp1"))
 		c.PowerOn("cp1")
 		waitReady(t, c)

@@ -31,6 +31,8 @@ func (s schema) sample() any {
 		return s.AnyOf[len(s.AnyOf)-1].sample()
 	case len(s.Enum) > 0:
 		return s.Enum[0]
+	case s.Items != nil && s.Items.Type != "object":
+		return []any{s.Items.sample(), s.Items.sample()} // some must be pairs
 	case s.Items != nil:
 		return []any{s.Items.sample()}
 	case s.Type == "object":
@@ -65,21 +67,24 @@ func samplePatch(t *testing.T, kind string) string {
 func TestPatchOutlinesHoldOnlyRealKeys(t *testing.T) {
 	site, node := lab.NewSite(t), "nodes: [{name: c, roles: [control-plane]}, {name: w}]\n"
 	t.Run("cloud-init", func(t *testing.T) {
-		// Its schema also objects to the sample's values, which are not at issue here.
 		dir := render(t, header("debian", "version: 1.36.4")+node+"patches: [{cloudInit: "+samplePatch(t, "cloudInit")+"}]")
-		out := inspect(t, site, "debian", lab.Config(t, dir, "w"), lab.KubernetesVersion(), validateCloudConfig)
-		t.Log(out)
+		// The sample would not run, so another config carries it as a file.
+		carrier := render(t, header("debian", "version: 1.36.4")+node+"files: [{path: /etc/sample, file: "+filepath.Join(dir, "out", "nodes", "w.yaml")+"}]")
+		out := inspect(t, site, "debian", lab.Config(t, carrier, "w"), lab.KubernetesVersion(), "cloud-init schema --config-file /etc/sample 2>&1 || true")
+		// It also objects to the sample's values, which are not at issue here.
+		assert.Contains(t, out, "Cloud config schema errors")
 		assert.NotRegexp(t, `(?i)additional properties|is not of type|is not one of|does not match any|deprecated`, out)
 	})
 	t.Run("containerd", func(t *testing.T) {
 		dir := render(t, header("fcos", "version: 1.36.4")+node+"patches: [{containerd: "+samplePatch(t, "containerd")+"}]")
 		config := inspect(t, site, "fcos", lab.Config(t, dir, "w"), lab.KubernetesVersion(),
 			"grep -Ev '^(imports|disabled_plugins|required_plugins) ' /etc/containerd/config.toml")
-		file := filepath.Join(dir, "config.toml")
+		// One planted key shows that containerd does name those that it lacks.
+		file, config := filepath.Join(dir, "config.toml"), strings.Replace(config, "max_conf_num = 1\nsetup", "planted = 1\nsetup", 1)
 		require.NoError(t, os.WriteFile(file, []byte(config), 0o644))
-		out := lab.Run(t, "sh", "-c", `"$1" --config "$2" config dump 2>&1 >/dev/null || echo failed`, "sh", parts.Containerd.Path("bin", "containerd"), file)
-		t.Log(out)
-		assert.NotRegexp(t, "unknown key|failed", out)
+		out := lab.Run(t, "sh", "-c", `"$1" --config "$2" config dump 2>&1 >/dev/null`, "sh", parts.Containerd.Path("bin", "containerd"), file)
+		assert.Equal(t, 1, strings.Count(out, "unknown key"), out)
+		assert.Contains(t, out, "planted")
 	})
 	t.Run("kubeadm", func(t *testing.T) {
 		patch := strings.NewReplacer(`"name":"/text"`, `"name":"text"`, `"imageRepository":"/text"`, `"imageRepository":"example.com"`).Replace(samplePatch(t, "kubeadm"))

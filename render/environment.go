@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -25,7 +24,7 @@ var environmentEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`
 
 // set joins a list with spaces, which Load allows in none of the values.
 func (e *environment) set(name string, values ...string) {
-	fmt.Fprintf(e, "%s=\"%s\"\n", name, environmentEscapes.Replace(strings.Join(values, " ")))
+	e.WriteString(name + `="` + environmentEscapes.Replace(strings.Join(values, " ")) + "\"\n")
 }
 
 // nodeEnvironment is all that the scripts know about a node.

@@ -25,10 +25,10 @@ type fileList struct {
 	err error
 }
 
-// at returns a function that takes the results of making the file.
-func (l *fileList) at(path string, mode fs.FileMode) func(string, error) {
+// at returns a function that takes the results of making a private file.
+func (l *fileList) at(path string) func(string, error) {
 	return func(content string, err error) {
-		l.Add(path, mode, content)
+		l.Add(path, 0o600, content)
 		l.err = errors.Join(l.err, err)
 	}
 }
@@ -46,18 +46,18 @@ func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
 		files.Add(etcDir+"proxy.env", 0o600, r.proxyEnvironment(node))
 	}
 	if node.Has(cluster.RoleEtcd) {
-		files.at(etcDir+"kubelet-standalone.yaml", 0o600)(kubeadm.StandaloneKubelet(t, node))
-		files.at(etcDir+"etcd.yaml", 0o600)(manifests.Etcd(t, node, "bootsmith-"+r.foundingID(credentials)))
+		files.at(etcDir+"kubelet-standalone.yaml")(kubeadm.StandaloneKubelet(t, node))
+		files.at(etcDir+"etcd.yaml")(manifests.Etcd(t, node, "bootsmith-"+r.foundingID(credentials)))
 	}
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
-		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf", 0o600)(kubeadm.Kubelet(t, node))
+		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf")(kubeadm.Kubelet(t, node))
 	}
 	if node.Has(cluster.RoleControlPlane) {
 		r.addControlPlane(&files, node)
-		files.at(kubeadm.EncryptionConfig, 0o600)(kubeadm.Encryption(credentials.EncryptionKey))
+		files.at(kubeadm.EncryptionConfig)(kubeadm.Encryption(credentials.EncryptionKey))
 	} else if node.Has(cluster.RoleWorker) {
-		files.at(etcDir+"kubeadm.yaml", 0o600)(kubeadm.Join(t, node))
-		files.at(kubeadm.EnrolKubeconfig, 0o600)(r.kubeconfig("enrol"))
+		files.at(etcDir+"kubeadm.yaml")(kubeadm.Join(t, node))
+		files.at(kubeadm.EnrolKubeconfig)(r.kubeconfig("enrol"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(credentials.Files)) {
 		mode := fs.FileMode(0o644)
@@ -71,14 +71,14 @@ func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
 
 func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
 	t := r.topology
-	files.at(etcDir+"kubeadm.yaml", 0o600)(kubeadm.Init(t, node))
-	files.at(etcDir+"rbac.yaml", 0o600)(manifests.RBAC())
+	files.at(etcDir+"kubeadm.yaml")(kubeadm.Init(t, node))
+	files.at(etcDir+"rbac.yaml")(manifests.RBAC())
 	if t.Endpoint.VIP != "" {
-		files.at(etcDir+"kube-vip.yaml", 0o600)(manifests.KubeVIP(t, node))
-		files.at(manifests.KubeVIPKubeconfig, 0o600)(r.kubeconfig("kube-vip"))
+		files.at(etcDir+"kube-vip.yaml")(manifests.KubeVIP(t, node))
+		files.at(manifests.KubeVIPKubeconfig)(r.kubeconfig("kube-vip"))
 	}
 	if cni, ok := download.CNI(t.Cluster); ok {
-		files.at(etcDir+"addons/"+cni.Artifact+"/kustomization.yaml", 0o600)(manifests.Kustomization(t))
+		files.at(etcDir+"addons/"+cni.Artifact+"/kustomization.yaml")(manifests.Kustomization(t))
 	}
 	for i, manifest := range t.Manifests {
 		if manifest.URL == "" {

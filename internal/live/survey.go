@@ -69,6 +69,8 @@ func (s Survey) Node(name string) (Node, bool) {
 	return Node{Name: name}, false
 }
 
+const probesAtOnce = 256
+
 // Survey asks all that answers. What does not is part of the result, not an error.
 func (c *Client) Survey(ctx context.Context) Survey {
 	var s Survey
@@ -93,10 +95,11 @@ func (c *Client) Survey(ctx context.Context) Survey {
 	var etcd sync.WaitGroup
 	etcd.Go(func() { s.Etcd = c.surveyEtcd(ctx) })
 	var probes errgroup.Group
-	probes.SetLimit(256)
+	probes.SetLimit(probesAtOnce)
 	for i, node := range s.Nodes {
-		// A worker that is Ready has nothing left to do, and there may be thousands.
-		if node.Listed && (node.kubeletFault() != "" || !slices.Equal(node.Roles, []cluster.Role{cluster.RoleWorker})) {
+		// Among thousands, a worker that is Ready is taken to have finished.
+		skipped := len(s.Nodes) > probesAtOnce && node.kubeletFault() == "" && slices.Equal(node.Roles, []cluster.Role{cluster.RoleWorker})
+		if node.Listed && !skipped {
 			probes.Go(func() error {
 				s.Nodes[i].Bootstrap = askBootstrap(ctx, node.Name, net.JoinHostPort(node.Address, strconv.Itoa(kube.StatusPort)))
 				return nil

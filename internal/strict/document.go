@@ -120,13 +120,26 @@ func syntaxFinding(text string, err error) *Finding {
 		finding.Line = 1 + max(0, slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, "*"+anchor[1]) }))
 		finding.Fix = "Define the anchor above this line, or quote the value."
 	}
-	for i := finding.Line - 1; i < min(finding.Line+1, len(lines)); i++ {
-		if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") {
-			finding.Line, finding.Fix = i+1, "Indent with spaces, not tabs."
-			break
+	// The parser often stumbles a line before or after the cause.
+	for i := max(finding.Line-2, 0); i < min(finding.Line+1, len(lines)); i++ {
+		for _, slip := range slips {
+			if slip.pattern.MatchString(lines[i]) {
+				finding.Line, finding.Fix = i+1, slip.fix
+				return finding
+			}
 		}
 	}
 	return finding
+}
+
+// slips are what editors and web pages leave in a file, and is hard to see.
+var slips = []struct {
+	pattern *regexp.Regexp
+	fix     string
+}{
+	{regexp.MustCompile(`^ *\t`), "Indent with spaces, not tabs."},
+	{regexp.MustCompile(`^[^#]*\x{a0}`), "This line has a no-break space; type a plain one."},
+	{regexp.MustCompile("^```"), "Remove the Markdown fences."},
 }
 
 // Locate finds a scalar, or the key of a list or mapping. For a path that the

@@ -64,6 +64,9 @@ may_found() {
   [ -n "$FOUNDERS" ] || return
   why="the time to found a cluster ended on $(date -ud "@$FOUND_UNTIL" +%F)"
   [ "$(date +%s)" -lt "$FOUND_UNTIL" ] || return
+  # A lone founder has nobody to ask. If its cluster has grown, the others keep calling, and the beacon logs that.
+  why="members that this config does not know are calling; boot the machine from its newest"
+  [ -n "$PEERS" ] || { sleep 2 && ! grep -rqs 'failed to find remote peer' /var/log/pods; } || return
   for peer in $PEERS; do
     why="$peer does not answer"
     view=$(etcd_ask "$peer" 2380 members) || return
@@ -103,10 +106,8 @@ standalone_kubelet
 
 until has_data; do
   # While the beacon holds the peer port, no earlier try can still be starting.
-  if [ -n "$PEERS" ]; then
-    run "$BEACON" /beacon 12379 new "$BEACON=$MY_URL"
-    within 300 "etcd's image and first start" beacon_answers
-  fi
+  run "$BEACON" /beacon 12379 new "$BEACON=$MY_URL"
+  within 300 "etcd's image and first start" beacon_answers
   until has_data; do
     if may_found; then
       start new "$FOUNDERS"

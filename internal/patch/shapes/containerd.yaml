@@ -19,7 +19,7 @@ grpc:
   max_send_message_size: int
 timeouts: {"*": duration}
 proxy_plugins:
-  "*": {type!: text, address!: text, platform: text, exports: {"*": text}}
+  "*": {type!: "=snapshot,content,diff,sandbox", address!: text, platform: text, exports: {"*": text}}
 stream_processors:
   "*": {accepts: [text], returns: text, path: text, args: [text], env: [text]}
 plugins:
