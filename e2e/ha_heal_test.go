@@ -124,7 +124,7 @@ func checkFailover(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
 
 func TestWipedMembersNeverFoundASecondCluster(t *testing.T) {
 	t.Parallel() // it mostly waits
-	const window = 7 * time.Minute
+	const window = 6 * time.Minute
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: controlPlanes(3), More: "etcd: {foundingWindow: " + window.String() + "}"})
 	deadline := time.Now().Add(window)
 	c.PowerOn()

@@ -151,7 +151,7 @@ func checkTexts(t *rapid.T, node cluster.Node, m Machine, x texts) {
 	if node.Has(cluster.RoleEtcd) {
 		pod := m.Files["/etc/bootsmith/etcd.yaml"].Content
 		require.Contains(t, document(t, pod, "Pod", "spec", "containers", 0, "command"), "--log-outputs="+strings.ReplaceAll(x.flag, "$", "$$"))
-		require.Len(t, regexp.MustCompile(`(?m)^ *[a-z]*: AT_BOOT_\w+$`).FindAllString(pod, -1), 7, "what etcd.sh replaces")
+		require.Len(t, regexp.MustCompile(`(?m)^ *[a-z]*: AT_BOOT_\w+$`).FindAllString(pod, -1), 8, "what etcd.sh replaces")
 	}
 	kind := "JoinConfiguration"
 	if node.Has(cluster.RoleControlPlane) {

@@ -120,7 +120,7 @@ func (s *steps) mountProc(root string) {
 		"sys/kernel/panic": "10", "sys/kernel/panic_on_oops": "1", "sys/vm/overcommit_memory": "1",
 		"sys/kernel/random/boot_id": fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:]),
 		// So that swapoff leaves the host's alone.
-		"swaps": "Filename Type Size Used Priority", "sysrq-trigger": "",
+		"swaps": "Filename\tType\tSize\tUsed\tPriority", "sysrq-trigger": "",
 	} {
 		if _, err := os.Stat(proc + "/" + file); err == nil {
 			fake := root + "/run/.fake-" + filepath.Base(file)

@@ -105,7 +105,7 @@ func Etcd(t *topology.Topology, node cluster.Node, token string) (string, error)
 		get := &core.HTTPGetAction{Host: "127.0.0.1", Port: intstr.FromInt32(2381), Path: path}
 		return &core.Probe{ProbeHandler: core.ProbeHandler{HTTPGet: get}, PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 15}
 	}
-	return patch.Documents(staticPod(core.Container{
+	pod := staticPod(core.Container{
 		Name: "etcd", Image: "AT_BOOT_IMAGE", Command: command, Env: environment(atBoot),
 		Resources: core.ResourceRequirements{Requests: core.ResourceList{"cpu": resource.MustParse("100m"), "memory": resource.MustParse("100Mi")}},
 		// /livez needs no quorum, so a member that waits for its peers is left alone.
@@ -113,7 +113,9 @@ func Etcd(t *topology.Topology, node cluster.Node, token string) (string, error)
 	},
 		mount{"etcd-data", "/var/lib/etcd", "/var/lib/etcd", core.HostPathDirectoryOrCreate, true},
 		mount{"etcd-certs", certs, certs, core.HostPathDirectory, false},
-	))
+	)
+	pod.Name = "AT_BOOT_POD"
+	return patch.Documents(pod)
 }
 
 // KubeVIP is the static pod that holds the floating address.

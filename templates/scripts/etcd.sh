@@ -39,10 +39,17 @@ has_data() {
   [ -d /var/lib/etcd/member/wal ]
 }
 
-# run NAME DATA_DIR CLIENT_PORT STATE CLUSTER
+has_stopped() {
+  ! (set +f && grep -qsx etcd /proc/*/comm)
+}
+
+# run POD NAME DATA_DIR CLIENT_PORT STATE CLUSTER. Each form has a pod of its
+# own name, as the kubelet pauses for ten seconds between two of the same.
 run() {
+  rm -f "$MANIFESTS/etcd.yaml"
+  within 60 "etcd to stop" has_stopped
   script=
-  for pair in "IMAGE=$IMAGE" "IP=$(url_host "$NODE_IP")" "NAME=$1" "DATA=$2" "PORT=$3" "STATE=$4" "CLUSTER=$5"; do
+  for pair in "IMAGE=$IMAGE" "IP=$(url_host "$NODE_IP")" "POD=$1" "NAME=$2" "DATA=$3" "PORT=$4" "STATE=$5" "CLUSTER=$6"; do
     script="${script}s|^\( *[a-z]*: \)AT_BOOT_${pair%%=*}\$|\1\"${pair#*=}\"|;"
   done
   sed "$script" "$ETC/etcd.yaml" | put "$MANIFESTS/etcd.yaml"
@@ -51,7 +58,9 @@ run() {
 # start STATE CLUSTER: etcd heeds these only while it has no data.
 start() {
   say "starting etcd as $1: $2"
-  run "$NODE_NAME" /var/lib/etcd 2379 "$1" "$2"
+  pod=etcd
+  [ "$1" = existing ] || pod=etcd-founder
+  run "$pod" "$NODE_NAME" /var/lib/etcd 2379 "$1" "$2"
 }
 
 beacon_answers() {
@@ -106,7 +115,7 @@ standalone_kubelet
 
 until has_data; do
   # While the beacon holds the peer port, no earlier try can still be starting.
-  run "$BEACON" /beacon 12379 new "$BEACON=$MY_URL"
+  run etcd-beacon "$BEACON" /beacon 12379 new "$BEACON=$MY_URL"
   within 300 "etcd's image and first start" beacon_answers
   until has_data; do
     if may_found; then
@@ -139,3 +148,4 @@ done
 
 # As "new", it would found another cluster if its data were ever deleted.
 ! grep -qF 'value: "new"' "$MANIFESTS/etcd.yaml" || start existing "$NODE_NAME=$MY_URL"
+within 120 "this member to be healthy" etcd_ask "$ADDRESS" 2379 health
