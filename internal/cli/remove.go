@@ -89,8 +89,7 @@ func checkRemovable(survey live.Survey, name string, force bool) error {
 	serves := func(n live.Node) bool {
 		return n.Name != name && slices.Contains(n.Roles, cluster.RoleControlPlane) && (n.Ready || force)
 	}
-	// One that cluster.yaml no longer lists may have been a control plane.
-	if node, _ := survey.Node(name); (!node.Listed || slices.Contains(node.Roles, cluster.RoleControlPlane)) && !slices.ContainsFunc(survey.Nodes, serves) {
+	if mayHave(survey, name, cluster.RoleControlPlane) && !slices.ContainsFunc(survey.Nodes, serves) {
 		return errors.New("no control plane other than " + name + " is Ready\n  Add or mend one first")
 	}
 	return checkEtcdWithout(survey, name, true, force)
@@ -109,28 +108,20 @@ func (a *app) drain(ctx context.Context, client *live.Client, node live.Node, op
 	return nil
 }
 
-// expel revokes first, so that the node cannot come back, and leaves etcd last, which may stop the API server in use.
+// expel leaves etcd last, as that may stop the API server in use.
 func (a *app) expel(ctx context.Context, client *live.Client, generations map[string]int, survey live.Survey, name string) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	revoked, err := client.Revoke(ctx, generations)
-	a.stdout.list("", revoked)
-	if err == nil {
-		err = client.DeleteNode(ctx, name)
-	}
-	if err != nil {
+	if err := a.clearWay(ctx, client, generations, survey, name); err != nil {
 		return err
 	}
 	a.stdout.printf("%s: deleted its Node\n", name)
-	if !survey.Etcd.HasQuorum {
+	switch _, isMember := survey.Etcd.Member(name); {
+	case !survey.Etcd.HasQuorum && mayHave(survey, name, cluster.RoleEtcd):
 		a.stderr.printf("warning: etcd does not answer from here, so if %s is a member, it still is.\n", name)
-		return nil
-	}
-	if _, isMember := survey.Etcd.Member(name); isMember {
+	case survey.Etcd.HasQuorum && isMember:
 		if err := client.LeaveEtcd(ctx, name); err != nil {
 			return err
 		}
 		a.stdout.printf("%s: left etcd\n", name)
 	}
-	return client.DropAbandonedLearners(ctx)
+	return nil
 }

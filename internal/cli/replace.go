@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -54,8 +53,10 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 	if node.Has(cluster.RoleEtcd) && len(topology.Of(c).EtcdMembers) == 1 {
 		return soleMember(node.Name)
 	}
+	var survey live.Survey
 	if !options.offline {
-		if err := a.checkReplaceable(client.Survey(ctx), node.Name, options.force); err != nil {
+		survey = client.Survey(ctx)
+		if err := a.checkReplaceable(survey, node.Name, options.force); err != nil {
 			return err
 		}
 	}
@@ -71,7 +72,7 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 	if options.offline {
 		a.stdout.printf("Left undone: nothing checked that %s is dead or that etcd keeps its quorum, its Node was not deleted,\n"+
 			"and its old config still works until `%s` reaches the API.\n", node.Name, a.command("wait"))
-	} else if err := a.clearWay(ctx, client, state.Generations(), node); err != nil {
+	} else if err := a.clearWay(ctx, client, state.Generations(), survey, node.Name); err != nil {
 		return fmt.Errorf("%w\n  The new config is good, and `%s` revokes the old one", err, a.command("wait"))
 	}
 	a.printSteps(append([]string{"Power off the old " + node.Name + ", if it still runs."},
@@ -98,10 +99,15 @@ func (a *app) checkReplaceable(survey live.Survey, name string, force bool) erro
 	return nil
 }
 
+// mayHave allows that a node which cluster.yaml no longer lists had any role.
+func mayHave(survey live.Survey, name string, role cluster.Role) bool {
+	node, _ := survey.Node(name)
+	return !node.Listed || slices.Contains(node.Roles, role)
+}
+
 // checkEtcdWithout refuses to cost etcd its quorum. A node that is replaced
 // stays a voting member until its successor comes; one that is removed does not.
 func checkEtcdWithout(survey live.Survey, name string, removed, force bool) error {
-	node, _ := survey.Node(name)
 	member, isMember := survey.Etcd.Member(name)
 	voters, healthy := survey.Etcd.Voters(name)
 	needed := survey.Etcd.Quorum
@@ -112,7 +118,7 @@ func checkEtcdWithout(survey live.Survey, name string, removed, force bool) erro
 	case isMember && voters == 0:
 		return soleMember(name)
 	case force:
-	case !survey.Etcd.HasQuorum && (!node.Listed || slices.Contains(node.Roles, cluster.RoleEtcd)):
+	case !survey.Etcd.HasQuorum && mayHave(survey, name, cluster.RoleEtcd):
 		return errors.New("cannot tell whether etcd keeps its quorum, as no member answers through one\n  Run this where port 2379 can be reached, or add --force")
 	case isMember && !member.Learner && healthy < needed:
 		return fmt.Errorf("without %s, etcd would have %s and need %d\n  Mend the others first (`bootsmith status` shows them), or add --force",
@@ -121,19 +127,15 @@ func checkEtcdWithout(survey live.Survey, name string, removed, force bool) erro
 	return nil
 }
 
-// clearWay shuts the old machine out, and removes what would hold up the new one.
-func (a *app) clearWay(ctx context.Context, client *live.Client, generations map[string]int, node cluster.Node) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
+// clearWay shuts the old machine out, and removes what would hold up another.
+func (a *app) clearWay(ctx context.Context, client *live.Client, generations map[string]int, survey live.Survey, name string) error {
 	revoked, err := client.Revoke(ctx, generations)
 	a.stdout.list("", revoked)
 	if err != nil {
 		return err
 	}
-	if node.Has(cluster.RoleEtcd) {
-		if err := client.DropAbandonedLearners(ctx); err != nil {
-			return err
-		}
+	if err := client.DeleteNode(ctx, name); err != nil || !survey.Etcd.HasQuorum {
+		return err
 	}
-	return client.DeleteNode(ctx, node.Name)
+	return client.DropAbandonedLearners(ctx)
 }

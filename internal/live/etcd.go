@@ -152,6 +152,8 @@ func (c *Client) DropAbandonedLearners(ctx context.Context) error {
 
 // removeMembers retries, as etcd refuses changes for a few seconds after any.
 func (c *Client) removeMembers(ctx context.Context, unwanted func(Member) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	return retry(ctx, func() error {
 		etcd := c.surveyEtcd(ctx)
 		going := slices.IndexFunc(etcd.Members, unwanted)
