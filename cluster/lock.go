@@ -47,11 +47,13 @@ func (l *Lock) read(clusterFile string) (Problems, error) {
 		return Problems{report(strict.At("version"), "a newer bootsmith wrote this file", "Upgrade bootsmith.")}, nil
 	}
 	checkDigest := func(path strict.Path, digest *string) {
-		if *digest = strings.ToLower(*digest); *digest != "" && !digestPattern.MatchString(*digest) {
+		if *digest = strings.ToLower(*digest); !digestPattern.MatchString(*digest) && !document.Refused(path) {
 			problems = append(problems, report(path, path.String()+" is not sha256: and 64 hex digits", "Restore the file from Git."))
 		}
 	}
-	checkDigest(strict.At("ca"), &l.CA)
+	if l.CA != "" {
+		checkDigest(strict.At("ca"), &l.CA)
+	}
 	for i := range l.Downloads {
 		checkDigest(strict.At("downloads", i, "digest"), &l.Downloads[i].Digest)
 	}

@@ -21,13 +21,28 @@ func TestProxiedNodesKnownByDNSNameAssemble(t *testing.T) {
 		OS: "rocky", Proxied: true,
 		Nodes: []lab.Node{
 			{Name: "cp1", Roles: "control-plane", Host: 11, Address: site.Name(t, "cp1", 11)},
-			{Name: "w1", Host: 21, OS: "fcos", Address: site.Name(t, "w1", 21)},
+			{Name: "w1", Host: 21, OS: "fcos", Address: "w1"},
 		},
-		More: "pki: {keyAlgorithm: RSA-2048}",
+		// systemd-resolved answers the worker's own name with this address too.
+		More: `pki: {keyAlgorithm: RSA-2048}
+units:
+  - name: bridge.service
+    nodes: [w1]
+    content: |
+      [Unit]
+      Before=bootsmith.service
+      [Service]
+      Type=oneshot
+      ExecStart=ip link add docker0 up type bridge
+      ExecStart=ip address add 10.1.0.1/24 dev docker0
+      [Install]
+      WantedBy=multi-user.target`,
 	})
 	c.PowerOn()
 	c.WaitReady(t)
 	checkServiceAcrossNodes(t, c, "cp1", "w1")
+	assert.Contains(t, on(t, c.Machines["w1"], "getent ahostsv4 w1"), "10.1.0.1")
+	assert.Contains(t, on(t, c.Machines["w1"], "cat /var/lib/bootsmith/kubelet.env"), "--node-ip="+site.Address(21))
 	assert.Contains(t, c.Mirror.Requests(), site.Address(1)+" "+lab.KubernetesURL("kubelet"))
 	assert.Contains(t, c.Mirror.Requests(), site.Address(1)+" registry.k8s.io/v2/kube-proxy/manifests/v"+lab.KubernetesVersion())
 	assert.NotContains(t, strings.ToLower(kubectl(t, c, "get", "pods", "-n", "kube-system", "-o", "yaml")), "https_proxy")

@@ -46,8 +46,8 @@ func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
 		files.Add(etcDir+"proxy.env", 0o600, r.proxyEnvironment(node))
 	}
 	if node.Has(cluster.RoleEtcd) {
-		files.at(etcDir+"kubelet-standalone.yaml")(kubeadm.StandaloneKubelet(t, node))
-		files.at(etcDir+"etcd.yaml")(manifests.Etcd(t, node, "bootsmith-"+r.foundingID(credentials)))
+		files.at(etcDir + "kubelet-standalone.yaml")(kubeadm.StandaloneKubelet(t, node))
+		files.at(etcDir + "etcd.yaml")(manifests.Etcd(t, node, "bootsmith-"+r.foundingID(credentials)))
 	}
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
 		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf")(kubeadm.Kubelet(t, node))
@@ -56,7 +56,7 @@ func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
 		r.addControlPlane(&files, node)
 		files.at(kubeadm.EncryptionConfig)(kubeadm.Encryption(credentials.EncryptionKey))
 	} else if node.Has(cluster.RoleWorker) {
-		files.at(etcDir+"kubeadm.yaml")(kubeadm.Join(t, node))
+		files.at(etcDir + "kubeadm.yaml")(kubeadm.Join(t, node))
 		files.at(kubeadm.EnrolKubeconfig)(r.kubeconfig("enrol"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(credentials.Files)) {
@@ -71,14 +71,14 @@ func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
 
 func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
 	t := r.topology
-	files.at(etcDir+"kubeadm.yaml")(kubeadm.Init(t, node))
-	files.at(etcDir+"rbac.yaml")(manifests.RBAC())
+	files.at(etcDir + "kubeadm.yaml")(kubeadm.Init(t, node))
+	files.at(etcDir + "rbac.yaml")(manifests.RBAC())
 	if t.Endpoint.VIP != "" {
-		files.at(etcDir+"kube-vip.yaml")(manifests.KubeVIP(t, node))
+		files.at(etcDir + "kube-vip.yaml")(manifests.KubeVIP(t, node))
 		files.at(manifests.KubeVIPKubeconfig)(r.kubeconfig("kube-vip"))
 	}
 	if cni, ok := download.CNI(t.Cluster); ok {
-		files.at(etcDir+"addons/"+cni.Artifact+"/kustomization.yaml")(manifests.Kustomization(t))
+		files.at(etcDir + "addons/" + cni.Artifact + "/kustomization.yaml")(manifests.Kustomization(t))
 	}
 	for i, manifest := range t.Manifests {
 		if manifest.URL == "" {

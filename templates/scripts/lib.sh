@@ -108,9 +108,14 @@ resolve() {
   esac
 }
 
-# Prints the address of this machine that a host stands for, if there is one.
+# Prints the address of this machine that a host stands for, if there is one. Its own
+# hostname often stands for them all, bridges too, so that of the default route comes first.
 local_address() {
-  for found in $(resolve "$1"); do
+  far=192.0.2.1
+  [ "$IP_FAMILY" = 4 ] || far=2001:db8::1
+  usual=$(ip route get "$far" 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p')
+  addresses=$(resolve "$1")
+  for found in $(echo "$addresses" | grep -Fx "$usual") $addresses; do
     if [ -n "$(ip -o addr show to "$found")" ]; then
       echo "$found"
       return
