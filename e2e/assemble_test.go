@@ -57,7 +57,7 @@ manifests:
 	}
 }
 
-// The platforms are those on which the control plane's user data must be packed.
+// On OpenStack, the control plane's user data must be packed.
 
 func TestPairAssemblesThroughIgnition(t *testing.T) {
 	c := lab.NewSite(t).NewCluster(t, pair("fcos", "openstack"))
@@ -73,7 +73,7 @@ func TestPairAssemblesThroughIgnition(t *testing.T) {
 }
 
 func TestPairAssemblesThroughCloudInit(t *testing.T) {
-	c := lab.NewSite(t).NewCluster(t, pair("debian", "aws"))
+	c := lab.NewSite(t).NewCluster(t, pair("debian", "openstack"))
 	c.PowerOn()
 	c.WaitReady(t)
 	t.Run("cloud-init ran without error, and containerd was downloaded", func(t *testing.T) {
