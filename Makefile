@@ -1,13 +1,21 @@
 # RUN picks lab tests by name, as in: make e2e RUN=Ignition
 RUN ?= .
+FUZZTIME ?= 3m
 
-.PHONY: build test lint e2e
+.PHONY: build test fuzz lint e2e
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bootsmith ./cmd/bootsmith
 
 test:
 	go test ./...
+
+fuzz:
+	for package in ./cluster ./internal/importer ./internal/unpack; do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package || exit; \
+		done; \
+	done
 
 # Needs golangci-lint 2 and shellcheck.
 lint:

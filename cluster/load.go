@@ -17,11 +17,8 @@ import (
 	"example.com/bootsmith/internal/strict"
 )
 
-// Limits on input, set well above real use.
-const (
-	maxFileBytes = 16 << 20
-	maxNodes     = 100_000
-)
+// Well above real use.
+const maxNodes = 100_000
 
 // Load reads a cluster.yaml, the files that it names and the cluster.lock
 // beside it. If any of them is wrong, the error is a Problems.
@@ -31,11 +28,22 @@ func Load(path string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.document = document
 	lockProblems, err := c.Lock.read(path)
 	if err != nil {
 		return nil, err
 	}
+	return c.checked(document, problems, lockProblems)
+}
+
+// Parse is Load for text that is not saved yet. It is read as if it stood at path, with no cluster.lock.
+func Parse(path string, text []byte) (*Cluster, error) {
+	c := &Cluster{file: path}
+	document, problems := decodeYAML(path, text, loadSchema(), c)
+	return c.checked(document, problems, nil)
+}
+
+func (c *Cluster) checked(document *strict.Document, problems, lockProblems Problems) (*Cluster, error) {
+	c.document = document
 	check := &checker{Cluster: c, problems: problems}
 	if document != nil {
 		check.all()
@@ -55,9 +63,14 @@ func readYAML(path string, schema *jsonschema.Schema, into any) (*strict.Documen
 	} else if err != nil {
 		return nil, nil, err
 	}
+	document, problems := decodeYAML(path, data, schema, into)
+	return document, problems, nil
+}
+
+func decodeYAML(path string, data []byte, schema *jsonschema.Schema, into any) (*strict.Document, Problems) {
 	document, finding := strict.Parse(data)
 	if finding != nil {
-		return nil, Problems{problemIn(path, *finding)}, nil
+		return nil, Problems{problemIn(path, *finding)}
 	}
 	findings, usable := document.Decode(schema, into)
 	var problems Problems
@@ -67,10 +80,10 @@ func readYAML(path string, schema *jsonschema.Schema, into any) (*strict.Documen
 	if !usable {
 		document = nil
 	}
-	return document, problems, nil
+	return document, problems
 }
 
-var errTooLarge = fmt.Errorf("the file is larger than %d MiB", maxFileBytes>>20)
+var errTooLarge = fmt.Errorf("the file is larger than %d MiB", strict.MaxFileBytes>>20)
 
 func readFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -78,8 +91,8 @@ func readFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if len(data) > maxFileBytes {
+	data, err := io.ReadAll(io.LimitReader(file, strict.MaxFileBytes+1))
+	if len(data) > strict.MaxFileBytes {
 		return nil, errTooLarge
 	}
 	return data, err

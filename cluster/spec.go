@@ -9,7 +9,7 @@ import (
 )
 
 // A Cluster is a checked cluster.yaml with its defaults applied. Only Load
-// makes one, and it must not be changed afterwards.
+// and Parse make one, and it must not be changed afterwards.
 type Cluster struct {
 	// The version of this format.
 	APIVersion string `json:"apiVersion" jsonschema:"required,enum=bootsmith/v1"`

@@ -80,9 +80,10 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.stateDir, "state", "", "the `DIR` that holds the keys (default: state, beside the file)")
 	_ = root.MarkPersistentFlagFilename("file", "yaml", "yml") // these fail only on an unknown flag
 	_ = root.MarkPersistentFlagDirname("state")
-	root.AddCommand(a.initCommand(), a.validateCommand(), a.schemaCommand(), a.renderCommand(), a.nodesCommand(),
+	root.AddCommand(a.initCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(), a.renderCommand(), a.nodesCommand(),
 		a.lockCommand(), a.kubeconfigCommand(), a.waitCommand(), a.statusCommand(),
-		a.replaceCommand(), a.removeCommand(), a.refoundCommand(), a.versionCommand())
+		a.replaceCommand(), a.removeCommand(), a.refoundCommand(),
+		a.versionCommand())
 
 	// cobra's own would answer an unknown shell with its help, and success.
 	root.InitDefaultCompletionCmd()

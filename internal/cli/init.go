@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/safefile"
 )
@@ -50,10 +48,7 @@ func (a *app) writeStarter(system, platform string) error {
 		OSes, Platforms       string
 		Floating, Pointer     bool
 	}{
-		system, platform,
-		slices.MaxFunc(profile.Names(profile.Artifacts()["kubeadm"].Pins), func(a, b string) int {
-			return cmp.Or(kube.Minor(a)-kube.Minor(b), kube.Patch(a)-kube.Patch(b))
-		}),
+		system, platform, profile.NewestKubernetes(),
 		strings.Join(profile.Names(profile.OSes()), " | "), strings.Join(profile.Names(profile.Platforms()), " | "),
 		profile.Platforms()[platform].FloatingAddresses,
 		profile.OSes()[system].Butane != nil && limit > 0 && limit < ignitionControlPlaneBytes,

@@ -2,6 +2,7 @@
 package profile
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/profiles"
 )
 
@@ -73,6 +75,18 @@ var (
 
 // Names lists a set of profiles in order.
 func Names[T any](set map[string]T) []string { return slices.Sorted(maps.Keys(set)) }
+
+// NewestKubernetes is the newest release that has built-in digests.
+func NewestKubernetes() string {
+	return slices.MaxFunc(Names(Artifacts()["kubeadm"].Pins), func(a, b string) int {
+		return cmp.Or(kube.Minor(a)-kube.Minor(b), kube.Patch(a)-kube.Patch(b))
+	})
+}
+
+// ExamplePointer is a userData.pointer that the user must replace.
+func ExamplePointer(platform, cluster string) string {
+	return "s3://example-bucket/" + cluster
+}
 
 func readDir[T any](dir string) map[string]T {
 	files, _ := fs.Glob(profiles.FS, dir+"/*.yaml") // fails only on a bad pattern

@@ -11,11 +11,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Limits on a document once its aliases are expanded.
+// Limits on a file, and on a document once its aliases are expanded.
 const (
-	maxValues     = 2_000_000
-	maxTextBytes  = 64 << 20
-	maxDepth      = 64
+	MaxFileBytes  = 16 << 20
+	MaxValues     = 2_000_000
+	MaxTextBytes  = 64 << 20
+	MaxDepth      = 64
 	maxMergeDepth = 8
 
 	// MaxFindings is where reporting stops.
@@ -76,10 +77,10 @@ func (w *walker) spend(node *yaml.Node, depth int) bool {
 	w.values++
 	w.bytes += len(node.Value)
 	switch {
-	case depth > maxDepth:
-		w.stop(node, fmt.Sprintf("values are nested more than %d deep", maxDepth), "Look for an alias inside its own anchor.")
-	case w.values > maxValues || w.bytes > maxTextBytes:
-		w.stop(node, fmt.Sprintf("the file expands to more than %d values or %d MiB", maxValues, maxTextBytes>>20), "Use fewer or smaller aliases.")
+	case depth > MaxDepth:
+		w.stop(node, fmt.Sprintf("values are nested more than %d deep", MaxDepth), "Look for an alias inside its own anchor.")
+	case w.values > MaxValues || w.bytes > MaxTextBytes:
+		w.stop(node, fmt.Sprintf("the file expands to more than %d values or %d MiB", MaxValues, MaxTextBytes>>20), "Use fewer or smaller aliases.")
 	}
 	return !w.stopped
 }

@@ -71,6 +71,12 @@ func Text(data []byte) string {
 	return strings.ReplaceAll(string(decoded), "\r\n", "\n")
 }
 
+// EmptyFile is Parse's message for a file with no document.
+const EmptyFile = "the file is empty"
+
+// Root is the document as it was parsed.
+func (d *Document) Root() *yaml.Node { return d.root }
+
 // Parse reads one YAML document.
 func Parse(data []byte) (*Document, *Finding) {
 	text := Text(data)
@@ -83,7 +89,7 @@ func Parse(data []byte) (*Document, *Finding) {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF) && root == nil:
-			return nil, &Finding{Position{1, 1}, "the file is empty", "Restore it, or delete it and start again."}
+			return nil, &Finding{Position{1, 1}, EmptyFile, "Restore it, or delete it and start again."}
 		case errors.Is(err, io.EOF):
 			return &Document{root: root, refused: map[string]bool{}}, nil
 		case err != nil:

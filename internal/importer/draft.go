@@ -1,0 +1,204 @@
+package importer
+
+import (
+	"net/netip"
+	"strings"
+	"unicode"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/source"
+	"example.com/bootsmith/internal/strict"
+)
+
+// A text is a scalar, with the place in the source that it came from. A nil one is unset.
+type text = *source.Value
+
+// A draft is a cluster.yaml in the making.
+type draft struct {
+	notebook
+	unread     tally
+	options    Options
+	start      source.Place             // for what has no line of its own
+	tool       string                   // that the source was written for
+	weight     int                      // labels and taints so far, which groups multiply
+	nodeGroups map[string]*source.Value // the labels of each of OpenShift's
+
+	name, os, platform, version text
+	host, port, vip, iface      text
+	sans                        []text
+	network                     network
+	cni, dnsDomain              text
+	httpProxy, httpsProxy       text
+	noProxy, ntp, trustedCAs    []text
+	filesMirror, pointer        text
+	registries                  []pair
+	nodes                       []*node
+}
+
+type node struct {
+	source.Place
+	name, address, secondAddress text
+	mac, disk, os, arch          text
+	controlPlane, etcd, worker   bool
+	labels                       []pair
+	taints                       []text
+	comment                      string
+}
+
+type pair struct {
+	key   string
+	value text
+}
+
+func (n *node) roles() (roles []string) {
+	for _, role := range []struct {
+		held bool
+		name cluster.Role
+	}{{n.controlPlane, cluster.RoleControlPlane}, {n.etcd, cluster.RoleEtcd}, {n.worker, cluster.RoleWorker}} {
+		if role.held {
+			roles = append(roles, string(role.name))
+		}
+	}
+	return roles
+}
+
+// usable says whether a value can be had without Ansible, and reports it if not.
+func (d *draft) usable(setting string, v *source.Value) bool {
+	switch {
+	case v == nil || v.Kind == source.Null:
+	case v.Kind == source.Encrypted:
+		d.warn(v.Place, setting+" is left behind, as Ansible Vault has encrypted it", "Put its value into cluster.yaml yourself.")
+	case source.IsTemplate(v.Text):
+		d.warn(v.Place, setting+" is left behind, as it is a Jinja expression, which is never evaluated", "Check what cluster.yaml has in its place.")
+	default:
+		return true
+	}
+	return false
+}
+
+// text takes one value, or gives nil.
+func (d *draft) text(setting string, v *source.Value) text {
+	switch {
+	case !d.usable(setting, v):
+	case v.Kind != source.Scalar:
+		d.leave(v.Place, setting+", which should be a single value")
+	case strings.TrimSpace(v.Text) != "":
+		return v.Place.Text(strings.TrimSpace(v.Text))
+	}
+	return nil
+}
+
+// words takes a list, or text that stands for one, such as "a, b" or an INI file's unquoted [a, b].
+func (d *draft) words(setting string, v *source.Value) (words []text) {
+	for _, item := range v.Elements() {
+		whole := d.text(setting, item).String()
+		if strings.HasPrefix(whole, "[") && strings.HasSuffix(whole, "]") {
+			whole = whole[1 : len(whole)-1]
+		}
+		for word := range strings.FieldsFuncSeq(whole, func(r rune) bool { return r == ',' || r == '"' || r == '\'' || unicode.IsSpace(r) }) {
+			words = append(words, item.Place.Text(word))
+		}
+	}
+	return words
+}
+
+// pairs takes a mapping, or KEY=VALUE words.
+func (d *draft) pairs(setting string, v *source.Value) (pairs []pair) {
+	if !v.Is(source.Mapping) {
+		if strings.HasPrefix(v.String(), "{") && d.usable(setting, v) {
+			d.warn(v.Place, setting+" is left behind, as it is text and not a mapping", `On a host's line, quote it whole: key="{'a': 'b'}".`)
+			return nil
+		}
+		for _, word := range d.words(setting, v) {
+			key, value, _ := strings.Cut(word.Text, "=")
+			pairs = append(pairs, pair{key, word.Place.Text(value)})
+		}
+		return uniqueKeys(pairs)
+	}
+	for _, field := range v.Fields {
+		field.Read = true
+		name := setting + "." + strict.Printable(field.Key)
+		switch value := field.Value; {
+		case !d.usable(setting, field.Text(field.Key)):
+		case value.Kind == source.Null || value.Kind == source.Scalar && value.Text == "":
+			pairs = append(pairs, pair{field.Key, field.Text("")})
+		default:
+			if value := d.text(name, value); value != nil {
+				pairs = append(pairs, pair{field.Key, value})
+			}
+		}
+	}
+	return pairs
+}
+
+// uniqueKeys keeps the last value of each key.
+func uniqueKeys(pairs []pair) (unique []pair) {
+	index := map[string]int{}
+	for _, p := range pairs {
+		if i, ok := index[p.key]; ok {
+			unique[i] = p
+		} else {
+			index[p.key], unique = len(unique), append(unique, p)
+		}
+	}
+	return unique
+}
+
+// addMirror keeps a registry's first mirror, as cluster.yaml takes one.
+func (d *draft) addMirror(registry string, mirror text) {
+	if mirror == nil {
+		return
+	}
+	url := d.url("the mirror of "+strict.Printable(registry), mirror, "https")
+	if host := strings.TrimSuffix(strings.TrimPrefix(url.Text, "https://"), "/"); host == registry || host == "registry-1."+registry {
+		return
+	}
+	for _, known := range d.registries {
+		if known.key == registry {
+			if known.value.Text != url.Text {
+				d.leave(url.Place, "a further mirror of "+strict.Printable(registry))
+			}
+			return
+		}
+	}
+	if len(d.registries) == maxRegistries {
+		d.leave(d.start, "mirrors beyond the first 1,000")
+		return
+	}
+	d.registries = append(d.registries, pair{registry, url})
+}
+
+const maxRegistries = 1000
+
+// url gives a URL its scheme, and takes out any login.
+func (d *draft) url(what string, v text, scheme string) text {
+	if v == nil {
+		return nil
+	}
+	rest := v.Text
+	for _, known := range []string{"http", "https", "socks5", "socks5h", "ftp"} {
+		if strings.HasPrefix(strings.ToLower(rest), known+"://") {
+			scheme, rest = known, rest[len(known+"://"):]
+		}
+	}
+	if i := strings.LastIndex(rest, "@"); i >= 0 {
+		rest = rest[i+1:]
+		d.warn(v.Place, "the login for "+what+" is left behind, as passwords are never carried over", "Add it to cluster.yaml yourself, if nodes need it.")
+	}
+	return v.Place.Text(scheme + "://" + rest)
+}
+
+func (d *draft) setProxy(http, https text, noProxy ...text) {
+	d.httpProxy, d.httpsProxy = d.url("the proxy", http, "http"), d.url("the proxy", https, "http")
+	if http != nil || https != nil {
+		d.noProxy = noProxy
+	} else if len(noProxy) > 0 {
+		d.leave(noProxy[0].Place, "the hosts that bypass the proxy, as there is no proxy")
+	}
+}
+
+// ip is the zero address for anything else.
+func ip(v text) netip.Addr {
+	address, _ := netip.ParseAddr(strings.Trim(v.String(), "[]"))
+	return address.Unmap()
+}

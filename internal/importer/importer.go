@@ -1,0 +1,113 @@
+// Package importer makes a cluster.yaml from the files of Kubespray,
+// openshift-ansible and KubeOne, or from a spreadsheet of hosts.
+//
+// A reader for each fills in a draft. The draft is completed with defaults,
+// written out, and held to the same checks as any cluster.yaml; what those find
+// is reported at the place in the source that it came from.
+package importer
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/internal/ansible"
+	"example.com/bootsmith/internal/source"
+)
+
+// Options are what the user adds to the source. All may be empty.
+type Options struct {
+	Name, OS, Platform string
+	// TerraformOutput is a file to lay over a KubeOne manifest.
+	TerraformOutput string
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+}
+
+// A Result is a valid cluster.yaml, and all that differs from its source.
+type Result struct {
+	Text  string
+	Notes []Note
+	Nodes int
+}
+
+// Import reads a file or a folder. If the source is at fault, the error is a cluster.Problems.
+func Import(path string, options Options) (Result, error) {
+	d := &draft{start: source.Start(path), options: options}
+	if err := d.read(path); err != nil {
+		return Result{}, err
+	}
+	return d.finish()
+}
+
+func (d *draft) read(path string) error {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
+		return d.readDir(path)
+	}
+	file, err := d.open(path)
+	if err != nil {
+		return err
+	}
+	d.start = source.Start(file.Path)
+	if extension := strings.ToLower(filepath.Ext(path)); extension == ".csv" || extension == ".tsv" {
+		return d.readCSV(file)
+	}
+	root, treeErr := tree(file)
+	switch {
+	case isManifest(root) || isTerraformOutput(root):
+		return d.readKubeOne(root)
+	case root.Get("apiVersion").Is(source.Scalar):
+		return root.Refuse("this has an apiVersion, so it is no inventory, but its kind is not KubeOneCluster", "A cluster.yaml needs no import. For a kubeadm cluster, see `bootsmith adopt --help`.")
+	case root == nil && isCSV(file):
+		return d.readCSV(file)
+	case treeErr != nil:
+		return treeErr
+	}
+	varsDir := filepath.Dir(path)
+	if path == "-" {
+		varsDir = ""
+	}
+	return d.readInventory(ansible.ReadFile(file, varsDir))
+}
+
+func (d *draft) open(path string) (source.File, error) {
+	if path == "-" {
+		return source.Read("(standard input)", d.options.Stdin)
+	}
+	return source.Open(path)
+}
+
+// tree is nil for a file that is neither YAML nor JSON.
+func tree(file source.File) (*source.Value, error) {
+	if !file.IsTree() {
+		return nil, nil
+	}
+	return file.Tree()
+}
+
+// readDir takes KubeOne's files by their usual names, and otherwise the folder is an Ansible inventory.
+func (d *draft) readDir(dir string) error {
+	find := func(names ...string) string {
+		i := slices.IndexFunc(names, func(name string) bool {
+			info, err := os.Stat(filepath.Join(dir, name))
+			return err == nil && info.Mode().IsRegular()
+		})
+		if i < 0 {
+			return ""
+		}
+		return filepath.Join(dir, names[i])
+	}
+	manifest, output := find("kubeone.yaml", "kubeone.yml"), find("tf.json")
+	switch {
+	case manifest != "":
+		if d.options.TerraformOutput == "" {
+			d.options.TerraformOutput = output
+		}
+		return d.read(manifest)
+	case output != "":
+		return d.read(output)
+	}
+	return d.readInventory(ansible.ReadDir(dir))
+}

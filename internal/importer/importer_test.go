@@ -1,0 +1,166 @@
+package importer_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/importer"
+	"example.com/bootsmith/internal/testkit"
+	"example.com/bootsmith/pki"
+	"example.com/bootsmith/render"
+)
+
+func importText(text string) (importer.Result, error) {
+	return importer.Import("-", importer.Options{Stdin: strings.NewReader(text)})
+}
+
+func mustImport(t *testing.T, text string) (*cluster.Cluster, string) {
+	t.Helper()
+	result, err := importText(text)
+	require.NoError(t, err)
+	return testkit.Load(t, result.Text), fmt.Sprint(result.Notes)
+}
+
+func mustRender(t *testing.T, c *cluster.Cluster) {
+	var state pki.State
+	_, err := state.Update(c, now)
+	require.NoError(t, err)
+	renderer, err := render.New(c, &state)
+	require.NoError(t, err)
+	for _, node := range c.Nodes {
+		_, err := renderer.Node(node)
+		require.NoError(t, err)
+	}
+}
+
+// Each archive's first file, or its folder, is imported. want.yaml and want.notes are the result.
+func TestArchives(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/*.txtar")
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			archive, err := txtar.ParseFile(path)
+			require.NoError(t, err)
+			inputs := slices.DeleteFunc(slices.Clone(archive.Files), func(f txtar.File) bool { return strings.HasPrefix(f.Name, "want.") })
+			got := importSaved(t, inputs, func(text string) string { return text })
+			if *update {
+				archive.Files = slices.Concat(inputs, got)
+				require.NoError(t, os.WriteFile(path, txtar.Format(archive), 0o644))
+			}
+			for i, want := range archive.Files[len(inputs):] {
+				assert.Equal(t, string(want.Data), string(got[i].Data))
+				assert.NotContains(t, string(want.Data), "hunter2")
+			}
+			assert.NotContains(t, string(got[0].Data), "{{")
+			mustRender(t, testkit.Load(t, string(got[0].Data)))
+			for name, save := range waysToSave {
+				assert.Equal(t, got, importSaved(t, inputs, save), name)
+			}
+		})
+	}
+}
+
+var waysToSave = map[string]func(string) string{
+	"CRLF": crlf,
+	"CR":   func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
+	"BOM":  func(text string) string { return "\ufeff" + text },
+	"UTF-16LE": func(text string) string {
+		return must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf(text)))
+	},
+	"UTF-16BE": func(text string) string {
+		return must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text))
+	},
+	"Windows-1252":    func(text string) string { return must(charmap.Windows1252.NewEncoder().String(text)) },
+	"trailing spaces": func(text string) string { return strings.ReplaceAll(text, "\n", "  \n") },
+	"no last newline": func(text string) string { return strings.TrimSuffix(text, "\n") },
+}
+
+func crlf(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func importSaved(t *testing.T, files []txtar.File, save func(string) string) []txtar.File {
+	dir := t.TempDir()
+	for _, file := range files {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, file.Name)), 0o755))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, file.Name), []byte(save(string(file.Data))), 0o644))
+	}
+	first, _, _ := strings.Cut(files[0].Name, "/")
+	result, err := importer.Import(filepath.Join(dir, first), importer.Options{})
+	require.NoError(t, err)
+	var notes strings.Builder
+	for _, note := range result.Notes {
+		note.File, note.Column = filepath.ToSlash(must(filepath.Rel(dir, note.File))), 0 // an encoding may move a column
+		notes.WriteString(strings.Replace(note.String(), ":0:", ":", 1) + "\n")
+	}
+	return []txtar.File{{Name: "want.yaml", Data: []byte(result.Text)}, {Name: "want.notes", Data: []byte(notes.String())}}
+}
+
+func TestSharedInventories(t *testing.T) {
+	paths, _ := filepath.Glob("../../../shared/inventories/*.expect.json")
+	if len(paths) == 0 {
+		t.Skip("no ../shared")
+	}
+	type row struct {
+		Name, Address string
+		Roles         []cluster.Role
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			var want struct {
+				Nodes []row
+				Error string
+			}
+			require.NoError(t, json.Unmarshal([]byte(testkit.Read(t, path)), &want))
+			stem := strings.TrimSuffix(path, ".expect.json")
+			result, err := importer.Import(stem, importer.Options{})
+			if want.Error != "" {
+				require.ErrorContains(t, err, want.Error)
+				return
+			}
+			require.NoError(t, err)
+			c := testkit.Load(t, result.Text)
+			var got []row
+			for _, node := range c.Nodes {
+				if _, err := netip.ParseAddr(node.Address); err != nil {
+					node.Address = ""
+				}
+				got = append(got, row{node.Name, node.Address, node.Roles})
+			}
+			assert.ElementsMatch(t, want.Nodes, got)
+			mustRender(t, c)
+		})
+	}
+}
+
+func TestEveryOSAndPlatformRendersWithNoEdit(t *testing.T) {
+	for _, system := range []string{"fcos", "ubuntu"} {
+		for _, platform := range []string{"aws", "gce", "openstack"} {
+			result, err := importer.Import("-", importer.Options{
+				OS: system, Platform: platform, Name: "mine", Stdin: strings.NewReader("[masters]\ncp[1:3].example.com\n[nodes]\nw1\n"),
+			})
+			require.NoError(t, err)
+			c := testkit.Load(t, result.Text)
+			assert.Equal(t, []string{system, platform, "mine"}, []string{c.OS, c.Platform, c.Name})
+			mustRender(t, c)
+		}
+	}
+}

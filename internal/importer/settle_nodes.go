@@ -1,0 +1,82 @@
+package importer
+
+import (
+	"fmt"
+	"strings"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/strict"
+)
+
+func (d *draft) settleNodes() error {
+	d.nameNodes()
+	var problems cluster.Problems
+	var controlPlanes, members []*node
+	for _, n := range d.nodes {
+		if n.controlPlane {
+			controlPlanes = append(controlPlanes, n)
+		}
+		if n.etcd {
+			members = append(members, n)
+		}
+		if length := len(n.name.Text); length > maxNameLength && len(problems) < strict.MaxFindings {
+			problems = append(problems, n.name.Problem(fmt.Sprintf("%s is a hostname longer than 63 characters: it has %d", strict.Quote(n.name.Text), length),
+				"Shorten it, as a Node's hostname label holds at most 63. The long name can stay as the host's address."))
+		}
+	}
+	if len(controlPlanes) == 0 {
+		return d.start.Refuse("no host is a control plane", "Give at least one the role control-plane.")
+	}
+	if len(members) == 0 {
+		members = controlPlanes
+		d.guess(members[0].Place, "the control planes run etcd")
+	}
+	for _, n := range members {
+		n.etcd = true
+	}
+	if count := len(members); count%2 == 0 {
+		problems = append(problems, members[count-1].Problem(fmt.Sprintf("there is an even number of etcd members (%d), which survives no more failures than %d", count, count-1),
+			"Make it 1, 3 or 5. Where no host is named for etcd, every control plane runs it."))
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+// nameNodes numbers control planes and workers in the order of the source.
+func (d *draft) nameNodes() {
+	taken, counts := map[string]bool{}, map[string]int{}
+	for _, n := range d.nodes {
+		taken[strings.ToLower(n.name.String())] = true
+	}
+	for _, n := range d.nodes {
+		kind := "w"
+		if n.controlPlane {
+			kind = "cp"
+		} else if !n.worker {
+			kind = "etcd"
+		}
+		counts[kind]++
+		if ip(n.name).Is6() { // an inventory may name a host so, but a Node cannot have colons
+			if n.address == nil {
+				n.address = n.name
+			}
+			n.name = nil
+		} else if n.name.String() == "localhost" {
+			n.name = nil
+		}
+		if n.name != nil {
+			n.name = n.name.Place.Text(strings.TrimSuffix(strings.ToLower(n.name.Text), "."))
+			continue
+		}
+		name := ""
+		for ; taken[name] || name == ""; counts[kind]++ {
+			suffix := fmt.Sprintf("-%s%d", kind, counts[kind])
+			name = strings.TrimRight(d.name.Text[:min(len(d.name.Text), maxNameLength-len(suffix))], "-") + suffix
+		}
+		counts[kind]--
+		taken[name], n.name = true, n.Text(name)
+		d.warn(n.Place, "this host has no name, so it gets the hostname "+name, "Change it in cluster.yaml if the machine has another.")
+	}
+}

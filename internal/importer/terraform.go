@@ -1,0 +1,118 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/internal/source"
+)
+
+// isTerraformOutput also knows one that lacks KubeOne's hosts, so that the error can say so.
+func isTerraformOutput(root *source.Value) bool {
+	for _, field := range terraformOutputs(root).Entries() {
+		if strings.HasPrefix(field.Key, "kubeone_") && field.Value.Get("value") != nil || field.Value.Get("sensitive").Is(source.Scalar) && field.Value.Get("value") != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// terraformOutputs takes a state file too.
+func terraformOutputs(root *source.Value) *source.Value {
+	if root.Get("terraform_version") != nil {
+		return root.Get("outputs")
+	}
+	return root
+}
+
+func (d *draft) terraformOutput() (*source.Value, error) {
+	if d.options.TerraformOutput == "" {
+		return nil, nil
+	}
+	file, err := d.open(d.options.TerraformOutput)
+	if err != nil {
+		return nil, err
+	}
+	root, err := tree(file)
+	if err == nil && !isTerraformOutput(root) {
+		err = source.Start(file.Path).Refuse("this is not what `terraform output -json` prints", "Save that again, after `terraform apply`.")
+	}
+	return root, err
+}
+
+// single unwraps the list of one in which Terraform 0.11 put each nested block.
+func (s section) single() section {
+	if s.Is(source.List) && len(s.Items) == 1 {
+		s.Value = s.Items[0]
+	}
+	return s
+}
+
+// readTerraformOutput overrides the manifest as KubeOne does.
+func (d *draft) readTerraformOutput(root *source.Value) error {
+	outputs := terraformOutputs(root)
+	for _, field := range outputs.Entries() {
+		field.Value = cmp.Or(field.Value.Get("value"), &source.Value{})
+	}
+	output := func(name string) section { return section{d, "", outputs}.at(name).single() }
+	api, controlPlane := output("kubeone_api"), output("kubeone_hosts").at("control_plane").single()
+	if !controlPlane.Is(source.Mapping) && len(d.nodes) == 0 {
+		return root.Refuse("this Terraform output has no kubeone_hosts with a control_plane", "Give the output of a configuration that was written for KubeOne.")
+	}
+	d.host = cmp.Or(api.at("endpoint").text(), d.host)
+	if names := api.at("apiserver_alternative_names").words(); len(names) > 0 {
+		d.sans = names
+	}
+	d.name, d.platform = cmp.Or(controlPlane.at("cluster_name").text(), d.name), cmp.Or(d.platform, controlPlane.at("cloud_provider").text())
+	d.kubeOneProxy(output("proxy"))
+
+	if hosts := d.terraformHosts(controlPlane); len(hosts) > 0 {
+		for _, n := range hosts {
+			n.controlPlane, n.worker = true, controlPlane.Get("untaint").True()
+		}
+		if i := slices.IndexFunc(d.nodes, func(n *node) bool { return n.controlPlane }); i >= 0 {
+			d.leave(d.nodes[i].Place, "controlPlane.hosts, which the Terraform output replaces")
+		}
+		d.nodes = slices.Concat(hosts, slices.DeleteFunc(d.nodes, func(n *node) bool { return n.controlPlane }))
+	}
+	static := output("kubeone_static_workers")
+	for _, group := range slices.SortedFunc(slices.Values(static.Entries()), func(a, b *source.Field) int { return cmp.Compare(a.Key, b.Key) }) {
+		group.Read = true
+		d.nodes = append(d.nodes, d.terraformHosts(section{d, static.name, group.Value}.single())...)
+	}
+	d.leaveMachinePools(output("kubeone_workers"))
+	d.leaveUnread("", outputs)
+	return nil
+}
+
+// terraformHosts reads parallel lists, of which the public addresses decide the count.
+func (d *draft) terraformHosts(group section) (hosts []*node) {
+	public, private := group.at("public_address").items(), group.at("private_address").items()
+	names, ipv6, labels := group.at("hostnames").items(), group.at("ipv6_addresses").items(), group.at("labels")
+	counted := public
+	if len(public) == 0 {
+		counted = private
+	} else if len(private) > len(public) {
+		d.warn(private[len(public)].Place, fmt.Sprintf("hosts after the first %d are left behind, as they have no public_address", len(public)), "KubeOne ignores them too.")
+	}
+	nth := func(list []section, i int) section {
+		if i < len(list) {
+			return list[i]
+		}
+		return section{d: d}
+	}
+	shared := node{worker: true, os: group.at("operating_system").text(), labels: d.pairs(labels.name, labels.Value)}
+	for i, item := range counted {
+		n := shared
+		n.Place, n.name = item.Place, nth(names, i).text()
+		outer := nth(public, i).text()
+		if n.address = cmp.Or(nth(private, i).text(), outer); outer != nil && outer.Text != n.address.Text {
+			d.unread.count(outer.Place, group.name+".public_address")
+		}
+		d.useIPv6(&n, nth(ipv6, i).words())
+		hosts = append(hosts, &n)
+	}
+	return hosts
+}

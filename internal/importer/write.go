@@ -1,0 +1,180 @@
+package importer
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/source"
+	"example.com/bootsmith/internal/strict"
+)
+
+// A page is cluster.yaml with one value on each line, so that a problem's line leads back to the source.
+type page struct {
+	strings.Builder
+	lines   []origin
+	dropped map[text]bool
+	headers []string // of sections that are still empty
+}
+
+type origin struct {
+	value    text
+	optional bool // the cluster can do without it
+}
+
+func (p *page) print(line string, from origin) {
+	for _, header := range p.headers {
+		p.WriteString(header + "\n")
+		for range strings.Count(header, "\n") + 1 {
+			p.lines = append(p.lines, origin{value: from.value})
+		}
+	}
+	p.WriteString(line + "\n")
+	p.headers, p.lines = nil, append(p.lines, from)
+}
+
+// section prints its header only if anything follows it.
+func (p *page) section(header string, body func()) {
+	depth := len(p.headers)
+	p.headers = append(p.headers, header)
+	body()
+	p.headers = p.headers[:min(depth, len(p.headers))]
+}
+
+var (
+	dotted = regexp.MustCompile(`^[0-9]+(\.[0-9]+){2,3}(/[0-9]+)?$`)
+	digits = regexp.MustCompile(`^[1-9][0-9]*$`)
+)
+
+func scalar(value string) string {
+	if dotted.MatchString(value) || plan.YAMLNode(value).Style == 0 {
+		return value
+	}
+	return strconv.Quote(value)
+}
+
+func (p *page) put(prefix string, v text, optional bool) {
+	if v == nil || p.dropped[v] || p.Len() > strict.MaxFileBytes {
+		return
+	}
+	p.print(prefix+" "+scalar(v.Text), origin{v, optional})
+}
+
+func (p *page) need(prefix string, v text) { p.put(prefix, v, false) }
+
+func (p *page) offer(prefix string, v text) { p.put(prefix, v, true) }
+
+func (p *page) number(prefix string, v text, optional bool) {
+	if digits.MatchString(v.String()) && !p.dropped[v] {
+		p.print(prefix+" "+v.Text, origin{v, optional})
+	} else {
+		p.put(prefix, v, optional)
+	}
+}
+
+func indentUnder(header string) string {
+	key := header[strings.LastIndexByte(header, '\n')+1:]
+	return key[:len(key)-len(strings.TrimLeft(key, " "))] + "  "
+}
+
+func (p *page) list(header string, items []text, optional bool) {
+	p.section(header, func() {
+		for _, item := range items {
+			p.put(indentUnder(header)+"-", item, optional)
+		}
+	})
+}
+
+func (p *page) mapping(header string, pairs []pair) {
+	p.section(header, func() {
+		for _, entry := range pairs {
+			p.offer(indentUnder(header)+scalar(entry.key)+":", entry.value)
+		}
+	})
+}
+
+func (d *draft) write(dropped map[text]bool) *page {
+	p := &page{dropped: dropped}
+	p.section("# Imported from "+d.tool+". `bootsmith schema` describes every field.\napiVersion: bootsmith/v1", func() {
+		p.need("name:", d.name)
+	})
+	p.section("# What the machines will be installed with, and where.", func() {
+		p.need("os:", d.os)
+		p.need("platform:", d.platform)
+	})
+	p.section("kubernetes:", func() { p.need("  version:", d.version) })
+	p.section("\n# How nodes and operators reach the API.\nendpoint:", func() {
+		p.offer("  host:", d.host)
+		p.number("  port:", d.port, true)
+		p.offer("  vip:", d.vip)
+		p.offer("  interface:", d.iface)
+		p.list("  sans:", d.sans, true)
+	})
+	p.section("\n# These cannot change once the cluster runs.\nnetwork:", func() { d.writeNetwork(p) })
+	d.writeSite(p)
+	p.section("\n# A node with no address is reached by its name.\nnodes:", func() {
+		for _, n := range d.nodes {
+			n.write(p)
+		}
+	})
+	return p
+}
+
+func (d *draft) writeNetwork(p *page) {
+	n := d.network
+	p.list("  pods:", n.pods, false)
+	p.list("  services:", n.services, false)
+	if p.number("  nodeMask:", n.masks[ipv4], false); n.masks[ipv4] == nil {
+		p.number("  nodeMask:", n.masks[ipv6], false)
+	} else {
+		p.number("  nodeMaskIPv6:", n.masks[ipv6], false)
+	}
+	p.need("  cni:", d.cni)
+	p.offer("  dnsDomain:", d.dnsDomain)
+}
+
+func (d *draft) writeSite(p *page) {
+	p.section("\n# For downloads and image pulls. The cluster's own addresses always bypass it.\nproxy:", func() {
+		p.offer("  http:", d.httpProxy)
+		p.offer("  https:", d.httpsProxy)
+		p.list("  noProxy:", d.noProxy, true)
+	})
+	p.section("\nmirrors:", func() {
+		p.offer("  files:", d.filesMirror)
+		p.mapping("  registries:", d.registries)
+	})
+	p.list("\nntp:", d.ntp, true)
+	p.section("\ntrustedCAs:", func() {
+		for _, ca := range d.trustedCAs {
+			p.offer("  - content:", ca)
+		}
+	})
+	p.section("\n# A control plane's config is too large for this cloud's user data, which will\n"+
+		"# point here instead. Use a private bucket of yours that the machines can read.\nuserData:", func() { p.need("  pointer:", d.pointer) })
+}
+
+func (n *node) write(p *page) {
+	p.need("  - name:", n.name)
+	p.print("    roles: ["+strings.Join(n.roles(), ", ")+"]", origin{value: n.name})
+	if !strings.EqualFold(n.address.String(), n.name.Text) {
+		p.need("    address:", n.address)
+	}
+	if n.comment != "" {
+		p.print("    # "+n.comment, origin{value: n.name})
+	}
+	p.need("    secondAddress:", n.secondAddress)
+	p.need("    mac:", n.mac)
+	p.need("    disk:", n.disk)
+	p.need("    os:", n.os)
+	p.need("    arch:", n.arch)
+	if p.Len() <= strict.MaxFileBytes {
+		p.mapping("    labels:", n.labels)
+		p.list("    taints:", n.taints, true)
+	}
+}
+
+// from is where a line of the page came from.
+func (p *page) from(line int) origin { return p.lines[min(max(line, 1), len(p.lines))-1] }
+
+func (o origin) place() source.Place { return o.value.Place }
