@@ -25,6 +25,9 @@ type Credentials struct {
 
 // Credentials returns a node's share of the state, as of the last Update.
 func (s *State) Credentials(node cluster.Node) (Credentials, error) {
+	if !s.Renders(node) {
+		return Credentials{}, errAdopted
+	}
 	held := s.Nodes[node.Name].Certificates
 	if len(held) == 0 {
 		return Credentials{}, fmt.Errorf("the state has no certificates for %s; it needs an Update", node.Name)
@@ -63,7 +66,8 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 }
 
 // Admin issues an administrator's certificates: admin for the API and etcd/admin
-// for etcd, each beside its ca.crt. The state keeps no record of them, and nothing can revoke them.
+// for etcd, unless the cluster is adopted, each beside its ca.crt.
+// The state keeps no record of them, and nothing can revoke them.
 func (s *State) Admin(c *cluster.Cluster, now time.Time, lifetime time.Duration) (Credentials, error) {
 	if s.issuers == nil {
 		return Credentials{}, errors.New("the state is empty; it needs an Update")
@@ -73,6 +77,9 @@ func (s *State) Admin(c *cluster.Cluster, now time.Time, lifetime time.Duration)
 		{"etcd/admin", etcdCA, client, "bootsmith-admin", nil, nil, lifetime},
 		{"admin", clusterCA, client, "bootsmith-admin", []string{adminGroup}, nil, lifetime},
 	} {
+		if _, held := s.issuers[l.issuer]; !held {
+			continue
+		}
 		pair, err := s.issuers[l.issuer].issue(l, c.PKI.KeyAlgorithm, now)
 		if err != nil {
 			return Credentials{}, err

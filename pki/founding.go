@@ -53,6 +53,9 @@ func (s *State) MarkRunning() { s.Founding.Running = true }
 
 // Refound declares that no cluster exists, so that today's etcd members may found one.
 func (s *State) Refound(c *cluster.Cluster, now time.Time) error {
+	if s.Adopted() {
+		return errAdopted
+	}
 	t := topology.Of(c)
 	if count := len(t.EtcdMembers); count%2 == 0 {
 		return cluster.Problems{c.ProblemAt(fmt.Sprintf("a new cluster cannot have %d etcd members, an even number", count), "Give 1, 3 or 5 nodes the etcd role.", "nodes")}

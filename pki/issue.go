@@ -8,6 +8,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -123,8 +124,21 @@ func newIssuer(pair keyPair) (issuer, error) {
 	return issuer{certificate, ca}, err
 }
 
+// parseCertificate takes the first, as an adopted CA may come with its chain.
 func parseCertificate(text string) (*x509.Certificate, error) {
-	return helpers.ParseCertificatePEM([]byte(text))
+	block, _ := pem.Decode([]byte(text))
+	if block == nil {
+		return nil, errors.New("not a PEM certificate")
+	}
+	return x509.ParseCertificate(block.Bytes)
+}
+
+func hostsIn(certificate *x509.Certificate) []string {
+	hosts := slices.Clone(certificate.DNSNames)
+	for _, ip := range certificate.IPAddresses {
+		hosts = append(hosts, ip.String())
+	}
+	return hosts
 }
 
 // expiry is when a leaf that is issued at the given time ends.
@@ -160,15 +174,11 @@ func (i issuer) issue(l leaf, algorithm string, now time.Time) (keyPair, error) 
 
 // matches says whether a certificate is what issue would have made of l on the day it was issued.
 func (i issuer) matches(certificate *x509.Certificate, l leaf) bool {
-	hosts := slices.Clone(certificate.DNSNames)
-	for _, ip := range certificate.IPAddresses {
-		hosts = append(hosts, ip.String())
-	}
 	same := func(a, b []string) bool {
 		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 	}
 	return certificate.Subject.CommonName == l.commonName && same(certificate.Subject.Organization, l.groups) &&
-		same(hosts, l.hosts) && certificate.NotAfter.Equal(i.expiry(l, certificate.NotBefore.Add(backdate)))
+		same(hostsIn(certificate), l.hosts) && certificate.NotAfter.Equal(i.expiry(l, certificate.NotBefore.Add(backdate)))
 }
 
 func date(t time.Time) string { return t.UTC().Format(time.DateOnly) }

@@ -27,7 +27,7 @@ type State struct {
 	stored  []byte // the file that it was read from or last saved as
 }
 
-// contents is what the state file holds, in format 1.
+// contents is what the state file holds.
 type contents struct {
 	Cluster        string               `json:"cluster"`
 	Authorities    map[string]keyPair   `json:"authorities"`
@@ -35,7 +35,11 @@ type contents struct {
 	EncryptionKey  []byte               `json:"encryptionKey"`
 	Founding       founding             `json:"founding"`
 	Nodes          map[string]nodeState `json:"nodes"`
+	// An adopted cluster has only its own CA, and no other shared key.
+	Adoption *adoption `json:"adoption,omitempty"`
 }
+
+const encryptionKeyBytes = 32
 
 type signingKey struct {
 	PublicKey string `json:"publicKey"`
@@ -67,13 +71,19 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 			return nil, err
 		}
 	}
-	if err := s.followMembers(t); err != nil {
+	if s.Adopted() {
+		err = s.checkAdopted(c)
+	} else {
+		err = s.followMembers(t)
+	}
+	if err != nil {
 		return nil, err
 	}
-	updated, notes := make([]nodeState, len(c.Nodes)), make([][]string, len(c.Nodes))
+	nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(node cluster.Node) bool { return !s.Renders(node) })
+	updated, notes := make([]nodeState, len(nodes)), make([][]string, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, node := range c.Nodes {
+	for i, node := range nodes {
 		group.Go(func() (err error) {
 			updated[i], notes[i], err = s.updateNode(t, node, now)
 			return err
@@ -82,7 +92,7 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	for i, node := range c.Nodes {
+	for i, node := range nodes {
 		s.Nodes[node.Name] = updated[i]
 	}
 	return slices.Concat(notes...), nil
@@ -91,7 +101,7 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 func (s *State) create(t *topology.Topology, now time.Time) (err error) {
 	s.contents = contents{
 		Cluster: t.Name, Authorities: map[string]keyPair{}, Nodes: map[string]nodeState{},
-		EncryptionKey: make([]byte, 32), Founding: s.newFounding(t, now),
+		EncryptionKey: make([]byte, encryptionKeyBytes), Founding: s.newFounding(t, now),
 	}
 	if _, err := rand.Read(s.EncryptionKey); err != nil {
 		return err
@@ -110,6 +120,9 @@ func (s *State) create(t *topology.Topology, now time.Time) (err error) {
 func (s *State) loadIssuers() (err error) {
 	issuers := map[string]issuer{}
 	for _, a := range authorities {
+		if s.Adopted() && a.file != clusterCA {
+			continue
+		}
 		if issuers[a.file], err = newIssuer(s.Authorities[a.file]); err != nil {
 			return fmt.Errorf("the CA %s: %w", a.file, err)
 		}

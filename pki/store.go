@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	stateFile     = "state.json"
 	previousFile  = "state.json.previous"
 	lockFile      = ".lock"
@@ -74,6 +74,7 @@ func openAbsent(dir string, c *cluster.Cluster) (*State, error) {
 	if c.Lock.CA != "" {
 		return nil, fmt.Errorf("%s names this cluster's CA, but there is no state in %s\n"+
 			"  Restore the state from a backup, or point --state at it: new keys would not fit the cluster.\n"+
+			"  With no backup, `bootsmith recover` rebuilds it from a control plane's config or files.\n"+
 			"  To start an unrelated cluster, delete the ca line from the lock, and the old output", c.Lock.Path, dir)
 	}
 	return &State{}, safefile.CheckSecretDir(dir, stateFile)
@@ -86,8 +87,9 @@ func (s *State) decode(path string) error {
 	if err := json.Unmarshal(bytes.TrimPrefix(s.stored, []byte("\ufeff")), &e); err != nil {
 		return damaged
 	}
+	newer := fmt.Errorf("%s has format %d, which only a newer bootsmith reads\n  Upgrade bootsmith", path, e.Version)
 	if e.Version > formatVersion {
-		return fmt.Errorf("%s has format %d, which only a newer bootsmith reads\n  Upgrade bootsmith", path, e.Version)
+		return newer
 	}
 	if sum, err := checksum(e.State); err != nil || sum != e.Checksum || e.Version < 1 {
 		return damaged
@@ -95,7 +97,18 @@ func (s *State) decode(path string) error {
 	if json.Unmarshal(e.State, &s.contents) != nil || s.Nodes == nil || s.loadIssuers() != nil {
 		return damaged
 	}
+	if e.Version > s.format() {
+		return newer // it has something that this release passed over
+	}
 	return nil
+}
+
+// format is the oldest that holds the state, so that older releases read what they can.
+func (s *State) format() int {
+	if s.Adopted() {
+		return 2
+	}
+	return 1
 }
 
 func (s *State) encode() ([]byte, error) {
@@ -107,7 +120,7 @@ func (s *State) encode() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := json.MarshalIndent(envelope{formatVersion, sum, state}, "", " ")
+	data, err := json.MarshalIndent(envelope{s.format(), sum, state}, "", " ")
 	return append(data, '\n'), err
 }
 

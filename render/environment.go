@@ -84,13 +84,10 @@ func downloadWords(files ...download.File) (words []string) {
 }
 
 func (r *Renderer) setFounding(env *environment, node cluster.Node, credentials pki.Credentials) {
-	t, until := r.topology, int64(0)
-	var founders, endpoints []string
+	t, until, founders := r.topology, int64(0), ""
+	var endpoints []string
 	if deadline := credentials.FoundUntil; !deadline.IsZero() {
-		until = deadline.Unix()
-		for _, member := range t.EtcdMembers {
-			founders = append(founders, member.Name+"="+topology.URL(member.Address, 2380))
-		}
+		until, founders = deadline.Unix(), t.Founders()
 	}
 	for _, host := range topology.Distinct([]string{t.Endpoint.Host, t.Endpoint.VIP}) {
 		endpoints = append(endpoints, net.JoinHostPort(host, strconv.Itoa(t.Endpoint.Port)))
@@ -101,7 +98,7 @@ func (r *Renderer) setFounding(env *environment, node cluster.Node, credentials 
 		}
 	}
 	env.set("FOUNDING_ID", r.foundingID(credentials))
-	env.set("FOUNDERS", strings.Join(founders, ","))
+	env.set("FOUNDERS", founders)
 	env.set("FOUND_UNTIL", strconv.FormatInt(until, 10))
 	env.set("API_ENDPOINTS", endpoints...)
 }

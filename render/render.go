@@ -49,7 +49,11 @@ func New(c *cluster.Cluster, state *pki.State) (*Renderer, error) {
 	if problems := download.Unpinned(c); len(problems) > 0 {
 		return nil, problems
 	}
-	return &Renderer{topology: topology.Of(c), state: state}, nil
+	t := topology.Of(c)
+	if state.Adopted() {
+		t.Adopted, t.APIName = true, state.APIHost(c)
+	}
+	return &Renderer{topology: t, state: state}, nil
 }
 
 // Node renders one of the cluster's nodes. If the cause of an error is in

@@ -45,6 +45,9 @@ func (a *app) remove(ctx context.Context, c *cluster.Cluster, name string, optio
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(c.Nodes, func(n cluster.Node) bool { return n.Name == name && !state.Renders(n) }) {
+		return notOurs(name)
+	}
 	if state.Generations()[name] == 0 {
 		return fmt.Errorf("%s has never had a config in this cluster\n  `%s` lists the nodes", strict.Quote(name), a.command("status"))
 	}
@@ -54,6 +57,9 @@ func (a *app) remove(ctx context.Context, c *cluster.Cluster, name string, optio
 	}
 	survey := client.Survey(ctx)
 	if err := checkRemovable(survey, name, options.force); err != nil {
+		return err
+	}
+	if err := a.catchUp(ctx, state, client); err != nil {
 		return err
 	}
 	node, _ := survey.Node(name)

@@ -59,6 +59,11 @@ func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) 
 	if err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return !state.Renders(n) }); i >= 0 && len(names) > 0 {
+		return notOurs(nodes[i].Name)
+	} else if i >= 0 {
+		a.stderr.printf("%s is an adopted cluster, so its control planes and etcd members get no config.\n", c.Name)
+	}
 	if options.running && state.Fingerprint() == "" {
 		return fmt.Errorf("no cluster can be running, as there is no state in %s yet\n  Leave out --running, or point --state at the cluster's", a.statePath())
 	} else if options.running {
@@ -71,6 +76,10 @@ func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) 
 	return err
 }
 
+func notOurs(name string) error {
+	return fmt.Errorf("%s is a control plane or etcd member, and in an adopted cluster bootsmith handles only workers\n  Use the tool that made the cluster", name)
+}
+
 func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
 	dir := a.beside(flag, "out")
 	if err := separate(a.statePath(), dir); err != nil {
@@ -81,6 +90,7 @@ func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
 
 // writeConfigs writes nothing until all is made, and then the state before anything that depends on it.
 func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, outFlag string) (report, error) {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return !state.Renders(n) })
 	r := report{Cluster: c, state: state, rendered: nodes, outDir: a.beside(outFlag, "out"), first: state.Fingerprint() == ""}
 	out, err := a.openOutput(outFlag, state)
 	if err != nil {

@@ -47,6 +47,9 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 	if err != nil {
 		return err
 	}
+	if !state.Renders(node) {
+		return notOurs(node.Name)
+	}
 	if state.Generations()[node.Name] == 0 {
 		return fmt.Errorf("%s has never had a config\n  To add it, run `%s`", node.Name, a.command("render"))
 	}
@@ -57,6 +60,9 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 	if !options.offline {
 		survey = client.Survey(ctx)
 		if err := a.checkReplaceable(survey, node.Name, options.force); err != nil {
+			return err
+		}
+		if err := a.catchUp(ctx, state, client); err != nil {
 			return err
 		}
 	}
@@ -102,7 +108,7 @@ func (a *app) checkReplaceable(survey live.Survey, name string, force bool) erro
 // mayHave allows that a node which cluster.yaml no longer lists had any role.
 func mayHave(survey live.Survey, name string, role cluster.Role) bool {
 	node, _ := survey.Node(name)
-	return !node.Listed || slices.Contains(node.Roles, role)
+	return !node.Listed && !survey.Etcd.Foreign || slices.Contains(node.Roles, role)
 }
 
 // checkEtcdWithout refuses to cost etcd its quorum. A node that is replaced

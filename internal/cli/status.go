@@ -53,6 +53,9 @@ func (a *app) printSurvey(s live.Survey) {
 		rows = append(rows, []string{node.Name, node.Address, roles, cmp.Or(node.Version, "-"), cmp.Or(node.Reason, "Ready")})
 	}
 	a.stdout.table(rows)
+	if s.Etcd.Foreign {
+		return
+	}
 	if len(s.Etcd.Members) == 0 {
 		a.stdout.printf("\nNo etcd member answers.\n")
 		return

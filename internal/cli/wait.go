@@ -73,13 +73,20 @@ func (a *app) wait(ctx context.Context, timeout time.Duration) error {
 
 // tend does what had to wait for the API.
 func (a *app) tend(ctx context.Context, c *cluster.Cluster, state *pki.State, client *live.Client, survey live.Survey) error {
-	if survey.API.Ready || survey.Etcd.HasQuorum {
-		if err := a.recordRunning(c, state); err != nil {
+	if !state.Running() && (survey.API.Ready || survey.Etcd.HasQuorum) {
+		if err := a.record(c, state, (*pki.State).MarkRunning); err != nil {
 			return err
 		}
 	}
 	if !survey.API.Ready {
 		return errors.New("the API: " + survey.API.Error)
+	}
+	behind, err := a.outdated(ctx, state, client)
+	if err == nil && len(behind) > 0 {
+		err = a.record(c, state, behind.retire)
+	}
+	if err != nil {
+		return err
 	}
 	revoked, revokeErr := client.Revoke(ctx, state.Generations())
 	labelled, labelErr := client.ApplyLabels(ctx, survey)
@@ -87,21 +94,18 @@ func (a *app) tend(ctx context.Context, c *cluster.Cluster, state *pki.State, cl
 	return errors.Join(revokeErr, labelErr)
 }
 
-// recordRunning reads the state again, as other commands may have run meanwhile.
-func (a *app) recordRunning(c *cluster.Cluster, known *pki.State) error {
-	if known.Running() {
-		return nil
-	}
+// record makes a change to the stored state as well, which it reads again, as other commands may have run meanwhile.
+func (a *app) record(c *cluster.Cluster, known *pki.State, change func(*pki.State)) error {
 	return a.alone(func() error {
 		state, err := a.existingState(c)
 		if err != nil {
 			return err
 		}
-		state.MarkRunning()
+		change(state)
 		if err := state.Save(a.statePath()); err != nil {
-			return fmt.Errorf("recording that the cluster is running: %w", err)
+			return fmt.Errorf("recording what the cluster shows: %w", err)
 		}
-		known.MarkRunning()
+		change(known)
 		return nil
 	})
 }

@@ -31,6 +31,14 @@ func Revocation(node string, generation int) string {
 	return fmt.Sprintf("revoked.%s.%d", node, generation)
 }
 
+// ParseRevocation undoes Revocation.
+func ParseRevocation(name string) (node string, generation int, ok bool) {
+	rest, ok := strings.CutPrefix(name, "revoked.")
+	dot := strings.LastIndexByte(rest, '.')
+	number, err := strconv.ParseUint(rest[dot+1:], 10, 16)
+	return rest[:max(dot, 0)], int(number), ok && err == nil && dot > 0
+}
+
 // EnrolGroup is the group that only one generation of a worker's config is in.
 func EnrolGroup(node string, generation int) string {
 	return fmt.Sprintf("bootsmith:enrol:%s:%d", node, generation)

@@ -46,26 +46,3 @@ func Kubeconfig(clusterName, userName string, server Server, user User) (string,
 		name,
 	})
 }
-
-// Encryption makes the API server encrypt Secrets with a 32-byte key.
-func Encryption(secret []byte) (string, error) {
-	type key struct {
-		Name   string `json:"name"`
-		Secret []byte `json:"secret"`
-	}
-	type provider struct {
-		Secretbox struct {
-			Keys []key `json:"keys"`
-		} `json:"secretbox"`
-	}
-	type rule struct {
-		Resources []string   `json:"resources"`
-		Providers []provider `json:"providers"`
-	}
-	var secretbox provider
-	secretbox.Secretbox.Keys = []key{{"key1", secret}}
-	return patch.Documents(struct {
-		typeMeta
-		Resources []rule `json:"resources"`
-	}{typeMeta{"apiserver.config.k8s.io/v1", "EncryptionConfiguration"}, []rule{{[]string{"secrets"}, []provider{secretbox}}}})
-}

@@ -45,6 +45,11 @@ func Kubelet(t *topology.Topology, node cluster.Node) (string, error) {
 		// `kubeadm init` would taint the Node only some time after it appears.
 		config.RegisterWithTaints = taints(node)
 	}
+	if t.Adopted {
+		// The cluster's shared config describes the disks of its own nodes.
+		config.CgroupDriver, config.ContainerRuntimeEndpoint, config.VolumePluginDir = "systemd", criSocket, volumePluginDir
+		config.Authentication.X509.ClientCAFile = kube.PKIDir + "ca.crt"
+	}
 	patches := kubeletPatches(t, node)
 	patched, err := patch.Apply(config, patch.ReplaceLists, patches...)
 	if err != nil {

@@ -98,6 +98,11 @@ type kubeletConfiguration struct {
 	TLSCertFile              string       `json:"tlsCertFile,omitempty"`
 	TLSPrivateKeyFile        string       `json:"tlsPrivateKeyFile,omitempty"`
 	RegisterWithTaints       []kube.Taint `json:"registerWithTaints,omitempty"`
+	Authentication           struct {
+		X509 struct {
+			ClientCAFile string `json:"clientCAFile"`
+		} `json:"x509"`
+	} `json:"authentication,omitzero"`
 }
 
 type kubeProxyConfiguration struct {

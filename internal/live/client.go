@@ -49,6 +49,7 @@ func New(c *cluster.Cluster, state *pki.State, server string, now time.Time, lif
 		return nil, err
 	}
 	t := topology.Of(c)
+	t.Adopted = state.Adopted()
 	client := &Client{topology: t, servers: []string{server}, outside: server != ""}
 	if server == "" {
 		client.servers = []string{t.ExternalURL()}
@@ -60,8 +61,11 @@ func New(c *cluster.Cluster, state *pki.State, server string, now time.Time, lif
 	if client.apiTLS, err = tlsConfig(admin, "", "kubernetes"); err != nil {
 		return nil, err
 	}
-	etcdTLS, err := tlsConfig(admin, "etcd/", "localhost")
 	client.api = &http.Client{Transport: &http.Transport{TLSClientConfig: client.apiTLS, Proxy: http.ProxyFromEnvironment}}
+	if t.Adopted {
+		return client, nil
+	}
+	etcdTLS, err := tlsConfig(admin, "etcd/", "localhost")
 	client.etcd = &http.Client{Transport: &http.Transport{TLSClientConfig: etcdTLS, DialContext: client.dialEtcd, DisableKeepAlives: true}}
 	return client, err
 }

@@ -18,6 +18,8 @@ type Etcd struct {
 	// Quorum is how many voting members must be healthy.
 	Quorum    int  `json:"quorum"`
 	HasQuorum bool `json:"hasQuorum"`
+	// Foreign means that the cluster is adopted, and its etcd is not asked.
+	Foreign bool `json:"-"`
 }
 
 // A Member is one of etcd's.

@@ -15,6 +15,7 @@ import (
 	policy "k8s.io/api/policy/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/kube"
 )
 
@@ -49,7 +50,7 @@ func (c *Client) ApplyLabels(ctx context.Context, s Survey) (applied []string, e
 		}
 		patch.Metadata.Labels = map[string]string{}
 		for key, value := range listed.Labels {
-			if object == nil || kube.KubeletMaySet(key) {
+			if object == nil || kube.KubeletMaySet(key) || c.topology.Adopted && !slices.Equal(listed.Roles, []cluster.Role{cluster.RoleWorker}) {
 				continue
 			}
 			if current, has := object.Labels[key]; !has || current != value {

@@ -21,18 +21,32 @@ const (
 
 var revocationLabel = map[string]string{"app.kubernetes.io/name": "bootsmith-revocation"}
 
+// Revoked lists each node's revoked generations.
+func (c *Client) Revoked(ctx context.Context) (map[string][]int, error) {
+	var list meta.PartialObjectMetadataList
+	if err := c.get(ctx, revocations, &list); err != nil {
+		return nil, fmt.Errorf("reading the revocations: %w", err)
+	}
+	revoked := map[string][]int{}
+	for _, item := range list.Items {
+		if node, generation, ok := kube.ParseRevocation(item.Name); ok {
+			revoked[node] = append(revoked[node], generation)
+		}
+	}
+	return revoked, nil
+}
+
 // Revoke makes the cluster refuse every config older than each node's
 // generation, and returns a line for each that it did not already. Each has a
 // ConfigMap of its own, so an outdated copy of the state can undo none.
 func (c *Client) Revoke(ctx context.Context, generations map[string]int) (revoked []string, err error) {
-	var existing meta.PartialObjectMetadataList
-	if err := c.get(ctx, revocations, &existing); err != nil {
-		return nil, fmt.Errorf("reading the revocations: %w", err)
+	existing, err := c.Revoked(ctx)
+	if err != nil {
+		return nil, err
 	}
 	for _, node := range slices.Sorted(maps.Keys(generations)) {
 		for generation := 1; generation < generations[node]; generation++ {
-			name := kube.Revocation(node, generation)
-			if slices.ContainsFunc(existing.Items, func(item meta.PartialObjectMetadata) bool { return item.Name == name }) {
+			if slices.Contains(existing[node], generation) {
 				continue
 			}
 			if len(revoked) == 0 {
@@ -41,7 +55,7 @@ func (c *Client) Revoke(ctx context.Context, generations map[string]int) (revoke
 			if err == nil {
 				err = c.apply(ctx, revocations, &core.ConfigMap{
 					TypeMeta:   meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-					ObjectMeta: meta.ObjectMeta{Name: name, Labels: revocationLabel},
+					ObjectMeta: meta.ObjectMeta{Name: kube.Revocation(node, generation), Labels: revocationLabel},
 					Data:       map[string]string{"group": kube.EnrolGroup(node, generation)},
 				})
 			}
@@ -57,8 +71,7 @@ func (c *Client) Revoke(ctx context.Context, generations map[string]int) (revoke
 // installPolicy has the API server refuse a certificate to a revoked worker's
 // config, and lets such a worker find out why.
 func (c *Client) installPolicy(ctx context.Context) error {
-	const admissionAPI, rbacAPI = "admissionregistration.k8s.io/v1", "rbac.authorization.k8s.io/v1"
-	const inNamespace = "/apis/" + rbacAPI + "/namespaces/" + kube.RevocationNamespace
+	const admissionAPI = "admissionregistration.k8s.io/v1"
 	named := meta.ObjectMeta{Name: policyName}
 	requests := admission.NamedRuleWithOperations{RuleWithOperations: admission.RuleWithOperations{
 		Operations: []admission.OperationType{admission.Create},
@@ -88,11 +101,11 @@ func (c *Client) installPolicy(ctx context.Context) error {
 				},
 			},
 		}},
-		{inNamespace + "/roles", &rbac.Role{
+		{rbacCollection("Role", kube.RevocationNamespace), &rbac.Role{
 			TypeMeta: meta.TypeMeta{APIVersion: rbacAPI, Kind: "Role"}, ObjectMeta: named,
 			Rules: []rbac.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}},
 		}},
-		{inNamespace + "/rolebindings", &rbac.RoleBinding{
+		{rbacCollection("RoleBinding", kube.RevocationNamespace), &rbac.RoleBinding{
 			TypeMeta: meta.TypeMeta{APIVersion: rbacAPI, Kind: "RoleBinding"}, ObjectMeta: named,
 			Subjects: []rbac.Subject{{Kind: "Group", Name: "bootsmith:enrol"}}, RoleRef: rbac.RoleRef{APIGroup: rbac.GroupName, Kind: "Role", Name: policyName},
 		}},

@@ -93,7 +93,9 @@ func (c *Client) Survey(ctx context.Context) Survey {
 	}
 
 	var etcd sync.WaitGroup
-	etcd.Go(func() { s.Etcd = c.surveyEtcd(ctx) })
+	if s.Etcd = (Etcd{Members: []Member{}, Foreign: c.topology.Adopted}); !s.Etcd.Foreign {
+		etcd.Go(func() { s.Etcd = c.surveyEtcd(ctx) })
+	}
 	var probes errgroup.Group
 	probes.SetLimit(probesAtOnce)
 	for i, node := range s.Nodes {
@@ -176,7 +178,7 @@ func (s Survey) lack(n Node) string {
 			return fault
 		}
 	}
-	if !slices.Contains(n.Roles, cluster.RoleEtcd) {
+	if !slices.Contains(n.Roles, cluster.RoleEtcd) || s.Etcd.Foreign {
 		return ""
 	}
 	if member, ok := s.Etcd.Member(n.Name); !ok || !member.Healthy {

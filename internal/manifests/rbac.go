@@ -12,13 +12,12 @@ const kubeVIPLease = "plndr-cp-lock"
 // RBAC gives bootsmith's certificates their rights. It is the same in every
 // cluster, so that a floating address can be added to a running one.
 func RBAC() (string, error) {
-	enrol := rbac.Subject{Kind: "Group", Name: "bootsmith:enrol"}
 	leases := func(names []string, verbs ...string) rbac.PolicyRule {
 		return rbac.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: names, Verbs: verbs}
 	}
 	findAPIServers := binding("api-servers", rbac.Subject{Kind: "Group", Name: "system:nodes"}, "Role", "bootsmith:api-servers")
 	findAPIServers.Namespace = "default"
-	return patch.Documents(
+	objects := []any{
 		rbac.Role{
 			TypeMeta: rbacKind("Role"), ObjectMeta: meta.ObjectMeta{Name: "bootsmith:kube-vip", Namespace: "kube-system"},
 			Rules: []rbac.PolicyRule{leases(nil, "create"), leases([]string{kubeVIPLease}, "get", "update")},
@@ -31,6 +30,17 @@ func RBAC() (string, error) {
 		binding("kube-vip", rbac.Subject{Kind: "User", Name: "bootsmith:kube-vip"}, "Role", "bootsmith:kube-vip"),
 		// Newer patch releases of kubeadm make the same binding, and renew the certificate to need it.
 		binding("kubelet-api", rbac.Subject{Kind: "User", Name: "kube-apiserver-kubelet-client"}, "ClusterRole", "system:kubelet-api-admin"),
+	}
+	for _, b := range EnrolBindings() {
+		objects = append(objects, b)
+	}
+	return patch.Documents(objects...)
+}
+
+// EnrolBindings let an enrolment certificate join a cluster, through roles that kubeadm has made.
+func EnrolBindings() []rbac.RoleBinding {
+	enrol := rbac.Subject{Kind: "Group", Name: "bootsmith:enrol"}
+	return []rbac.RoleBinding{
 		binding("enrol:request", enrol, "ClusterRole", "system:node-bootstrapper"),
 		// "self" approves a request only for the name in the requester's own certificate.
 		binding("enrol:approve", enrol, "ClusterRole", "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient"),
@@ -38,7 +48,7 @@ func RBAC() (string, error) {
 		binding("enrol:kubeadm-config", enrol, "Role", "kubeadm:nodes-kubeadm-config"),
 		// Last, as join.sh takes this one to mean that all are in place.
 		binding("enrol:kubelet-config", enrol, "Role", "kubeadm:kubelet-config"),
-	)
+	}
 }
 
 func rbacKind(kind string) meta.TypeMeta {

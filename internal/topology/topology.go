@@ -22,6 +22,8 @@ type Topology struct {
 	ControlPlanes, EtcdMembers []cluster.Node
 	// APIName is the name by which nodes dial the API.
 	APIName string
+	// Adopted means that another tool made the cluster. APIName then needs no /etc/hosts.
+	Adopted bool
 }
 
 // Of derives a cluster's topology.
@@ -61,7 +63,7 @@ func URL(host string, port int) string {
 // It is empty where DNS answers for that name. hosts.sh explains @live.
 func (t *Topology) APITargets(node cluster.Node) []string {
 	switch {
-	case !node.Has(cluster.RoleControlPlane) && !node.Has(cluster.RoleWorker):
+	case t.Adopted, !node.Has(cluster.RoleControlPlane) && !node.Has(cluster.RoleWorker):
 		return nil
 	// Going through the endpoint would need it to work before any backend does.
 	case node.Has(cluster.RoleControlPlane) && t.Endpoint.Port == kube.APIPort:
@@ -87,6 +89,15 @@ func (t *Topology) SharedAPINames() []string {
 		names = append(names, kube.APIAddress(services))
 	}
 	return Distinct(names, t.Endpoint.SANs)
+}
+
+// Founders is etcd's initial cluster.
+func (t *Topology) Founders() string {
+	var members []string
+	for _, member := range t.EtcdMembers {
+		members = append(members, member.Name+"="+URL(member.Address, 2380))
+	}
+	return strings.Join(members, ",")
 }
 
 // Stacked says whether the etcd members are exactly the control planes.

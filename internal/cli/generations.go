@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/pki"
+)
+
+// outdatedNodes has the newest revoked generation of each node for which the
+// state knows no later one, as after `recover` or an old backup.
+type outdatedNodes map[string]int
+
+func (a *app) outdated(ctx context.Context, state *pki.State, client *live.Client) (outdatedNodes, error) {
+	revoked, err := client.Revoked(ctx)
+	behind, known := outdatedNodes{}, state.Generations()
+	for _, node := range slices.Sorted(maps.Keys(revoked)) {
+		if newest := slices.Max(revoked[node]); known[node] <= newest {
+			behind[node] = newest
+			a.stderr.printf("%s: the cluster has revoked config %d, which the state did not know. The next render gives it a newer one.\n", node, newest)
+		}
+	}
+	return behind, err
+}
+
+func (behind outdatedNodes) retire(state *pki.State) {
+	known := state.Generations()
+	for node, revoked := range behind {
+		for range revoked - known[node] + 1 {
+			state.Retire(node)
+		}
+	}
+}
+
+// catchUp comes before a node is retired, or its next config could be the one that is in use.
+func (a *app) catchUp(ctx context.Context, state *pki.State, client *live.Client) error {
+	behind, err := a.outdated(ctx, state, client)
+	behind.retire(state)
+	return err
+}

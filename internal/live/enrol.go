@@ -1,0 +1,71 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/manifests"
+)
+
+const rbacAPI = "rbac.authorization.k8s.io/v1"
+
+func rbacCollection(kind, namespace string) string {
+	if namespace != "" {
+		namespace = "/namespaces/" + namespace
+	}
+	return "/apis/" + rbacAPI + namespace + "/" + strings.ToLower(kind) + "s"
+}
+
+var loopbackServer = regexp.MustCompile(`server: *"?https://(localhost|127\.[0-9.]+|\[::1\])\b`)
+
+// CheckJoinable finds, without changing anything, what would stop a worker in a cluster that another tool made.
+func (c *Client) CheckJoinable(ctx context.Context) error {
+	if err := c.connect(ctx); err != nil {
+		return fmt.Errorf("no API server is ready: %w\n  Give --server, if the cluster's own addresses cannot be reached from here", err)
+	}
+	var build struct{ GitVersion string }
+	if err := c.get(ctx, "/version", &build); err != nil {
+		return err
+	}
+	running, _, _ := strings.Cut(strings.TrimPrefix(printable(build.GitVersion), "v"), "+")
+	if t := c.topology; kube.Minor(running) != kube.Minor(t.Kubernetes.Version) {
+		fix := "Set it to " + running + ", and run `bootsmith lock`."
+		if kube.Minor(running) < kube.OldestMinor {
+			fix = fmt.Sprintf("Upgrade the cluster to 1.%d or later first.", kube.OldestMinor)
+		}
+		return cluster.Problems{t.ProblemAt("the cluster runs Kubernetes "+running+", and a worker must join with the same minor release", fix, "kubernetes", "version")}
+	}
+	for _, binding := range manifests.EnrolBindings() {
+		role := binding.RoleRef
+		if err := c.get(ctx, rbacCollection(role.Kind, binding.Namespace)+"/"+role.Name, nil); err != nil {
+			return fmt.Errorf("reading the %s %s: %w\n  Only a cluster that kubeadm made, with its RBAC intact, can take these workers", role.Kind, role.Name, err)
+		}
+	}
+	var proxy core.ConfigMap
+	if err := c.get(ctx, "/api/v1/namespaces/kube-system/configmaps/kube-proxy", &proxy); err != nil && !hasStatus(err, http.StatusNotFound) {
+		return err
+	}
+	if loopbackServer.MatchString(proxy.Data["kubeconfig.conf"]) {
+		return fmt.Errorf("this cluster's kube-proxy reaches the API through a proxy on each node, as Kubespray sets up, and these workers have none\n"+
+			"  Change the server in the ConfigMap kube-system/kube-proxy to %s, and run this again", c.topology.ExternalURL())
+	}
+	return nil
+}
+
+// AdmitWorkers gives enrolment certificates their rights, and lists the objects that do so.
+func (c *Client) AdmitWorkers(ctx context.Context) (applied []string, err error) {
+	for _, binding := range manifests.EnrolBindings() {
+		if err := c.apply(ctx, rbacCollection(binding.Kind, binding.Namespace), &binding); err != nil {
+			return applied, fmt.Errorf("applying %s: %w", binding.Name, err)
+		}
+		applied = append(applied, binding.Kind+" "+strings.TrimPrefix(binding.Namespace+"/"+binding.Name, "/"))
+	}
+	return applied, nil
+}

@@ -1,0 +1,83 @@
+package pki
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cloudflare/cfssl/helpers"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/topology"
+)
+
+// Recover rebuilds a lost state from what nodes were given, by their names.
+// One must be a control plane's. Each of these nodes gets the same config as
+// before; the others get new keys, with which they can join but not found.
+func Recover(c *cluster.Cluster, nodes map[string]Credentials) (*State, error) {
+	names := slices.Sorted(maps.Keys(nodes))
+	first := slices.IndexFunc(names, func(name string) bool { return nodes[name].Files["ca.key"] != "" })
+	if first < 0 {
+		return nil, errors.New("none of these has the CA's key\n  Give a control plane's config, or a copy of its /etc, made as root")
+	}
+	s := &State{contents: contents{Cluster: c.Name, Nodes: map[string]nodeState{}, Founding: founding{Running: true}}}
+	if err := s.recoverShared(nodes[names[first]]); err != nil {
+		return nil, fmt.Errorf("%s: %w", names[first], err)
+	}
+	for _, name := range names {
+		if err := s.recoverNode(name, nodes[name]); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	for _, node := range topology.Of(c).EtcdMembers {
+		founder := member{Name: node.Name, Address: node.Address} // of generation 0, which no config has
+		if until := nodes[node.Name].FoundUntil; !until.IsZero() && (s.Founding.Until.IsZero() || s.Founding.Until.Equal(until)) {
+			founder.Generation, s.Founding.Until = s.Nodes[node.Name].Generation, until.UTC()
+		}
+		s.Founding.Members = append(s.Founding.Members, founder)
+	}
+	return s, nil
+}
+
+func (s *State) recoverShared(held Credentials) (err error) {
+	s.Authorities = map[string]keyPair{}
+	for _, a := range authorities {
+		if s.Authorities[a.file], err = checkedPair(held.Files, a.file, nil); err != nil {
+			return err
+		}
+	}
+	var public []byte
+	key, err := helpers.ParsePrivateKeyPEM([]byte(held.Files["sa.key"]))
+	if err == nil {
+		public, err = x509.MarshalPKIXPublicKey(key.Public())
+	}
+	if err != nil || len(held.EncryptionKey) != encryptionKeyBytes {
+		return errors.New("sa.key or encryption.yaml is missing or damaged\n  Without both, a new control plane could not read the cluster's tokens and Secrets")
+	}
+	s.ServiceAccount, s.EncryptionKey = signingKey{encodePEM("PUBLIC KEY", public), held.Files["sa.key"]}, held.EncryptionKey
+	return s.loadIssuers()
+}
+
+// recoverNode keeps the certificates that are whole; Update issues the rest again.
+func (s *State) recoverNode(name string, held Credentials) error {
+	if ca, err := parseCertificate(held.Files["ca.crt"]); err != nil || !ca.Equal(s.issuers[clusterCA].certificate) {
+		return errors.New("its ca.crt is missing, or is another cluster's\n  Leave it out")
+	}
+	node := nodeState{Generation: max(held.Generation, 1), Certificates: map[string]keyPair{}}
+	for file := range held.Files {
+		file, isKey := strings.CutSuffix(file, ".key")
+		if _, isCA := s.issuers[file]; !isKey || isCA {
+			continue
+		}
+		for _, ca := range s.issuers {
+			if pair, err := checkedPair(held.Files, file, ca.certificate); err == nil {
+				node.Certificates[file] = pair
+			}
+		}
+	}
+	s.Nodes[name] = node
+	return nil
+}
