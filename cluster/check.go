@@ -30,6 +30,7 @@ func (c *checker) all() {
 		c.fail(at("nodes"), fmt.Sprintf("there are %d nodes; the limit is %d", len(c.Nodes), maxNodes), "Split them over several clusters.")
 		return
 	}
+	c.assignedAddresses()
 	c.nodes()
 	c.endpoint()
 	c.network()
@@ -37,6 +38,7 @@ func (c *checker) all() {
 	c.site()
 	c.extras()
 	c.patches()
+	c.cloud()
 }
 
 // fail reports a problem, unless it only follows from one already reported.

@@ -51,7 +51,14 @@ func (c *checker) text(here strict.Path, text *Text) bool {
 	case text.File == "":
 		return true
 	}
-	path := filepath.FromSlash(text.File)
+	content, ok := c.fileText(here.At("file"), text.File, "Give the path of a file, relative to cluster.yaml.")
+	text.Content = content
+	return ok
+}
+
+// fileText reads a file that cluster.yaml names.
+func (c *checker) fileText(here strict.Path, name, fix string) (string, bool) {
+	path := filepath.FromSlash(name)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(c.file), path)
 	}
@@ -61,44 +68,9 @@ func (c *checker) text(here strict.Path, text *Text) bool {
 		data, err = readFile(path)
 	}
 	if err != nil {
-		c.fail(here.At("file"), fmt.Sprintf("cannot read %s: %v", quote(path), reason(err)), "Give the path of a file, relative to cluster.yaml.")
+		c.fail(here, fmt.Sprintf("cannot read %s: %v", quote(path), reason(err)), fix)
 	}
-	text.Content = string(data)
-	return err == nil
-}
-
-// selected checks a selector and returns its nodes.
-func (c *checker) selected(here strict.Path, selector *Selector) (nodes []Node) {
-	for i := range selector.Nodes {
-		selector.Nodes[i] = strings.ToLower(selector.Nodes[i])
-	}
-	found := map[string]bool{}
-	for _, node := range c.Nodes {
-		if selector.Selects(node) {
-			nodes, found[node.Name] = append(nodes, node), true
-		}
-	}
-	for i, name := range selector.Nodes {
-		if !found[name] {
-			c.fail(here.At("nodes", i), "no node is named "+quote(name), c.nodeNameFix(name))
-		}
-	}
-	// An empty list would otherwise turn "none" into "all".
-	if len(selector.Roles)+len(selector.Nodes) == 0 && (selector.Roles != nil || selector.Nodes != nil) {
-		c.fail(here, here.String()+" has an empty list of roles or nodes", "Name some, or remove the key to apply it to every node.")
-	}
-	return nodes
-}
-
-func (c *checker) nodeNameFix(name string) string {
-	names := make([]string, len(c.Nodes))
-	for i, node := range c.Nodes {
-		names[i] = node.Name
-	}
-	if meant := strict.Nearest(name, names); meant != "" {
-		return "Did you mean " + quote(meant) + "?"
-	}
-	return "Use a name from nodes."
+	return string(data), err == nil
 }
 
 var (

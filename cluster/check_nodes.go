@@ -47,6 +47,7 @@ func (c *checker) nodes() {
 			c.warn(here.At("roles"), node.Name+" only runs etcd, so it has no Node to label or taint", "Remove them, or add the worker role.")
 		}
 	}
+	c.pools(names)
 }
 
 func isKubernetesNode(n Node) bool { return n.Has(RoleControlPlane) || n.Has(RoleWorker) }
@@ -87,7 +88,7 @@ func (c *checker) nodeRoles() {
 	case !c.rolesKnown():
 	case c.count(RoleControlPlane) == 0:
 		c.fail(at("nodes"), "no node is a control plane", "Give at least one node roles: [control-plane].")
-	case c.count(RoleWorker) == 0:
+	case c.count(RoleWorker)+len(c.Pools) == 0:
 		c.warn(at("nodes"), "no node is a worker, so ordinary pods have nowhere to run", "Add a node, or add worker to a control plane's roles.")
 	}
 }

@@ -32,7 +32,7 @@ func (c *checker) patches() {
 }
 
 func (c *checker) skips(selector Selector, needed func(Node) bool) bool {
-	return slices.ContainsFunc(c.Nodes, func(n Node) bool { return needed(n) && !selector.Selects(n) })
+	return slices.ContainsFunc(c.Configured(), func(n Node) bool { return needed(n) && !selector.Selects(n) })
 }
 
 // view decodes the few fields of a patch that a check needs.
@@ -132,6 +132,7 @@ var ownedFlags = map[string]string{
 func (c *checker) kubeadmPatch(here strict.Path, p *Patch) {
 	type registration struct {
 		NodeRegistration struct{ KubeletExtraArgs []kube.Arg }
+		Patches          *struct{}
 	}
 	type component struct {
 		ExtraArgs    []kube.Arg
@@ -144,8 +145,16 @@ func (c *checker) kubeadmPatch(here strict.Path, p *Patch) {
 	if fields.Cluster != nil && c.skips(p.Selector, func(n Node) bool { return n.Has(RoleControlPlane) }) {
 		c.fail(here.At("cluster"), "the control planes share one ClusterConfiguration, but this patch leaves some out", "Move it to a patch with roles: [control-plane].")
 	}
+	if fields.Init.Patches != nil && c.Cloud.ExternalProvider {
+		c.warn(here.At("init", "patches"), "this replaces the patch that lets CoreDNS run before the cloud controller manager",
+			"Add a corednsdeployment patch there that tolerates "+kube.UninitializedTaint+".")
+	}
 	for name, component := range fields.Cluster {
 		c.componentFlags(here.At("cluster", name, "extraArgs"), component.ExtraArgs)
+		if len(c.Pools) > 0 && slices.ContainsFunc(component.ExtraArgs, func(arg kube.Arg) bool { return arg.Name == "kubelet-certificate-authority" }) {
+			c.warn(here.At("cluster", name, "extraArgs"), "a pool's kubelets sign their own serving certificates, so logs and exec would fail there",
+				"Give the pools serverTLSBootstrap in a kubelet patch, and run something that approves their requests.")
+		}
 		for i, volume := range component.ExtraVolumes {
 			if !dnsLabel.MatchString(volume.Name) {
 				c.fail(here.At("cluster", name, "extraVolumes", i, "name"), quote(volume.Name)+" is not a volume's name", nameFix(strings.ToLower(volume.Name)))

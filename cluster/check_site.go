@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/strict"
 )
 
@@ -24,7 +23,6 @@ import (
 func (c *checker) site() {
 	c.mirrors()
 	c.proxy()
-	c.pointer()
 	c.sshKeys()
 	for i := range c.NTP {
 		c.host(at("ntp", i), &c.NTP[i])
@@ -118,23 +116,6 @@ func (c *checker) proxy() {
 		}
 		// curl knows no wildcard, and takes the bare suffix to mean the same.
 		p.NoProxy[i] = strings.TrimPrefix(p.NoProxy[i], "*")
-	}
-}
-
-func (c *checker) pointer() {
-	here := at("userData", "pointer")
-	if c.UserData.Pointer == "" {
-		return
-	}
-	c.baseURL(here, &c.UserData.Pointer, noLogin, "https", "gs", "s3")
-	if platform, ok := profile.Platforms()[c.Platform]; ok && platform.UserDataLimit == 0 {
-		c.fail(here, "the platform "+c.Platform+" has no user data", "Remove userData.")
-	}
-	for _, node := range c.Nodes {
-		if os, ok := profile.OSes()[node.OS]; ok && os.Butane == nil {
-			c.fail(here, "this bootsmith has no pointer configs for "+node.OS, "Remove userData; cloud-init's user data is gzipped when it must be.")
-			return
-		}
 	}
 }
 

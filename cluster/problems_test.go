@@ -24,6 +24,10 @@ func with(old, new string) string { return strings.Replace(Pair, old, new, 1) }
 
 func patch(text string) string { return Pair + "patches:\n  - " + text + "\n" }
 
+func provided(platform, nodes string) string {
+	return strings.Replace(Header, "metal", platform, 1) + "cloud: {externalProvider: true}\nnodes: [" + nodes + "]"
+}
+
 func workers(count int) (text string) {
 	for i := range count {
 		text += fmt.Sprintf("  - {name: extra%d}\n", i)
@@ -84,23 +88,40 @@ var badInputs = map[string]struct{ input, want string }{
 	"window with no unit":  {Pair + "etcd: {foundingWindow: »30}", "as in 30d"},
 	"etcd's own flag":      {Pair + "etcd: {extraArgs: {force-new-cluster: »true}}", "bootsmith sets"},
 
-	"misspelt key":          {Pair + "»netwrok: {}", `Did you mean "network"?`},
-	"wrong case":            {with("apiVersion", "»APIVersion"), `Did you mean "apiVersion"?`},
-	"misspelt required key": {with("{name: w1", "{»nmae: w1"), `Did you mean "name"?`},
-	"unknown key":           {Pair + "endpoint: {»zebra: 1}", "The keys here are host, port"},
-	"key twice":             {Pair + "»os: ubuntu", "already set on line 3"},
-	"missing key":           {"»" + with("platform: metal\n", ""), "lacks platform"},
-	"scalar for a list":     {with("[control-plane]", "»control-plane"), "must be a list"},
-	"template":              {with("name: test", "name: »{{ cluster }}"), "templates are not expanded"},
-	"tag":                   {with("name: test", "name: »!vault abc"), "!vault is not supported"},
-	"second document":       {Pair + "»---\na: b\n", "second YAML document"},
-	"tab":                   {Pair + "network:\n»\tcni: calico\n", "not tabs"},
-	"no-break space":        {with("os: fcos", "»os:\u00a0fcos"), "no-break space"},
-	"Markdown fence":        {"»```yaml\n" + Pair + "```\n", "Markdown"},
-	"empty file":            {"»# nothing\n", "empty"},
-	"Latin-1 value":         {Pair + "files: [{path: /etc/a, content: »caf\xe9}]", "not UTF-8"},
-	"pools":                 {Pair + "»pools: [{name: general}]", "no pools"},
-	"encrypted state":       {Pair + "»secrets: {recipients: [age1x]}", "cannot encrypt"},
+	"misspelt key":                {Pair + "»netwrok: {}", `Did you mean "network"?`},
+	"wrong case":                  {with("apiVersion", "»APIVersion"), `Did you mean "apiVersion"?`},
+	"misspelt required key":       {with("{name: w1", "{»nmae: w1"), `Did you mean "name"?`},
+	"unknown key":                 {Pair + "endpoint: {»zebra: 1}", "The keys here are host, port"},
+	"key twice":                   {Pair + "»os: ubuntu", "already set on line 3"},
+	"missing key":                 {"»" + with("platform: metal\n", ""), "lacks platform"},
+	"scalar for a list":           {with("[control-plane]", "»control-plane"), "must be a list"},
+	"template":                    {with("name: test", "name: »{{ cluster }}"), "templates are not expanded"},
+	"tag":                         {with("name: test", "name: »!vault abc"), "!vault is not supported"},
+	"second document":             {Pair + "»---\na: b\n", "second YAML document"},
+	"tab":                         {Pair + "network:\n»\tcni: calico\n", "not tabs"},
+	"no-break space":              {with("os: fcos", "»os:\u00a0fcos"), "no-break space"},
+	"Markdown fence":              {"»```yaml\n" + Pair + "```\n", "Markdown"},
+	"empty file":                  {"»# nothing\n", "empty"},
+	"Latin-1 value":               {Pair + "files: [{path: /etc/a, content: »caf\xe9}]", "not UTF-8"},
+	"pool named as a node":        {Pair + "pools: [{name: »W1}]", "already used on line 8"},
+	"pool with a dot":             {Pair + "pools: [{name: »a.b}]", "not a short DNS label"},
+	"pool's own label":            {Pair + "pools: [{name: a, labels: {bootsmith/pool: »b}}]", "by itself"},
+	"pool's bad taint":            {Pair + "pools: [{name: a, taints: [»spot]}]", "not a taint"},
+	"pool selected as a node":     {Pair + "pools: [{name: big}]\npatches: [{nodes: [»big], kubelet: {maxPods: 9}}]", "no node is named"},
+	"unknown pool":                {Pair + "pools: [{name: big}]\nunits: [{name: a.service, pools: [»bug]}]", `Did you mean "big"`},
+	"kube-proxy without a pool":   {Pair + "pools: [{name: a}]\npatches: [{nodes: [cp1, w1], »kubeProxy: {mode: nftables}}]", "leaves some out"},
+	"read-only path in a pool":    {with("fcos", "ubuntu") + "pools: [{name: a, os: flatcar}]\nfiles: [{path: »/usr/a, content: a}]", "read-only on flatcar"},
+	"bucket for cloud-init":       {with("metal", "aws") + "pools: [{name: a, os: ubuntu}]\nuserData: {pointer: »s3://b/c}", "only Ignition reads"},
+	"pointerFor alone":            {with("metal", "aws") + "userData: {pointerFor: »all}", "goes with pointer"},
+	"no addresses file":           {Pair + "cloud: {addresses: »gone.json}", "terraform output -json"},
+	"addresses are not JSON":      {Pair + "cloud: {addresses: »cluster.yaml}", "is not JSON with the output"},
+	"name that GCE cannot have":   {provided("gce", "{name: »1cp, roles: [control-plane], address: 10.0.0.11}"), "begins with a letter"},
+	"one instance name twice":     {provided("gce", "{name: a.x, roles: [control-plane]}, {name: »a.y}"), `instance name "a"`},
+	"name that EC2 does not give": {provided("aws", "{name: »cp1, roles: [control-plane]}"), "private DNS name"},
+	"name of another EC2 address": {provided("aws", "{name: »ip-10-0-0-1.ec2.internal, roles: [control-plane], address: 10.0.0.2}"), "another address"},
+	"provider waits for itself": {Pair + "cloud: {externalProvider: true}\nmanifests: [»{content: '{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: a-cloud-controller-manager}}'}]",
+		"would never be scheduled"},
+	"encrypted state": {Pair + "»secrets: {recipients: [age1x]}", "cannot encrypt"},
 
 	"file under /run":        {Pair + "files: [{path: »/run/setup.sh, content: x}]", "would be lost"},
 	"file in read-only /usr": {with("fcos", "flatcar") + "files: [{path: »/usr/local/bin/x, content: x}]", "read-only on flatcar"},

@@ -50,12 +50,12 @@ func newSchema() *jsonschema.Schema {
 	})
 	strict.Field(schema, "os").Enum = strict.Enum(profile.Names(profile.OSes()))
 	strict.Field(schema, "nodes", "os").Enum = strict.Field(schema, "os").Enum
+	strict.Field(schema, "pools", "os").Enum = strict.Field(schema, "os").Enum
 	strict.Field(schema, "platform").Enum = strict.Enum(profile.Names(profile.Platforms()))
 	strict.Field(schema, "files", "mode").Format = strict.FormatMode
 	for key, shape := range patch.Schemas() {
 		strict.Field(schema, "patches").Items.Properties.Set(key, new(*shape))
 	}
-	schema.Properties.Set("pools", strict.Forbidden("This bootsmith has no pools. List each worker under nodes."))
 	schema.Properties.Set("secrets", strict.Forbidden("This bootsmith cannot encrypt the state. Remove the key, and keep state/ out of Git."))
 	return schema
 }

@@ -26,6 +26,8 @@ type Cluster struct {
 	Endpoint   Endpoint   `json:"endpoint"`
 	Network    Network    `json:"network"`
 	Nodes      []Node     `json:"nodes" jsonschema:"required"`
+	Pools      []Pool     `json:"pools"`
+	Cloud      Cloud      `json:"cloud"`
 	Etcd       Etcd       `json:"etcd"`
 	PKI        PKI        `json:"pki"`
 	Versions   Versions   `json:"versions"`
@@ -124,10 +126,37 @@ type Node struct {
 	Labels map[string]string `json:"labels"`
 	// The Node's taints, each as KEY=VALUE:EFFECT or KEY:EFFECT.
 	Taints []string `json:"taints"`
+
+	// Pool is set on a Node from Configured that stands for all the machines of a pool. It has no address.
+	Pool bool `json:"-"`
 }
 
 // Has says whether the node has the role.
 func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
+
+// A Pool is any number of workers that boot from one config, and find their names and addresses then.
+type Pool struct {
+	// A DNS label that no node has as its name.
+	Name string `json:"name" jsonschema:"required,example=general"`
+	// Default: the cluster's.
+	OS string `json:"os"`
+	// Default: the cluster's.
+	Arch string `json:"arch" jsonschema:"enum=amd64,enum=arm64"`
+	// Each Node's labels, beside bootsmith/pool.
+	Labels map[string]string `json:"labels"`
+	// Each Node's taints, each as KEY=VALUE:EFFECT or KEY:EFFECT.
+	Taints []string `json:"taints"`
+}
+
+// Cloud fits the nodes to the cloud that they run in.
+type Cloud struct {
+	// A file of `terraform output -json`, relative to cluster.yaml. Its outputs node_addresses and api_endpoint give the nodes' addresses and endpoint.host.
+	Addresses string `json:"addresses"`
+	// Whether kubelets wait for a cloud controller manager, which you bring under manifests.
+	ExternalProvider bool `json:"externalProvider"`
+	// Whether pods may reach the metadata service, and so read their node's user data.
+	PodMetadataAccess bool `json:"podMetadataAccess"`
+}
 
 // Etcd tunes the etcd members.
 type Etcd struct {
@@ -181,8 +210,15 @@ type Proxy struct {
 
 // UserData shapes what is handed to a cloud.
 type UserData struct {
-	// An https, gs or s3 URL under which you publish the configs. User data then holds only a URL and a digest. Ignition systems only.
+	// An https URL, or for Ignition a gs or s3 one, under which you publish the configs. User data then holds only a URL and a digest.
 	Pointer string `json:"pointer"`
+	// Who gets a pointer: all, or only control planes and etcd members. Default: all.
+	PointerFor string `json:"pointerFor" jsonschema:"enum=all,enum=control-planes"`
+}
+
+// Points says whether the node's user data is a pointer.
+func (u UserData) Points(n Node) bool {
+	return u.Pointer != "" && (u.PointerFor != "control-planes" || n.Has(RoleControlPlane) || n.Has(RoleEtcd))
 }
 
 // Text is given in place or in a file.
@@ -193,17 +229,23 @@ type Text struct {
 	File string `json:"file"`
 }
 
-// A Selector picks the nodes that have any of its roles or names, or all if it has neither.
+// A Selector picks the nodes and pools that have any of its roles or names, or all if it has none.
 type Selector struct {
-	// Apply to the nodes with any of these roles. With neither roles nor nodes, apply to all.
+	// Apply to the nodes with any of these roles. Pools are workers. With no roles, nodes or pools, apply to all.
 	Roles []Role `json:"roles"`
 	// Apply to these nodes.
 	Nodes []string `json:"nodes"`
+	// Apply to these pools.
+	Pools []string `json:"pools"`
 }
 
 // Selects says whether the node is picked.
 func (s Selector) Selects(n Node) bool {
-	return len(s.Roles)+len(s.Nodes) == 0 || slices.ContainsFunc(s.Roles, n.Has) || slices.Contains(s.Nodes, n.Name)
+	names := s.Nodes
+	if n.Pool {
+		names = s.Pools
+	}
+	return len(s.Roles)+len(s.Nodes)+len(s.Pools) == 0 || slices.ContainsFunc(s.Roles, n.Has) || slices.Contains(names, n.Name)
 }
 
 // A File is written on nodes at first boot.

@@ -89,20 +89,3 @@ func (s *State) Admin(c *cluster.Cluster, now time.Time, lifetime time.Duration)
 	}
 	return credentials, nil
 }
-
-// Retire drops a node's keys. The next Update gives it new ones of the next
-// generation, which cannot found a cluster.
-func (s *State) Retire(node string) {
-	if s.Nodes != nil {
-		s.Nodes[node] = nodeState{Generation: s.Nodes[node].Generation + 1}
-	}
-}
-
-// Generations gives each node that the state has known its generation. All earlier ones are retired.
-func (s *State) Generations() map[string]int {
-	generations := map[string]int{}
-	for name, node := range s.Nodes {
-		generations[name] = node.Generation
-	}
-	return generations
-}

@@ -32,6 +32,13 @@ func Recover(c *cluster.Cluster, nodes map[string]Credentials) (*State, error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
+	for _, pool := range c.Pools {
+		// Only the cluster knows which of a pool's older configs were revoked.
+		if held, ok := s.Nodes[pool.Name]; ok {
+			held.Spared = held.Generation - 1
+			s.Nodes[pool.Name] = held
+		}
+	}
 	for _, node := range topology.Of(c).EtcdMembers {
 		founder := member{Name: node.Name, Address: node.Address} // of generation 0, which no config has
 		if until := nodes[node.Name].FoundUntil; !until.IsZero() && (s.Founding.Until.IsZero() || s.Founding.Until.Equal(until)) {

@@ -50,6 +50,8 @@ type signingKey struct {
 type nodeState struct {
 	Generation   int                `json:"generation"`
 	Certificates map[string]keyPair `json:"certificates"`
+	// Spared counts the generations just before this one that are not retired yet.
+	Spared int `json:"spared,omitempty"`
 }
 
 // Fingerprint is the SHA-256 digest of the cluster CA's certificate, or "" before the first Update.
@@ -79,7 +81,7 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 	if err != nil {
 		return nil, err
 	}
-	nodes := slices.DeleteFunc(slices.Clone(c.Nodes), func(node cluster.Node) bool { return !s.Renders(node) })
+	nodes := slices.DeleteFunc(slices.Clone(c.Configured()), func(node cluster.Node) bool { return !s.Renders(node) })
 	updated, notes := make([]nodeState, len(nodes)), make([][]string, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
@@ -134,7 +136,7 @@ func (s *State) loadIssuers() (err error) {
 func (s *State) updateNode(t *topology.Topology, node cluster.Node, now time.Time) (nodeState, []string, error) {
 	var notes []string
 	before := s.Nodes[node.Name]
-	after := nodeState{Generation: max(before.Generation, 1), Certificates: map[string]keyPair{}}
+	after := nodeState{Generation: max(before.Generation, 1), Certificates: map[string]keyPair{}, Spared: before.Spared}
 	for _, l := range leaves(t, node, after.Generation) {
 		ca := s.issuers[l.issuer]
 		pair, held := before.Certificates[l.file]

@@ -108,6 +108,11 @@ func (s *State) format() int {
 	if s.Adopted() {
 		return 2
 	}
+	for _, node := range s.Nodes {
+		if node.Spared > 0 {
+			return 2
+		}
+	}
 	return 1
 }
 

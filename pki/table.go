@@ -15,6 +15,7 @@ const (
 	caLifetime   = 10 * year
 	backdate     = day // a node's clock may be behind, or set to local time
 	adminGroup   = "kubeadm:cluster-admins"
+	tokenGroup   = "system:bootstrappers:kubeadm:default-node-token"
 	clusterCA    = "ca"
 	etcdCA       = "etcd/ca"
 	frontProxyCA = "front-proxy-ca"
@@ -64,6 +65,10 @@ func leaves(t *topology.Topology, node cluster.Node, generation int) []leaf {
 		etcdLifetime = year
 	}
 	enrolGroups := []string{"bootsmith:enrol", kube.EnrolGroup(node.Name, generation)}
+	if node.Pool {
+		// kubeadm lets its own tokens' group ask for any node's certificate. A pool must work whenever it scales.
+		return []leaf{{"enrol", clusterCA, client, "bootsmith:pool:" + node.Name, append(enrolGroups, tokenGroup), nil, caLifetime}}
+	}
 
 	var wanted []leaf
 	for _, row := range []struct {

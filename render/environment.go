@@ -45,6 +45,10 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	env.set("API_NAME", t.APIName)
 	env.set("API_TARGETS", t.APITargets(node)...)
 
+	if node.Pool {
+		r.setNaming(&env)
+	}
+
 	env.set("PACKAGE_MANAGER", os.PackageManager)
 	var trust, timeUnits []string
 	if len(t.TrustedCAs) > 0 {
@@ -72,6 +76,7 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	}
 	if node.Has(cluster.RoleControlPlane) {
 		r.setControlPlane(&env, node)
+		env.set("LEAVES", missingLeaves(credentials)...)
 	}
 	return env.String()
 }

@@ -34,12 +34,8 @@ func (l *fileList) at(path string) func(string, error) {
 }
 
 // ownFiles is what differs from node to node.
-func (r *Renderer) ownFiles(node cluster.Node) ([]plan.File, error) {
+func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]plan.File, error) {
 	t := r.topology
-	credentials, err := r.state.Credentials(node)
-	if err != nil {
-		return nil, err
-	}
 	var files fileList
 	files.Add(etcDir+"node.env", 0o600, r.nodeEnvironment(node, credentials))
 	if t.Proxy.HTTP != "" {
@@ -73,6 +69,9 @@ func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
 	t := r.topology
 	files.at(etcDir + "kubeadm.yaml")(kubeadm.Init(t, node))
 	files.at(etcDir + "rbac.yaml")(manifests.RBAC())
+	if t.Cloud.ExternalProvider {
+		files.at(kubeadm.CoreDNSPatchFile)(kubeadm.CoreDNSPatch())
+	}
 	if t.Endpoint.VIP != "" {
 		files.at(etcDir + "kube-vip.yaml")(manifests.KubeVIP(t, node))
 		files.at(manifests.KubeVIPKubeconfig)(r.kubeconfig("kube-vip"))

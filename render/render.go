@@ -29,6 +29,8 @@ type Config struct {
 	UserData []byte
 	// PublishAs is the name under userData.pointer at which UserData expects Data, if it is a pointer.
 	PublishAs string
+	// Pool says that any number of machines may boot from it.
+	Pool bool
 }
 
 // A Renderer renders the nodes of one cluster, from any number of goroutines.
@@ -56,29 +58,51 @@ func New(c *cluster.Cluster, state *pki.State) (*Renderer, error) {
 	return &Renderer{topology: t, state: state}, nil
 }
 
-// Node renders one of the cluster's nodes. If the cause of an error is in
-// cluster.yaml, such as user data over the cloud's limit, it is a cluster.Problems.
+// Node renders one of the cluster's nodes, or a pool from Configured. If the cause of an
+// error is in cluster.yaml, such as user data over the cloud's limit, it is a cluster.Problems.
 func (r *Renderer) Node(node cluster.Node) (Config, error) {
-	own, err := r.ownFiles(node)
+	credentials, err := r.state.Credentials(node)
 	if err != nil {
 		return Config{}, err
+	}
+	config, fits, err := r.config(node, credentials)
+	if err == nil && !fits && node.Has(cluster.RoleControlPlane) {
+		if err = r.leaveToKubeadm(&credentials, node); err == nil {
+			config, fits, err = r.config(node, credentials)
+		}
+	}
+	if err == nil && !fits {
+		err = r.tooLarge(config, node)
+	}
+	if err != nil {
+		return Config{}, err
+	}
+	return config, nil
+}
+
+func (r *Renderer) config(node cluster.Node, credentials pki.Credentials) (config Config, fits bool, err error) {
+	own, err := r.ownFiles(node, credentials)
+	if err != nil {
+		return Config{}, false, err
 	}
 	shared, _ := r.encoders.LoadOrStore(r.kind(node), sync.OnceValues(func() (encoder, error) { return r.newEncoder(node, own) }))
 	e, err := shared.(func() (encoder, error))()
 	if err != nil {
-		return Config{}, err
+		return Config{}, false, err
 	}
-	config := Config{File: node.Name + ".yaml"}
+	config = Config{File: node.Name + ".yaml", Pool: node.Pool}
 	if usesIgnition(node) {
 		config.File = node.Name + ".ign"
 	}
-	if config.Data, err = e.Encode(node.Name, own); err != nil {
-		return Config{}, err
+	hostname := node.Name
+	if node.Pool {
+		hostname = ""
 	}
-	if err := r.addUserData(&config, node); err != nil {
-		return Config{}, err
+	if config.Data, err = e.Encode(hostname, own); err != nil {
+		return Config{}, false, err
 	}
-	return config, nil
+	fits, err = r.addUserData(&config, node)
+	return config, fits, err
 }
 
 func usesIgnition(node cluster.Node) bool { return profile.OSes()[node.OS].Butane != nil }
@@ -86,7 +110,7 @@ func usesIgnition(node cluster.Node) bool { return profile.OSes()[node.OS].Butan
 // kind is the same for nodes whose shared plans are.
 func (r *Renderer) kind(node cluster.Node) string {
 	var key strings.Builder
-	fmt.Fprint(&key, node.OS, node.Roles, r.refreshesHosts(node))
+	fmt.Fprint(&key, node.OS, node.Roles, node.Pool, r.refreshesHosts(node))
 	for _, file := range r.topology.Files {
 		fmt.Fprint(&key, file.Selects(node))
 	}

@@ -1,8 +1,6 @@
 package render_test
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -33,7 +31,7 @@ func tryRender(c *cluster.Cluster, state *pki.State) (map[string]render.Config, 
 		return nil, err
 	}
 	configs := map[string]render.Config{}
-	for _, node := range c.Nodes {
+	for _, node := range c.Configured() {
 		if configs[node.Name], err = renderer.Node(node); err != nil {
 			return nil, err
 		}
@@ -299,41 +297,6 @@ func TestUsersOverrideTheProfileButNotBootsmith(t *testing.T) {
 const threeControlPlanes = Pair + `  - {name: cp2, roles: [control-plane], address: 10.0.0.12}
   - {name: cp3, roles: [control-plane], address: 10.0.0.13}
 `
-
-func TestUserDataFitsEachCloudOrIsRefused(t *testing.T) {
-	for system, os := range profile.OSes() {
-		for name, platform := range profile.Platforms() {
-			configs, err := tryRender(Load(t, on(system, name, threeControlPlanes)), &pki.State{})
-			if name == "aws" && os.Butane != nil {
-				assert.Regexp(t, `:7:5: the user data of cp1 is \d+ bytes at its smallest, and aws takes 16384\n  Set userData.pointer`, err)
-				continue
-			}
-			require.NoError(t, err, "%s on %s", system, name)
-			for _, config := range configs {
-				if platform.UserDataLimit == 0 {
-					assert.Nil(t, config.UserData)
-					continue
-				}
-				assert.LessOrEqual(t, len(config.UserData), platform.UserDataLimit)
-				assert.Equal(t, len(config.Data) <= platform.UserDataLimit, string(config.Data) == string(config.UserData), "packed only if it must be")
-				assert.Equal(t, Decode(t, config.Data), Decode(t, config.UserData))
-			}
-		}
-	}
-}
-
-func TestGCETakesNoGzippedCloudConfig(t *testing.T) {
-	_, err := tryRender(Load(t, on("ubuntu", "gce", Pair)+"files: [{path: /etc/big, content: "+strings.Repeat("a", 1<<18)+"}]"), &pki.State{})
-	assert.ErrorContains(t, err, "gce takes 262144")
-}
-
-func TestPointerNamesTheConfigByItsDigest(t *testing.T) {
-	config := renderAll(t, on("fcos", "aws", Pair)+"userData: {pointer: 's3://bucket/prod/'}", &pki.State{})["cp1"]
-	digest := fmt.Sprintf("%x", sha256.Sum256(config.Data))
-	assert.Equal(t, digest+".ign", config.PublishAs)
-	assert.JSONEq(t, fmt.Sprintf(`{"ignition": {"version": "3.4.0", "config": {"replace": {"source": "s3://bucket/prod/%s.ign", "verification": {"hash": "sha256-%[1]s"}}}}}`, digest),
-		string(config.UserData))
-}
 
 func TestChangedMembersOfARunningClusterCanOnlyJoin(t *testing.T) {
 	var state pki.State

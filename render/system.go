@@ -51,6 +51,7 @@ func (r *Renderer) systemPlan(node cluster.Node) (plan.Plan, error) {
 	}
 	p.Add(plan.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, template("units/kubelet.conf"))
 	p.Units = append(p.Units, enabledUnit("kubelet.service"))
+	r.addCloud(&p, node)
 	r.addBootstrap(&p, node)
 	return p, nil
 }
@@ -125,6 +126,9 @@ func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
 		scripts = append(scripts, "control-plane")
 	} else if node.Has(cluster.RoleWorker) {
 		scripts = append(scripts, "join")
+	}
+	if node.Pool {
+		scripts = append(scripts, "name")
 	}
 	for _, name := range scripts {
 		p.Add(etcDir+name+".sh", 0o644, template("scripts/"+name+".sh"))

@@ -6,24 +6,25 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/cloudinit"
 	"example.com/bootsmith/internal/ignition"
+	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/topology"
 )
 
-// addUserData packs the config only as far as the platform's limit demands.
-func (r *Renderer) addUserData(config *Config, node cluster.Node) (err error) {
-	t := r.topology
-	platform := profile.Platforms()[t.Platform]
+// addUserData packs the config only as far as the platform's limit demands, and says whether it then fits.
+func (r *Renderer) addUserData(config *Config, node cluster.Node) (fits bool, err error) {
+	platform := profile.Platforms()[r.topology.Platform]
 	switch {
 	case platform.UserDataLimit == 0:
-		return nil
-	case t.UserData.Pointer != "":
-		// Named by its digest, so that a new upload never breaks a pointer in use.
-		config.PublishAs = fmt.Sprintf("%x.ign", sha256.Sum256(config.Data))
-		config.UserData, err = ignition.Pointer(t.UserData.Pointer+"/"+config.PublishAs, config.Data)
+	case r.topology.UserData.Points(node):
+		err = r.point(config, node)
 	case len(config.Data) <= platform.UserDataLimit, platform.TextOnly && !usesIgnition(node):
 		config.UserData = config.Data
 	default:
@@ -31,17 +32,45 @@ func (r *Renderer) addUserData(config *Config, node cluster.Node) (err error) {
 			config.UserData, err = ignition.Wrap(config.UserData)
 		}
 	}
-	if err != nil || len(config.UserData) <= platform.UserDataLimit {
-		return err
+	return len(config.UserData) <= platform.UserDataLimit, err
+}
+
+func (r *Renderer) point(config *Config, node cluster.Node) (err error) {
+	t, digest := r.topology, fmt.Sprintf("%x", sha256.Sum256(config.Data))
+	// Named by its digest, so that a new upload never breaks a pointer in use.
+	config.PublishAs = digest + path.Ext(config.File)
+	pointer := plan.Pointer{URL: t.UserData.Pointer + "/" + config.PublishAs, SHA256: digest}
+	if strings.HasPrefix(pointer.URL, "https:") {
+		for _, ca := range t.TrustedCAs {
+			pointer.CAs += ca.Content
+		}
 	}
-	fix := "Give large manifests by url, and have a unit fetch large files. (userData.pointer is for fcos and flatcar only.)"
+	if pointer.Proxy = t.Proxy.HTTPS; pointer.Proxy != "" {
+		pointer.NoProxy = topology.Distinct(profile.Platforms()[t.Platform].MetadataAddresses, t.Proxy.NoProxy)
+	}
 	if usesIgnition(node) {
-		fix = "Set userData.pointer to a private URL under which you will publish the configs."
+		config.UserData, err = ignition.Pointer(pointer)
+	} else {
+		config.UserData, err = cloudinit.Pointer(pointer, template("scripts/pointer.sh"))
 	}
-	index := slices.IndexFunc(t.Nodes, func(n cluster.Node) bool { return n.Name == node.Name })
+	return err
+}
+
+func (r *Renderer) tooLarge(config Config, node cluster.Node) error {
+	t := r.topology
+	fix := "Set userData.pointer to a private URL under which you will publish the configs."
+	if t.UserData.Points(node) {
+		fix = "A pointer to an https URL holds trustedCAs. List only those that its server needs, and bring the others as files."
+	} else if t.UserData.Pointer != "" {
+		fix = "Remove userData.pointerFor, so that it gets a pointer too."
+	}
+	list, index := "nodes", slices.IndexFunc(t.Configured(), func(n cluster.Node) bool { return n.Name == node.Name })
+	if node.Pool {
+		list, index = "pools", index-len(t.Nodes)
+	}
 	return cluster.Problems{t.ProblemAt(
-		fmt.Sprintf("the user data of %s is %d bytes at its smallest, and %s takes %d", node.Name, len(config.UserData), t.Platform, platform.UserDataLimit),
-		fix, "nodes", index)}
+		fmt.Sprintf("the user data of %s is %d bytes at its smallest, and %s takes %d", node.Name, len(config.UserData), t.Platform, profile.Platforms()[t.Platform].UserDataLimit),
+		fix, list, index)}
 }
 
 func compress(data []byte) ([]byte, error) {

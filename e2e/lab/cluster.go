@@ -143,7 +143,7 @@ func (c *Cluster) Config(node string) []byte { return Config(c.t, c.Dir, node) }
 
 // Config reads a node's config from what was rendered in a folder.
 func Config(t *testing.T, dir, node string) []byte {
-	for _, file := range []string{"user-data/" + node, "nodes/" + node + ".ign", "nodes/" + node + ".yaml"} {
+	for _, file := range []string{"user-data/" + node, "nodes/" + node + ".ign", "nodes/" + node + ".yaml", "pools/" + node + ".ign"} {
 		if data, err := os.ReadFile(filepath.Join(dir, "out", file)); err == nil {
 			return data
 		}

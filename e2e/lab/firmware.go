@@ -18,13 +18,13 @@ import (
 // bootOrder is what a machine's first process reads from its standard input,
 // once its network and cgroups are in place.
 type bootOrder struct {
-	Dir         string   // the machine's disk
-	Layers      []string // the image, top layer first
-	Ignition    string   // a config to apply first, as an initramfs would
-	ReadOnlyUsr bool
-	Hierarchies map[string]string // from mount point to controllers
-	Console     string            // a terminal of the host
-	Init        []string
+	Dir              string   // the machine's disk
+	Layers           []string // the image, top layer first
+	IgnitionPlatform string   // if Ignition is to run first, as in an initramfs
+	ReadOnlyUsr      bool
+	Hierarchies      map[string]string // from mount point to controllers
+	Console          string            // a terminal of the host
+	Init             []string
 }
 
 // steps stops at the first error, so that a run of mounts reads as a list.
@@ -75,8 +75,8 @@ func firmware() error {
 	if order.ReadOnlyUsr {
 		s.readOnly(root + "/usr")
 	}
-	if order.Ignition != "" {
-		s.do(func() error { return ignite(order.Ignition, root) })
+	if order.IgnitionPlatform != "" {
+		s.do(func() error { return ignite(order.IgnitionPlatform, filepath.Join(order.Dir, ignitionFile), root) })
 	}
 	s.mount("tmpfs", root+"/run", "tmpfs", 0, "mode=755")
 	s.mountProc(root)
@@ -94,9 +94,12 @@ func firmware() error {
 	return s.err
 }
 
-func ignite(config, root string) error {
+// ignitionFile holds the config on the platform "file".
+const ignitionFile = "config.ign"
+
+func ignite(platform, config, root string) error {
 	for _, stage := range []string{"fetch", "files"} {
-		ignition := exec.Command(parts.Ignition.Path("bin", "ignition"), "-platform", "file", "-stage", stage, "-root", root, "-log-to-stdout")
+		ignition := exec.Command(parts.Ignition.Path("bin", "ignition"), "-platform", platform, "-stage", stage, "-root", root, "-log-to-stdout")
 		ignition.Env = []string{"IGNITION_CONFIG_FILE=" + config, nodePath}
 		if out, err := ignition.CombinedOutput(); err != nil {
 			// It ends a failure by printing the whole config, keys and all.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -36,6 +37,8 @@ type Machine struct {
 	output  bytes.Buffer
 	console console
 	screen  string // its device
+
+	forwarded atomic.Value
 }
 
 // NewMachine makes a machine with a fresh image of an OS, which will boot from the config.
@@ -44,6 +47,10 @@ func (s *Site) NewMachine(t *testing.T, name, system string, host int, config []
 	require.NoError(t, err)
 	m := &Machine{Name: name, Host: host, t: t, site: s, os: standIns[system], dir: dir, config: config}
 	m.os.layer(t, m.path("image"), s.Address(1))
+	if s.cloud != nil {
+		writeTree(t, m.path("image"), s.cloud.image())
+		instances.Store(s.IPv4(host), m)
+	}
 	m.format()
 	screen, unplug := m.console.open(t)
 	m.screen = screen
@@ -125,6 +132,14 @@ func (m *Machine) Inspect(script string) (string, error) {
 // SeedFile is where a cloud-init machine finds its user data.
 const SeedFile = "/var/lib/cloud/seed/nocloud/user-data"
 
+// UseSeed makes a machine that has no config read a folder in place of a disk, and returns the folder.
+func (m *Machine) UseSeed(dataSource, name string) string {
+	writeTree(m.t, m.path("image"), map[string]string{"etc/cloud/cloud.cfg.d/99-platform.cfg": "datasource_list: [" + dataSource + "]\n"})
+	dir := m.path("var/lib/cloud/seed", name)
+	require.NoError(m.t, os.MkdirAll(dir, 0o755))
+	return dir
+}
+
 func (m *Machine) start(init []string) {
 	order := bootOrder{Dir: m.dir, Layers: []string{m.path("image"), m.os.root.Path()}, ReadOnlyUsr: m.os.ignition, Init: init, Console: m.screen, Hierarchies: map[string]string{}}
 	all, err := hierarchies()
@@ -134,9 +149,12 @@ func (m *Machine) start(init []string) {
 	}
 	switch {
 	case m.booted:
+	case m.site.cloud != nil && m.os.ignition:
+		order.IgnitionPlatform = m.site.cloud.ignitionPlatform
+	case m.site.cloud != nil, m.config == nil:
 	case m.os.ignition:
-		order.Ignition = m.path("config.ign")
-		require.NoError(m.t, os.WriteFile(order.Ignition, m.config, 0o600))
+		order.IgnitionPlatform = "file"
+		require.NoError(m.t, os.WriteFile(m.path(ignitionFile), m.config, 0o600))
 	default:
 		writeTree(m.t, m.path(filepath.Dir(SeedFile)), map[string]string{
 			"user-data": string(m.config), "meta-data": "instance-id: lab\nlocal-hostname: named-by-the-cloud.example.com\n",

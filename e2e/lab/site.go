@@ -20,6 +20,7 @@ type Site struct {
 	Dir    string
 	Mirror *Mirror
 
+	cloud  *cloud // nil unless it has a metadata service
 	number int
 	ipv6   bool // whether Address is
 	names  sync.Map

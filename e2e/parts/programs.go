@@ -28,6 +28,7 @@ var (
 	NodeTools = conda("node-tools-"+CNIPluginsVersion+"-"+RuncVersion,
 		"coredns=1.8.4", "cni-plugins="+CNIPluginsVersion, "runc="+RuncVersion)
 	Shellcheck = conda("shellcheck-0.11.0", "shellcheck=0.11.0")
+	OpenTofu   = conda("opentofu-1.11.5", "opentofu=1.11.5")
 
 	Etcd = goBuild{
 		module: "go.etcd.io/etcd/server/v3", version: "3.6.17", name: "etcd",

@@ -28,7 +28,7 @@ func TestEveryYAMLBlockInTheDocsIsValid(t *testing.T) {
 	for _, block := range blocks {
 		text := block[1]
 		if !strings.Contains(text, "apiVersion: bootsmith") {
-			text = Pair + text
+			text = strings.Replace(Pair, "metal", "openstack", 1) + text
 		}
 		assert.Empty(t, run(Write(t, text), "validate").stderr, block[1])
 	}

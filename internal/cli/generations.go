@@ -19,18 +19,15 @@ func (a *app) outdated(ctx context.Context, state *pki.State, client *live.Clien
 	for _, node := range slices.Sorted(maps.Keys(revoked)) {
 		if newest := slices.Max(revoked[node]); known[node] <= newest {
 			behind[node] = newest
-			a.stderr.printf("%s: the cluster has revoked config %d, which the state did not know. The next render gives it a newer one.\n", node, newest)
+			a.stderr.printf("%s: the cluster has revoked config %d, which the state did not know. Render again before you boot it.\n", node, newest)
 		}
 	}
 	return behind, err
 }
 
 func (behind outdatedNodes) retire(state *pki.State) {
-	known := state.Generations()
 	for node, revoked := range behind {
-		for range revoked - known[node] + 1 {
-			state.Retire(node)
-		}
+		state.RetireThrough(node, revoked)
 	}
 }
 

@@ -37,7 +37,7 @@ func (a *app) validate() error {
 	if _, err := state.Update(c, a.now); err != nil {
 		return err
 	}
-	if _, err := renderNodes(c, &state, c.Nodes); err != nil {
+	if _, err := renderNodes(c, &state, c.Configured()); err != nil {
 		return err
 	}
 	a.stdout.printf("%s is valid: %s, Kubernetes %s.\n", a.file, plural(len(c.Nodes), "node"), c.Kubernetes.Version)

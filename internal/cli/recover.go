@@ -80,12 +80,13 @@ func eachNodeIn(path string, take func(unpack.Files)) error {
 		take(files)
 		return nil
 	}
-	if info, err := os.Stat(filepath.Join(path, output.NodesDir)); err == nil && info.IsDir() {
-		path = filepath.Join(path, output.NodesDir)
-	}
 	entries, err := os.ReadDir(path)
+	isConfigDir := func(entry os.DirEntry) bool {
+		return entry.Name() == output.NodesDir || entry.Name() == output.PoolsDir
+	}
+	isOutput := slices.ContainsFunc(entries, isConfigDir)
 	for _, entry := range entries {
-		if err == nil && !entry.IsDir() && entry.Name()[0] != '.' {
+		if err == nil && (isConfigDir(entry) || !isOutput && !entry.IsDir() && entry.Name()[0] != '.') {
 			err = eachNodeIn(filepath.Join(path, entry.Name()), take)
 		}
 	}

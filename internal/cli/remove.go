@@ -48,6 +48,9 @@ func (a *app) remove(ctx context.Context, c *cluster.Cluster, name string, optio
 	if slices.ContainsFunc(c.Nodes, func(n cluster.Node) bool { return n.Name == name && !state.Renders(n) }) {
 		return notOurs(name)
 	}
+	if slices.ContainsFunc(c.Pools, func(p cluster.Pool) bool { return p.Name == name }) {
+		return fmt.Errorf("%s is a pool\n  Scale it to nothing, delete it from %s, and run `%s`", name, a.file, a.command("revoke "+name))
+	}
 	if state.Generations()[name] == 0 {
 		return fmt.Errorf("%s has never had a config in this cluster\n  `%s` lists the nodes", strict.Quote(name), a.command("status"))
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -30,7 +28,7 @@ func (a *app) renderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render [NODE...]",
 		Short: "Write each node's Ignition or cloud-init config",
-		Long: "Write the config of every node, or of those named. The first run makes the cluster's keys.\n" +
+		Long: "Write the config of every node and pool, or of those named. The first run makes the cluster's keys.\n" +
 			"It never uses the network, and changes no file whose input has not changed.",
 		ValidArgsFunction: a.completeNodes,
 		RunE: work(func(_ *cobra.Command, names []string) error {
@@ -42,26 +40,16 @@ func (a *app) renderCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) completeNodes(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	c, err := cluster.Load(a.file)
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return nodeNames(c), cobra.ShellCompDirectiveNoFileComp
-}
-
 func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) error {
-	nodes, err := a.pick(c, names)
-	if err != nil {
-		return err
-	}
 	state, err := pki.Open(a.statePath(), c)
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return !state.Renders(n) }); i >= 0 && len(names) > 0 {
-		return notOurs(nodes[i].Name)
-	} else if i >= 0 {
+	nodes, err := a.pickRendered(c, state, names)
+	if err != nil {
+		return err
+	}
+	if state.Adopted() && len(names) == 0 {
 		a.stderr.printf("%s is an adopted cluster, so its control planes and etcd members get no config.\n", c.Name)
 	}
 	if options.running && state.Fingerprint() == "" {
@@ -76,10 +64,6 @@ func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) 
 	return err
 }
 
-func notOurs(name string) error {
-	return fmt.Errorf("%s is a control plane or etcd member, and in an adopted cluster bootsmith handles only workers\n  Use the tool that made the cluster", name)
-}
-
 func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
 	dir := a.beside(flag, "out")
 	if err := separate(a.statePath(), dir); err != nil {
@@ -90,7 +74,6 @@ func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
 
 // writeConfigs writes nothing until all is made, and then the state before anything that depends on it.
 func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, outFlag string) (report, error) {
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return !state.Renders(n) })
 	r := report{Cluster: c, state: state, rendered: nodes, outDir: a.beside(outFlag, "out"), first: state.Fingerprint() == ""}
 	out, err := a.openOutput(outFlag, state)
 	if err != nil {
@@ -113,7 +96,7 @@ func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster
 	}
 	a.stderr.list("", reissued)
 	listed := map[string]bool{}
-	for _, node := range c.Nodes {
+	for _, node := range c.Configured() {
 		listed[node.Name] = true
 	}
 	r.Changes, err = out.Write(output.Render{Cluster: c.Name, CA: state.Fingerprint(), Configs: configs, Kept: func(node string) bool { return listed[node] }})
@@ -139,36 +122,6 @@ func separate(stateDir, outDir string) error {
 		return fmt.Errorf("the state, %s, would be inside the output, %s\n  Give each a directory of its own", stateDir, outDir)
 	}
 	return nil
-}
-
-func nodeNames(c *cluster.Cluster) []string {
-	names := make([]string, len(c.Nodes))
-	for i, node := range c.Nodes {
-		names[i] = node.Name
-	}
-	return names
-}
-
-// pick finds the named nodes, or all if none is named.
-func (a *app) pick(c *cluster.Cluster, names []string) (nodes []cluster.Node, err error) {
-	if len(names) == 0 {
-		return c.Nodes, nil
-	}
-	known, picked := nodeNames(c), map[int]bool{}
-	for _, name := range names {
-		i := slices.Index(known, strings.ToLower(name))
-		if i < 0 {
-			fix := "`" + a.command("nodes") + "` lists them"
-			if meant := strict.Nearest(name, known); meant != "" {
-				fix = "Did you mean " + meant + "?"
-			}
-			return nil, fmt.Errorf("%s has no node %s\n  %s", a.file, strict.Quote(name), fix)
-		}
-		if !picked[i] {
-			nodes, picked[i] = append(nodes, c.Nodes[i]), true
-		}
-	}
-	return nodes, nil
 }
 
 // renderNodes reports the problems of all nodes together, each once.

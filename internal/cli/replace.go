@@ -47,11 +47,13 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 	if err != nil {
 		return err
 	}
-	if !state.Renders(node) {
+	if node.Pool {
+		return fmt.Errorf("%s is a pool, whose machines the cloud replaces\n  For a new config, run `%s`", node.Name, a.command("rotate "+node.Name))
+	} else if !state.Renders(node) {
 		return notOurs(node.Name)
 	}
 	if state.Generations()[node.Name] == 0 {
-		return fmt.Errorf("%s has never had a config\n  To add it, run `%s`", node.Name, a.command("render"))
+		return a.neverRendered(node.Name)
 	}
 	if node.Has(cluster.RoleEtcd) && len(topology.Of(c).EtcdMembers) == 1 {
 		return soleMember(node.Name)
@@ -69,7 +71,7 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 
 	state.MarkRunning()
 	state.Retire(node.Name)
-	r, err := a.writeConfigs(c, state, c.Nodes, options.out)
+	r, err := a.writeConfigs(c, state, rendered(state, c.Configured()), options.out)
 	if err != nil {
 		return err
 	}

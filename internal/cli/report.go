@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/output"
@@ -65,10 +66,15 @@ func (a *app) printSteps(steps []string) {
 	}
 }
 
-func (r report) bootSteps(machines, ending string) (steps []string) {
-	if r.UserData.Pointer != "" {
-		steps = append(steps, fmt.Sprintf("Copy the files in %s to %s/, where only your machines can read them.", filepath.Join(r.outDir, output.PublishDir), r.UserData.Pointer))
+func (r report) publishSteps() []string {
+	if !slices.ContainsFunc(r.rendered, r.UserData.Points) {
+		return nil
 	}
+	return []string{fmt.Sprintf("Copy the files in %s to %s/, where only your machines can read them.", filepath.Join(r.outDir, output.PublishDir), r.UserData.Pointer)}
+}
+
+func (r report) bootSteps(machines, ending string) []string {
+	steps := r.publishSteps()
 	if profile.Platforms()[r.Platform].UserDataLimit > 0 {
 		return append(steps, "Create "+machines+" with its file from "+filepath.Join(r.outDir, output.UserDataDir)+" as user data"+ending)
 	}

@@ -47,7 +47,9 @@ func (a *app) printSurvey(s live.Survey) {
 	rows := [][]string{{"NODE", "ADDRESS", "ROLES", "VERSION", "STATE"}}
 	for _, node := range s.Nodes {
 		roles := joinRoles(node.Roles)
-		if !node.Listed {
+		if !node.Listed && node.Pool != "" {
+			roles += " (pool " + node.Pool + ")"
+		} else if !node.Listed {
 			roles = "(not in " + a.file + ")"
 		}
 		rows = append(rows, []string{node.Name, node.Address, roles, cmp.Or(node.Version, "-"), cmp.Or(node.Reason, "Ready")})

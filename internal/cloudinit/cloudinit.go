@@ -14,9 +14,9 @@ import (
 
 type config struct {
 	// All three, or RHEL would take the cloud's name and Debian the first label.
-	Hostname   string `json:"hostname"`
-	FQDN       string `json:"fqdn"`
-	PreferFQDN bool   `json:"prefer_fqdn_over_hostname"`
+	Hostname   string `json:"hostname,omitempty"`
+	FQDN       string `json:"fqdn,omitempty"`
+	PreferFQDN bool   `json:"prefer_fqdn_over_hostname,omitempty"`
 	// Some images turn these on, which would keep their own name or rewrite /etc/hosts at every boot.
 	PreserveHostname bool `json:"preserve_hostname"`
 	ManageEtcHosts   bool `json:"manage_etc_hosts"`
@@ -40,7 +40,7 @@ type Encoder struct {
 
 // New prepares what the nodes share.
 func New(shared plan.Plan, patches []json.RawMessage) (*Encoder, error) {
-	e := &Encoder{shared: config{PreferFQDN: true, SSHKeys: shared.SSHKeys, Files: files(shared.Files)}}
+	e := &Encoder{shared: config{SSHKeys: shared.SSHKeys, Files: files(shared.Files)}}
 	for _, unit := range shared.Units {
 		if unit.Content != "" {
 			e.shared.Files = append(e.shared.Files, encode(plan.File{Path: plan.UnitDir + unit.Name, Mode: 0o644, Content: unit.Content}))
@@ -72,11 +72,11 @@ func commands(units []plan.Unit) [][]string {
 	return list
 }
 
-// Encode adds one node's name and files.
+// Encode adds one node's files, and its name unless that is "".
 func (e *Encoder) Encode(hostname string, own []plan.File) ([]byte, error) {
 	c := e.shared
 	c.Hostname, _, _ = strings.Cut(hostname, ".")
-	c.FQDN, c.Files = hostname, slices.Concat(c.Files, files(own))
+	c.FQDN, c.PreferFQDN, c.Files = hostname, hostname != "", slices.Concat(c.Files, files(own))
 	text, err := patch.YAML(c, patch.AppendLists, e.layers...)
 	return []byte("#cloud-config\n" + text), err
 }

@@ -52,7 +52,7 @@ func All(c *cluster.Cluster) []File {
 		files = append(files, manifest)
 	}
 	seen := map[[2]string]bool{}
-	for _, node := range c.Nodes {
+	for _, node := range c.Configured() {
 		if kind := [2]string{node.OS, node.Arch}; !seen[kind] {
 			seen[kind] = true
 			files = append(files, Programs(c, node)...)

@@ -2,7 +2,6 @@
 package ignition
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -48,11 +47,14 @@ func New(os profile.OS, shared plan.Plan, patches []json.RawMessage) (*Encoder, 
 	return &Encoder{config}, nil
 }
 
-// Encode adds one node's name and files.
+// Encode adds one node's files, and its name unless that is "".
 func (e *Encoder) Encode(hostname string, own []plan.File) ([]byte, error) {
 	config := e.shared
 	config.Storage.Files = slices.Clip(config.Storage.Files)
-	for _, file := range slices.Concat(own, []plan.File{{Path: "/etc/hostname", Mode: 0o644, Content: hostname + "\n"}}) {
+	if hostname != "" {
+		own = slices.Concat([]plan.File{{Path: "/etc/hostname", Mode: 0o644, Content: hostname + "\n"}}, own)
+	}
+	for _, file := range own {
 		config.Storage.Files = append(config.Storage.Files, types.File{
 			Node:          types.Node{Path: file.Path, Overwrite: new(true)},
 			FileEmbedded1: types.FileEmbedded1{Mode: new(int(file.Mode)), Contents: types.Resource{Source: new(file.DataURL())}},
@@ -63,17 +65,26 @@ func (e *Encoder) Encode(hostname string, own []plan.File) ([]byte, error) {
 
 // Wrap is a config that stands for a gzipped one, since Ignition does not unpack user data itself.
 func Wrap(gzipped []byte) ([]byte, error) {
-	return replacedBy(types.Resource{Compression: new("gzip"), Source: new("data:;base64," + base64.StdEncoding.EncodeToString(gzipped))})
+	return marshal(replacedBy(types.Resource{Compression: new("gzip"), Source: new("data:;base64," + base64.StdEncoding.EncodeToString(gzipped))}))
 }
 
-// Pointer is a config that stands for the one at url, and for no other bytes.
-func Pointer(url string, target []byte) ([]byte, error) {
-	hash := fmt.Sprintf("sha256-%x", sha256.Sum256(target))
-	return replacedBy(types.Resource{Source: &url, Verification: types.Verification{Hash: &hash}})
+// Pointer is a config that Ignition replaces with the one that it points to.
+func Pointer(p plan.Pointer) ([]byte, error) {
+	config := replacedBy(types.Resource{Source: &p.URL, Verification: types.Verification{Hash: new("sha256-" + p.SHA256)}})
+	if p.CAs != "" {
+		config.Ignition.Security.TLS.CertificateAuthorities = []types.Resource{{Source: new(plan.File{Content: p.CAs}.DataURL())}}
+	}
+	if p.Proxy != "" {
+		config.Ignition.Proxy.HTTPSProxy = &p.Proxy
+		for _, host := range p.NoProxy {
+			config.Ignition.Proxy.NoProxy = append(config.Ignition.Proxy.NoProxy, types.NoProxyItem(host))
+		}
+	}
+	return marshal(config)
 }
 
-func replacedBy(resource types.Resource) ([]byte, error) {
-	return marshal(types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String(), Config: types.IgnitionConfig{Replace: resource}}})
+func replacedBy(resource types.Resource) types.Config {
+	return types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String(), Config: types.IgnitionConfig{Replace: resource}}}
 }
 
 // marshal leaves out empty structs, as Butane does and encoding/json does not.

@@ -34,7 +34,7 @@ func (d *draft) finish() (Result, error) {
 		c, err := cluster.Parse("cluster.yaml", []byte(p.String()))
 		problems, _ := errors.AsType[cluster.Problems](err)
 		if err == nil && d.pointer == nil && outgrowsUserData(c) {
-			d.pointer = d.start.Text(profile.ExamplePointer(c.Platform, c.Name))
+			d.pointer = d.start.Text("https://configs.example.com/" + c.Name)
 			d.warn(d.start, "a control plane's config is too large for the user data of "+c.Platform+", so userData.pointer is set to an example", "Make it a private URL of yours.")
 			continue
 		} else if err == nil {
@@ -89,6 +89,7 @@ func outgrowsUserData(c *cluster.Cluster) bool {
 		return false
 	}
 	core := *c
+	core.Pools = nil
 	core.Nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(n cluster.Node) bool { return !n.Has(cluster.RoleControlPlane) && !n.Has(cluster.RoleEtcd) })
 	if len(core.Nodes) > mostTried {
 		return true

@@ -189,7 +189,7 @@ func (d *draft) useIPv6(n *node, addresses []text) {
 
 func (d *draft) leaveMachinePools(pools section) {
 	if len(pools.Entries()) > 0 || pools.Is(source.List) && len(pools.Items) > 0 {
-		d.warn(pools.Place, pools.name+" is left behind: these are machine pools, not nodes", "Add workers to cluster.yaml in their place.")
+		d.warn(pools.Place, pools.name+" is left behind: these are machine pools, not nodes", "Add each to cluster.yaml under pools, and give its config to an autoscaling group.")
 		markRead(pools.Value)
 	}
 }

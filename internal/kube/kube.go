@@ -20,6 +20,12 @@ const (
 // cluster has a name of its own for it.
 const InternalAPIName = "api.bootsmith.internal"
 
+// PoolLabel names the pool that a Node came from.
+const PoolLabel = "bootsmith/pool"
+
+// UninitializedTaint stays on a Node until a cloud controller manager has seen it.
+const UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+
 // StatusPort is where a node tells how its bootstrap goes, until it has joined.
 const StatusPort = 10265
 

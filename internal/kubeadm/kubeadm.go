@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +39,9 @@ func Init(t *topology.Topology, node cluster.Node) (string, error) {
 	if !topology.IsIP(node.Address) {
 		// The node fills in its address. Until then, this one of the right family keeps the document valid.
 		config.LocalAPIEndpoint.AdvertiseAddress = map[bool]string{false: "192.0.2.1", true: "2001:db8::1"}[t.IPv6First()]
+	}
+	if t.Cloud.ExternalProvider {
+		config.Patches.Directory = path.Dir(CoreDNSPatchFile)
 	}
 	proxy := kubeProxyConfiguration{typeMeta{"kubeproxy.config.k8s.io/v1alpha1", "KubeProxyConfiguration"}, "iptables", strings.Join(t.Network.Pods, ",")}
 	var documents []string
@@ -86,10 +90,14 @@ func registration(t *topology.Topology, node cluster.Node, ignore ...string) nod
 		// Fedora CoreOS has none, and kube-proxy brings its own.
 		ignore = append(ignore, "FileExisting-conntrack")
 	}
-	r := nodeRegistration{Name: node.Name, CRISocket: criSocket, Taints: taints(node), IgnorePreflightErrors: ignore}
+	r := nodeRegistration{CRISocket: criSocket, Taints: taints(node), IgnorePreflightErrors: ignore}
+	if !node.Pool {
+		r.Name = node.Name
+	}
 	if own, _ := Labels(node); len(own) > 0 {
 		r.KubeletExtraArgs = []kube.Arg{{Name: "node-labels", Value: strings.Join(own, ",")}}
 	}
+	r.KubeletExtraArgs = append(r.KubeletExtraArgs, providerArgs(t)...)
 	return r
 }
 
@@ -135,7 +143,7 @@ func clusterConfig(t *topology.Topology) clusterConfiguration {
 		Networking:           networking{strings.Join(t.Network.Pods, ","), strings.Join(t.Network.Services, ","), t.Network.DNSDomain},
 		Etcd:                 etcdConfig(t),
 		APIServer:            component{CertSANs: sans, ExtraArgs: []kube.Arg{{Name: "encryption-provider-config", Value: EncryptionConfig}}},
-		ControllerManager:    component{ExtraArgs: append(nodeMaskArgs(t), kube.Arg{Name: "flex-volume-plugin-dir", Value: volumePluginDir})},
+		ControllerManager:    component{ExtraArgs: slices.Concat(nodeMaskArgs(t), []kube.Arg{{Name: "flex-volume-plugin-dir", Value: volumePluginDir}}, providerArgs(t))},
 	}
 }
 

@@ -55,8 +55,8 @@ func Kubelet(t *topology.Topology, node cluster.Node) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// The kubelet refuses to both have a serving certificate and ask for one.
-	if patched["serverTLSBootstrap"] != true {
+	// The kubelet refuses to both have a serving certificate and ask for one. A pool has none.
+	if patched["serverTLSBootstrap"] != true && !node.Pool {
 		config.TLSCertFile, config.TLSPrivateKeyFile = kube.PKIDir+"kubelet-server.crt", kube.PKIDir+"kubelet-server.key"
 	}
 	return patch.YAML(config, patch.ReplaceLists, patches...)

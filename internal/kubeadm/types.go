@@ -17,6 +17,9 @@ type initConfiguration struct {
 	BootstrapTokens  []bootstrapToken `json:"bootstrapTokens"`
 	LocalAPIEndpoint apiEndpoint      `json:"localAPIEndpoint"`
 	NodeRegistration nodeRegistration `json:"nodeRegistration"`
+	Patches          struct {
+		Directory string `json:"directory"`
+	} `json:"patches,omitzero"`
 }
 
 type bootstrapToken struct {
@@ -29,7 +32,7 @@ type apiEndpoint struct {
 }
 
 type nodeRegistration struct {
-	Name                  string       `json:"name"`
+	Name                  string       `json:"name,omitempty"`
 	CRISocket             string       `json:"criSocket"`
 	Taints                []kube.Taint `json:"taints"` // null would mean kubeadm's default
 	KubeletExtraArgs      []kube.Arg   `json:"kubeletExtraArgs,omitempty"`

@@ -77,8 +77,8 @@ func tlsConfig(admin pki.Credentials, dir, serverName string) (*tls.Config, erro
 	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: serverName}, err
 }
 
-// connect finds an API server that is ready, keeping to the last one while it is.
-func (c *Client) connect(ctx context.Context) error {
+// Connect finds an API server that is ready, keeping to the last one while it is.
+func (c *Client) Connect(ctx context.Context) error {
 	ready := func(ctx context.Context, server string) error {
 		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
@@ -167,7 +167,7 @@ func call(ctx context.Context, client *http.Client, method, url, contentType str
 	return serverTime, &httpError{response.StatusCode, cmp.Or(status.Message, http.StatusText(response.StatusCode))}
 }
 
-// request calls the API server that connect found.
+// request calls the API server that Connect found.
 func (c *Client) request(ctx context.Context, method, path, contentType string, in, out any) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

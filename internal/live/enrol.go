@@ -27,7 +27,7 @@ var loopbackServer = regexp.MustCompile(`server: *"?https://(localhost|127\.[0-9
 
 // CheckJoinable finds, without changing anything, what would stop a worker in a cluster that another tool made.
 func (c *Client) CheckJoinable(ctx context.Context) error {
-	if err := c.connect(ctx); err != nil {
+	if err := c.Connect(ctx); err != nil {
 		return fmt.Errorf("no API server is ready: %w\n  Give --server, if the cluster's own addresses cannot be reached from here", err)
 	}
 	var build struct{ GitVersion string }

@@ -41,27 +41,37 @@ func retry(ctx context.Context, try func() error) error {
 // ApplyLabels gives each registered node the labels that its kubelet may not
 // give it, and returns a line for each that lacked some.
 func (c *Client) ApplyLabels(ctx context.Context, s Survey) (applied []string, err error) {
-	for i, listed := range c.topology.Nodes {
-		object := s.Nodes[i].object // a survey starts with the listed nodes
+	wanted := map[string]cluster.Node{}
+	for _, node := range c.topology.Configured() {
+		if !c.topology.Adopted || slices.Equal(node.Roles, []cluster.Role{cluster.RoleWorker}) {
+			wanted[node.Name] = node
+		}
+	}
+	for _, node := range s.Nodes {
+		source := wanted[node.Name]
+		if !node.Listed {
+			source = wanted[node.Pool]
+		}
+		// A kubelet chooses its own pool label, so that must not fetch it a named node's.
+		if node.object == nil || source.Pool == node.Listed {
+			continue
+		}
 		var patch struct {
 			Metadata struct {
 				Labels map[string]string `json:"labels"`
 			} `json:"metadata"`
 		}
 		patch.Metadata.Labels = map[string]string{}
-		for key, value := range listed.Labels {
-			if object == nil || kube.KubeletMaySet(key) || c.topology.Adopted && !slices.Equal(listed.Roles, []cluster.Role{cluster.RoleWorker}) {
-				continue
-			}
-			if current, has := object.Labels[key]; !has || current != value {
+		for key, value := range source.Labels {
+			if current, has := node.object.Labels[key]; !kube.KubeletMaySet(key) && (!has || current != value) {
 				patch.Metadata.Labels[key] = value
 			}
 		}
 		if len(patch.Metadata.Labels) > 0 {
-			if err := c.merge(ctx, "/api/v1/nodes/"+listed.Name, patch); err != nil {
-				return applied, fmt.Errorf("labelling %s: %w", listed.Name, err)
+			if err := c.merge(ctx, "/api/v1/nodes/"+node.Name, patch); err != nil {
+				return applied, fmt.Errorf("labelling %s: %w", node.Name, err)
 			}
-			applied = append(applied, listed.Name+": labelled "+strings.Join(slices.Sorted(maps.Keys(patch.Metadata.Labels)), ", "))
+			applied = append(applied, node.Name+": labelled "+strings.Join(slices.Sorted(maps.Keys(patch.Metadata.Labels)), ", "))
 		}
 	}
 	return applied, nil

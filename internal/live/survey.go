@@ -42,6 +42,8 @@ type Node struct {
 	Address string         `json:"address"`
 	Roles   []cluster.Role `json:"roles"`
 	Listed  bool           `json:"listed"`
+	// Pool is the one that an unlisted node came from.
+	Pool string `json:"pool,omitempty"`
 	// Ready means that it has finished its bootstrap, and does all of its roles.
 	Ready bool `json:"ready"`
 	// Reason says what it lacks.
@@ -75,7 +77,7 @@ const probesAtOnce = 256
 func (c *Client) Survey(ctx context.Context) Survey {
 	var s Survey
 	var objects map[string]Node
-	err := c.connect(ctx)
+	err := c.Connect(ctx)
 	if err == nil {
 		objects, err = c.nodeObjects(ctx)
 	}
@@ -137,6 +139,9 @@ func (c *Client) nodeObjects(ctx context.Context) (map[string]Node, error) {
 	nodes := map[string]Node{}
 	for _, object := range list.Items {
 		node := Node{Name: object.Name, Roles: []cluster.Role{}, Version: object.Status.NodeInfo.KubeletVersion, object: &object, alive: alive[object.Name]}
+		if node.Pool = object.Labels[kube.PoolLabel]; node.Pool != "" {
+			node.Roles = []cluster.Role{cluster.RoleWorker}
+		}
 		if len(object.Status.Addresses) > 0 {
 			node.Address = object.Status.Addresses[0].Address
 		}
@@ -151,6 +156,9 @@ func (n Node) kubeletFault() string {
 	}
 	if !n.alive {
 		return "its kubelet has stopped reporting, and its status port does not answer"
+	}
+	if slices.ContainsFunc(n.object.Spec.Taints, func(t core.Taint) bool { return t.Key == kube.UninitializedTaint }) {
+		return "no cloud controller manager has initialised its Node"
 	}
 	for _, condition := range n.object.Status.Conditions {
 		if condition.Type == core.NodeReady && condition.Status == core.ConditionTrue {

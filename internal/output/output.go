@@ -22,12 +22,13 @@ import (
 // The directory's parts.
 const (
 	NodesDir     = "nodes"
+	PoolsDir     = "pools"
 	UserDataDir  = "user-data"
 	PublishDir   = "publish"
 	manifestFile = "manifest.json"
 )
 
-var subdirs = []string{NodesDir, UserDataDir, PublishDir}
+var subdirs = []string{NodesDir, PoolsDir, UserDataDir, PublishDir}
 
 // manifest is written last, so it never lists a file that is not there yet.
 type manifest struct {
@@ -54,7 +55,7 @@ type Dir struct {
 // that has this fingerprint. It writes nothing.
 func Open(dir, ca string) (*Dir, error) {
 	d := &Dir{path: dir}
-	if err := safefile.CheckSecretDir(dir, append(subdirs[:len(subdirs):len(subdirs)], manifestFile)...); err != nil {
+	if err := safefile.CheckSecretDir(dir, slices.Concat(subdirs, []string{manifestFile})...); err != nil {
 		return nil, err
 	}
 	data, err := os.ReadFile(filepath.Join(dir, manifestFile))
@@ -87,15 +88,10 @@ type Changes struct{ Written, Removed []string }
 func (d *Dir) Write(r Render) (changes Changes, err error) {
 	after, contents := manifest{Version: 1, Cluster: r.Cluster, CA: r.CA}, map[string][]byte{}
 	for node, config := range r.Configs {
-		add := func(dir, name string, data []byte) {
-			if name != "" && data != nil {
-				contents[path.Join(dir, name)] = data
-				after.Files = append(after.Files, entry{path.Join(dir, name), node, len(data), fmt.Sprintf("sha256:%x", sha256.Sum256(data))})
-			}
+		for file, data := range filesOf(node, config) {
+			contents[file] = data
+			after.Files = append(after.Files, entry{file, node, len(data), fmt.Sprintf("sha256:%x", sha256.Sum256(data))})
 		}
-		add(NodesDir, config.File, config.Data)
-		add(UserDataDir, node, config.UserData)
-		add(PublishDir, config.PublishAs, config.Data)
 	}
 	for _, old := range d.before.Files {
 		_, rendered := r.Configs[old.Node]
@@ -117,6 +113,35 @@ func (d *Dir) Write(r Render) (changes Changes, err error) {
 	return changes, err
 }
 
+// ConfigPath is where a whole config goes within the directory.
+func ConfigPath(config render.Config) string {
+	if config.Pool {
+		return path.Join(PoolsDir, config.File)
+	}
+	return path.Join(NodesDir, config.File)
+}
+
+func filesOf(node string, config render.Config) map[string][]byte {
+	files := map[string][]byte{ConfigPath(config): config.Data}
+	if config.UserData != nil {
+		files[path.Join(UserDataDir, node)] = config.UserData
+	}
+	if config.PublishAs != "" {
+		files[path.Join(PublishDir, config.PublishAs)] = config.Data
+	}
+	return files
+}
+
+// Holds says whether a node's files in the directory are up to date.
+func (d *Dir) Holds(node string, config render.Config) bool {
+	for file, data := range filesOf(node, config) {
+		if current, err := os.ReadFile(filepath.Join(d.path, file)); err != nil || !bytes.Equal(current, data) {
+			return false
+		}
+	}
+	return true
+}
+
 // isOutput guards against a manifest that names files elsewhere.
 func isOutput(file string) bool {
 	return filepath.IsLocal(file) && path.Clean(file) == file && slices.Contains(subdirs, path.Dir(file))
@@ -134,7 +159,7 @@ func (d *Dir) commit(contents map[string][]byte, stale []string) (written []stri
 	slices.Sort(written)
 	order := written
 	if !d.holds(manifestFile, contents[manifestFile]) {
-		order = append(slices.Clip(written), manifestFile)
+		order = slices.Concat(written, []string{manifestFile})
 	}
 	var staged []safefile.Staged
 	defer func() {

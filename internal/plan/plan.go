@@ -29,6 +29,14 @@ type Unit struct {
 	Masked  bool
 }
 
+// A Pointer stands for the config at a URL, and for no other bytes.
+type Pointer struct {
+	URL, SHA256 string
+	// What it may take to reach the URL.
+	CAs, Proxy string
+	NoProxy    []string
+}
+
 // UnitDir is where units with content go.
 const UnitDir = "/etc/systemd/system/"
 

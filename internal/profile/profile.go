@@ -19,17 +19,18 @@ import (
 
 // OS describes an operating system.
 type OS struct {
-	Butane         *Butane           `json:"butane"` // nil where cloud-init provisions
-	LoginUser      string            `json:"loginUser"`
-	BinDir         string            `json:"binDir"`
-	Writable       []string          `json:"writable"` // empty where the whole root is
-	HasContainerd  bool              `json:"hasContainerd"`
-	PackageManager string            `json:"packageManager"`
-	ResolvConf     string            `json:"resolvConf"`
-	Trust          Trust             `json:"trust"`
-	NTP            []TimeDaemon      `json:"ntp"`
-	Mask           []string          `json:"mask"`
-	Files          map[string]string `json:"files"`
+	Butane          *Butane           `json:"butane"` // nil where cloud-init provisions
+	LoginUser       string            `json:"loginUser"`
+	BinDir          string            `json:"binDir"`
+	Writable        []string          `json:"writable"` // empty where the whole root is
+	HasContainerd   bool              `json:"hasContainerd"`
+	LacksCloudAgent bool              `json:"lacksCloudAgent"`
+	PackageManager  string            `json:"packageManager"`
+	ResolvConf      string            `json:"resolvConf"`
+	Trust           Trust             `json:"trust"`
+	NTP             []TimeDaemon      `json:"ntp"`
+	Mask            []string          `json:"mask"`
+	Files           map[string]string `json:"files"`
 }
 
 // Butane names a Butane specification.
@@ -53,9 +54,30 @@ type TimeDaemon struct {
 
 // Platform describes where machines run.
 type Platform struct {
-	UserDataLimit     int  `json:"userDataLimit"` // 0 where there is no user data
-	TextOnly          bool `json:"textOnly"`
-	FloatingAddresses bool `json:"floatingAddresses"` // whether ARP can move an address
+	UserDataLimit     int          `json:"userDataLimit"` // 0 where there is no user data
+	TextOnly          bool         `json:"textOnly"`
+	FloatingAddresses bool         `json:"floatingAddresses"` // whether ARP can move an address
+	ForwardsAddresses bool         `json:"forwardsAddresses"` // as GCE's passthrough load balancers do
+	ConfigDrive       bool         `json:"configDrive"`       // whether its images read OpenStack's
+	MetadataAddresses []string     `json:"metadataAddresses"`
+	MachineName       MachineName  `json:"machineName"`
+	ProviderName      ProviderName `json:"providerName"`
+}
+
+// MachineName is where a machine of a pool learns its name. With no URL, it takes its hostname.
+type MachineName struct {
+	URL        string `json:"url"`
+	Header     string `json:"header"`
+	TokenURL   string `json:"tokenURL"` // of EC2's IMDSv2
+	FirstLabel bool   `json:"firstLabel"`
+	Optional   bool   `json:"optional"` // whether the hostname will do when the URL does not answer
+}
+
+// ProviderName is what the cloud's controller manager demands of a Node's name.
+type ProviderName struct {
+	Pattern       string `json:"pattern"`
+	AddressPrefix string `json:"addressPrefix"` // a name with this prefix goes on to spell the node's address
+	Fix           string `json:"fix"`
 }
 
 // Artifact is a file that nodes download.
@@ -81,11 +103,6 @@ func NewestKubernetes() string {
 	return slices.MaxFunc(Names(Artifacts()["kubeadm"].Pins), func(a, b string) int {
 		return cmp.Or(kube.Minor(a)-kube.Minor(b), kube.Patch(a)-kube.Patch(b))
 	})
-}
-
-// ExamplePointer is a userData.pointer that the user must replace.
-func ExamplePointer(platform, cluster string) string {
-	return "s3://example-bucket/" + cluster
 }
 
 func readDir[T any](dir string) map[string]T {

@@ -93,7 +93,10 @@ func decodeCloudConfig(t require.TestingT, data []byte) Machine {
 	// Untyped, so that text which YAML 1.1 takes for a number fails the assertions below.
 	var config map[string]any
 	require.NoError(t, yaml.UnmarshalStrict(data, &config))
-	m := Machine{Files: map[string]File{"/etc/hostname": {0o644, config["fqdn"].(string) + "\n"}}}
+	m := Machine{Files: map[string]File{}}
+	if name, ok := config["fqdn"]; ok {
+		m.Files["/etc/hostname"] = File{0o644, name.(string) + "\n"}
+	}
 	for _, item := range config["write_files"].([]any) {
 		file := item.(map[string]any)
 		mode, err := strconv.ParseInt(file["permissions"].(string), 8, 0)

@@ -17,3 +17,5 @@ files:
   /etc/NetworkManager/conf.d/bootsmith.conf: |
     [keyfile]
     unmanaged-devices=interface-name:cali*;interface-name:vxlan*.calico;interface-name:flannel*;interface-name:cni0
+# No guest agent, which elsewhere takes the addresses that a cloud forwards.
+lacksCloudAgent: true

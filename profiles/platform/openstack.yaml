@@ -1,3 +1,10 @@
 # OpenStack. Nova takes 65,535 bytes after base64.
 userDataLimit: 49149
 floatingAddresses: true
+metadataAddresses: [169.254.169.254]
+# This is the server's name, with the cloud's domain. A cloud with only config drives does not answer.
+machineName:
+  url: http://169.254.169.254/latest/meta-data/hostname
+  firstLabel: true
+  optional: true
+configDrive: true

@@ -19,10 +19,16 @@ once install sh "$ETC/install.sh"
 systemctl start containerd
 
 show step checks
+if [ -z "$ADDRESS" ]; then
+  once name sh "$ETC/name.sh"
+  NODE_NAME=$(cat "$VAR/name")
+fi
 NODE_IP=$(local_address "$ADDRESS")
 if [ -z "$NODE_IP" ]; then
   [ "$ROLES" = worker ] || fail "$ADDRESS is not, and does not resolve to, an IPv$IP_FAMILY address of this machine"
-  say "$ADDRESS is no address of this machine, so the kubelet picks one"
+  # With an external cloud provider, the kubelet would pick none.
+  NODE_IP=$(usual_address)
+  say "the Node's address is ${NODE_IP:-left to the kubelet}"
 fi
 export NODE_IP
 kubelet_ip=${NODE_IP:+$NODE_IP${SECOND_ADDRESS:+,$SECOND_ADDRESS}}

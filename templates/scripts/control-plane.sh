@@ -61,6 +61,11 @@ sed "s/^  advertiseAddress: .*/  advertiseAddress: \"$NODE_IP\"/" "$ETC/kubeadm.
 
 case $1 in
   preflight)
+    # A config that had to be small brings only the CAs. A power cut may have left a certificate half written.
+    if [ "$LEAVES" ]; then
+      for name in $LEAVES; do rm -f "$PKI/$name.crt" "$PKI/$name.key"; done
+      phase certs all
+    fi
     # Without the etcd section, as its check would wait for this very machine.
     sed '/^etcd:/,/^[a-z]/{/^etcd:/d;/^ /d;}' "$CONFIG" >"$VAR/preflight.yaml"
     kubeadm init phase preflight --config "$VAR/preflight.yaml"

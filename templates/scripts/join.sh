@@ -23,6 +23,6 @@ if [ -s /etc/kubernetes/kubelet.conf ] && [ -s /var/lib/kubelet/pki/kubelet-clie
   systemctl restart kubelet
 else
   rm -f /etc/kubernetes/kubelet.conf
-  kubeadm join --config "$ETC/kubeadm.yaml"
+  kubeadm join --config "$ETC/kubeadm.yaml" --node-name "$NODE_NAME"
 fi
 within 60 "the kubelet's certificate" test -s /var/lib/kubelet/pki/kubelet-client-current.pem

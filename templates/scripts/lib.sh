@@ -108,14 +108,18 @@ resolve() {
   esac
 }
 
+# Prints this machine's address on its default route, if it has one.
+usual_address() {
+  far=192.0.2.1
+  [ "$IP_FAMILY" = 4 ] || far=2001:db8::1
+  ip route get "$far" 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p'
+}
+
 # Prints the address of this machine that a host stands for, if there is one. Its own
 # hostname often stands for them all, bridges too, so that of the default route comes first.
 local_address() {
-  far=192.0.2.1
-  [ "$IP_FAMILY" = 4 ] || far=2001:db8::1
-  usual=$(ip route get "$far" 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p')
   addresses=$(resolve "$1")
-  for found in $(echo "$addresses" | grep -Fx "$usual") $addresses; do
+  for found in $(echo "$addresses" | grep -Fx "$(usual_address)") $addresses; do
     if [ -n "$(ip -o addr show to "$found")" ]; then
       echo "$found"
       return

@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+func (c *checker) cloud() {
+	platform, known := profile.Platforms()[c.Platform]
+	if !known {
+		return
+	}
+	c.pointer(platform)
+	if c.Cloud.PodMetadataAccess && len(platform.MetadataAddresses) == 0 {
+		c.warn(at("cloud", "podMetadataAccess"), "the platform "+c.Platform+" has no metadata service that bootsmith blocks", "Remove the key.")
+	}
+	if c.Cloud.ExternalProvider {
+		c.providerNames(platform.ProviderName)
+		c.providerManifest()
+	}
+}
+
+func (c *checker) pointer(platform profile.Platform) {
+	u, here := &c.UserData, at("userData", "pointer")
+	if u.Pointer == "" {
+		if u.PointerFor != "" {
+			c.fail(at("userData", "pointerFor"), "pointerFor goes with pointer", "Add pointer, or remove this.")
+		}
+		return
+	}
+	c.baseURL(here, &u.Pointer, noLogin, "https", "gs", "s3")
+	if platform.UserDataLimit == 0 {
+		c.fail(here, "the platform "+c.Platform+" has no user data", "Remove userData.")
+	}
+	bucket := strings.HasPrefix(u.Pointer, "gs:") || strings.HasPrefix(u.Pointer, "s3:")
+	for _, node := range c.Configured() {
+		if os, ok := profile.OSes()[node.OS]; ok && os.Butane == nil && bucket && u.Points(node) {
+			c.fail(here, "only Ignition reads gs and s3 URLs, and "+node.Name+" runs "+node.OS, "Give the bucket's https URL.")
+			return
+		}
+	}
+}
+
+// providerNames holds names to what the cloud's controller manager looks machines up by.
+func (c *checker) providerNames(rule profile.ProviderName) {
+	if rule.Pattern == "" {
+		return
+	}
+	pattern, instances := regexp.MustCompile(rule.Pattern), map[string]strict.Path{}
+	for i, node := range c.Nodes {
+		here := at("nodes", i, "name")
+		instance, _, _ := strings.Cut(node.Name, ".")
+		spelt, spellsAddress := strings.CutPrefix(instance, rule.AddressPrefix)
+		switch address := parseIP(node.Address); {
+		case !isKubernetesNode(node):
+		case !pattern.MatchString(node.Name):
+			c.fail(here, "the cloud controller manager of "+c.Platform+" would not find a machine for "+quote(node.Name), rule.Fix)
+		case rule.AddressPrefix != "" && spellsAddress && address.Is4() && strings.ReplaceAll(spelt, "-", ".") != address.String():
+			c.fail(here, "the cloud controller manager would look for "+quote(node.Name)+" at another address than "+node.Address, rule.Fix)
+		default:
+			c.unique(instances, instance, here, "the instance name")
+		}
+	}
+}
+
+// providerManifest refuses a controller manager that would wait for the taint which only it removes.
+func (c *checker) providerManifest() {
+	if len(c.Manifests) == 0 {
+		c.warn(at("cloud", "externalProvider"), "until a cloud controller manager runs, every node keeps a taint", "Add yours under manifests, or apply it once the API is up.")
+	}
+	for i, manifest := range c.Manifests {
+		for decoder := yaml.NewDecoder(strings.NewReader(manifest.Content)); ; {
+			var w workload
+			err := decoder.Decode(&w)
+			if _, otherShape := errors.AsType[*yaml.TypeError](err); errors.Is(err, io.EOF) || err != nil && !otherShape {
+				break
+			}
+			if w.isStuckProvider() {
+				c.fail(at("manifests", i), "this cloud controller manager would never be scheduled, as it does not tolerate "+kube.UninitializedTaint,
+					"Add a toleration with that key and operator: Exists.")
+			}
+		}
+	}
+}
+
+type workload struct {
+	Kind     string
+	Metadata struct{ Name string }
+	Spec     struct {
+		Template struct {
+			Spec struct{ Tolerations []toleration }
+		}
+	}
+}
+
+type toleration struct{ Key, Operator, Value, Effect string }
+
+func (w workload) isStuckProvider() bool {
+	return (w.Kind == "DaemonSet" || w.Kind == "Deployment") && strings.Contains(w.Metadata.Name, "cloud-controller-manager") &&
+		!slices.ContainsFunc(w.Spec.Template.Spec.Tolerations, func(t toleration) bool {
+			return (t.Key == "" || t.Key == kube.UninitializedTaint) && (t.Operator == "Exists" || t.Value == "true") && (t.Effect == "" || t.Effect == "NoSchedule")
+		})
+}

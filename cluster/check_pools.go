@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/internal/kube"
+	"example.com/bootsmith/internal/strict"
+)
+
+const (
+	maxPools = 1000
+	// A machine that nothing else names is called POOL-MAC.
+	maxPoolNameLength = maxLabelLength - len("-525400123456")
+)
+
+// pools takes the names that nodes use, as the two share one set.
+func (c *checker) pools(names map[string]strict.Path) {
+	if len(c.Pools) > maxPools {
+		c.fail(at("pools"), fmt.Sprintf("there are %d pools; the limit is %d", len(c.Pools), maxPools), "Split them over several clusters.")
+		c.Pools = nil
+	}
+	for i := range c.Pools {
+		pool, here := &c.Pools[i], at("pools", i)
+		pool.Name, pool.OS, pool.Arch = strings.ToLower(pool.Name), cmp.Or(pool.OS, c.OS), cmp.Or(pool.Arch, c.Arch)
+		if !dnsLabel.MatchString(pool.Name) || len(pool.Name) > maxPoolNameLength {
+			c.fail(here.At("name"), "the pool's name "+quote(pool.Name)+" is not a short DNS label",
+				fmt.Sprintf("Use at most %d of the letters a to z, digits and hyphens, with a letter or digit at each end.", maxPoolNameLength))
+		}
+		c.unique(names, pool.Name, here.At("name"), "the name")
+		c.labels(here.At("labels"), pool.Labels)
+		c.taints(here.At("taints"), pool.Taints)
+		for _, key := range slices.Sorted(maps.Keys(pool.Labels)) {
+			if key == kube.PoolLabel || key == "kubernetes.io/hostname" {
+				c.fail(here.At("labels", key), "each machine of a pool gets the label "+key+" by itself", "Remove it.")
+			} else if !kube.KubeletMaySet(key) {
+				c.warn(here.At("labels", key), "a kubelet may not set "+quote(key)+", so a new machine lacks it until `bootsmith wait` runs", "For scheduling, use a label outside kubernetes.io and k8s.io.")
+			}
+		}
+	}
+}
+
+// Configured lists all that gets a config: the nodes, and then a Node that stands for each pool.
+func (c *Cluster) Configured() []Node {
+	all := slices.Clip(c.Nodes)
+	for _, pool := range c.Pools {
+		labels := map[string]string{kube.PoolLabel: pool.Name}
+		maps.Copy(labels, pool.Labels)
+		all = append(all, Node{Name: pool.Name, Pool: true, Roles: []Role{RoleWorker}, OS: pool.OS, Arch: pool.Arch, Labels: labels, Taints: pool.Taints})
+	}
+	return all
+}

@@ -1,0 +1,153 @@
+package render_test
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/internal/profile"
+	. "example.com/bootsmith/internal/testkit"
+	"example.com/bootsmith/pki"
+)
+
+const withPool = threeControlPlanes + "pools: [{name: general}]\n"
+
+func TestUserDataFitsEachCloudOrIsRefused(t *testing.T) {
+	for system, os := range profile.OSes() {
+		for name, platform := range profile.Platforms() {
+			configs, err := tryRender(Load(t, on(system, name, withPool)), &pki.State{})
+			if name == "aws" && os.Butane != nil {
+				assert.Regexp(t, `:7:5: the user data of cp1 is \d+ bytes at its smallest, and aws takes 16384\n  Set userData.pointer`, err)
+				continue
+			}
+			require.NoError(t, err, "%s on %s", system, name)
+			for _, config := range configs {
+				if platform.UserDataLimit == 0 {
+					assert.Nil(t, config.UserData)
+					continue
+				}
+				assert.LessOrEqual(t, len(config.UserData), platform.UserDataLimit)
+				assert.Equal(t, len(config.Data) <= platform.UserDataLimit, string(config.Data) == string(config.UserData), "packed only if it must be")
+				assert.Equal(t, Decode(t, config.Data), Decode(t, config.UserData))
+			}
+		}
+	}
+}
+
+func TestGCETakesNoGzippedCloudConfig(t *testing.T) {
+	_, err := tryRender(Load(t, on("ubuntu", "gce", Pair)+"files: [{path: /etc/big, content: "+strings.Repeat("a", 1<<18)+"}]"), &pki.State{})
+	assert.ErrorContains(t, err, "gce takes 262144")
+}
+
+func TestPointerNamesTheConfigByItsDigest(t *testing.T) {
+	config := renderAll(t, on("fcos", "aws", Pair)+"userData: {pointer: 's3://bucket/prod/'}", &pki.State{})["cp1"]
+	digest := fmt.Sprintf("%x", sha256.Sum256(config.Data))
+	assert.Equal(t, digest+".ign", config.PublishAs)
+	assert.JSONEq(t, fmt.Sprintf(`{"ignition": {"version": "3.4.0", "config": {"replace": {"source": "s3://bucket/prod/%s.ign", "verification": {"hash": "sha256-%[1]s"}}}}}`, digest),
+		string(config.UserData))
+}
+
+func TestSizesInTheDocsAreTodays(t *testing.T) {
+	page := Read(t, "../docs/clouds.md")
+	for system := range profile.OSes() {
+		for name, platform := range profile.Platforms() {
+			if platform.UserDataLimit == 0 {
+				continue
+			}
+			row := regexp.MustCompile("(?m)^\\| `" + system + "` \\|[^|]*`" + name + "`[^|]*\\| (pointer|[0-9.]+) \\| ([0-9.]+) \\| ([0-9.]+) \\|$").FindStringSubmatch(page)
+			require.NotNil(t, row, "%s on %s", system, name)
+			text := on(system, name, withPool)
+			if row[1] == "pointer" {
+				text += "userData: {pointer: 's3://bucket', pointerFor: control-planes}"
+			}
+			configs := renderAll(t, text, &pki.State{})
+			for i, node := range []string{"cp1", "w1", "general"} {
+				if stated, err := strconv.ParseFloat(row[i+1], 64); err == nil {
+					assert.InEpsilon(t, stated, float64(len(configs[node].UserData))/1024, 0.03, "%s of %s on %s", node, system, name)
+				}
+			}
+		}
+	}
+}
+
+// noise is a file that does not compress.
+func noise(bytes int) string {
+	data := make([]byte, bytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return fmt.Sprintf("files: [{path: /etc/noise, content: x%x}]\n", data)
+}
+
+func TestControlPlaneLeavesItsLeavesToKubeadmOnlyToFit(t *testing.T) {
+	keys := func(text string) (names []string, leaves string) {
+		machine := Decode(t, renderAll(t, on("ubuntu", "aws", text), &pki.State{})["cp1"].UserData)
+		for path := range machine.Files {
+			if name, ok := strings.CutSuffix(strings.TrimPrefix(path, "/etc/kubernetes/pki/"), ".key"); ok {
+				names = append(names, name)
+			}
+		}
+		return names, env(machine, "node.env")["LEAVES"]
+	}
+	all, leaves := keys(threeControlPlanes)
+	assert.Empty(t, leaves)
+	kept, leaves := keys(threeControlPlanes + noise(2000))
+	assert.ElementsMatch(t, []string{"ca", "etcd/ca", "front-proxy-ca", "sa", "kubelet-server"}, kept)
+	assert.ElementsMatch(t, all, append(kept, strings.Fields(leaves)...))
+	_, leaves = keys(strings.Replace(threeControlPlanes, "10.0.0.11", "cp1.example.com", 1) + noise(1000))
+	assert.Equal(t, "apiserver apiserver-kubelet-client front-proxy-client", leaves, "kubeadm would not name the address in etcd's")
+}
+
+func TestOversizedPoolIsReportedAtItsLine(t *testing.T) {
+	text := on("fcos", "aws", Pair) + "pools: [{name: general}]\nuserData: {pointer: 's3://b', pointerFor: control-planes}\n" + strings.Replace(noise(12000), "}]", ", pools: [general]}]", 1)
+	_, err := tryRender(Load(t, text), &pki.State{})
+	assert.Regexp(t, `:9:9: the user data of general is \d+ bytes at its smallest, and aws takes 16384\n  Remove userData.pointerFor`, err)
+}
+
+func TestCloudInitPointerHoldsOnlyAURLAndADigest(t *testing.T) {
+	config := renderAll(t, on("ubuntu", "aws", Pair)+"userData: {pointer: 'https://example.com/$a;b'}", &pki.State{})["cp1"]
+	digest := fmt.Sprintf("%x", sha256.Sum256(config.Data))
+	assert.Equal(t, digest+".yaml", config.PublishAs)
+	assert.Contains(t, string(config.UserData), fmt.Sprintf("URL='https://example.com/$a;b/%s.yaml'\n    DIGEST='%[1]s'\n    CAS=''\n", digest))
+	assert.Less(t, len(config.UserData), 2000)
+}
+
+func TestPoolConfigNamesNoMachineAndLastsAsLongAsTheCA(t *testing.T) {
+	for _, system := range []string{"fcos", "ubuntu"} {
+		var state pki.State
+		before := renderAll(t, on(system, "gce", threeControlPlanes), &state)
+		after := renderAll(t, on(system, "gce", withPool)+"patches: [{pools: [general], kubelet: {maxPods: 33}}]", &state)
+		pool := Decode(t, after["general"].Data)
+		assert.NotContains(t, pool.Files, "/etc/hostname")
+		assert.NotContains(t, pool.Files["/etc/bootsmith/kubeadm.yaml"].Content, "name: general")
+		assert.Contains(t, pool.Files["/etc/bootsmith/kubeadm.yaml"].Content, "bootsmith/pool=general")
+		assert.Contains(t, pool.Files["/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf"].Content, "maxPods: 33")
+		assert.NotContains(t, pool.Files["/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf"].Content, "tlsCertFile")
+		block, _ := pem.Decode([]byte(pool.Files["/etc/kubernetes/pki/enrol.crt"].Content))
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		require.NoError(t, err)
+		assert.Equal(t, today.AddDate(0, 0, 3650), certificate.NotAfter)
+		delete(after, "general")
+		assert.Equal(t, before, after, "adding a pool changes no node")
+	}
+}
+
+func TestPodsAreKeptFromTheMetadataService(t *testing.T) {
+	const dualStack = `network: {pods: [10.244.0.0/16, "fd00:1::/56"]}`
+	for _, test := range []struct{ platform, more, want string }{
+		{"gce", "", "169.254.169.254"}, {"aws", dualStack, "169.254.169.254 fd00:ec2::254"}, {"azure", "", "169.254.169.254 168.63.129.16"},
+		{"gce", "cloud: {podMetadataAccess: true}", ""}, {"metal", "", ""},
+	} {
+		for _, config := range renderAll(t, on("ubuntu", test.platform, Pair)+test.more, &pki.State{}) {
+			_, blocked, _ := strings.Cut(Decode(t, config.Data).Files["/etc/systemd/system/kubelet.service.d/30-bootsmith.conf"].Content, "metadata.sh ")
+			assert.Equal(t, test.want, strings.TrimSpace(blocked))
+		}
+	}
+}
