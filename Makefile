@@ -27,4 +27,4 @@ lint:
 # Needs root, on Debian or Ubuntu, and micromamba. docs/testing.md has the rest.
 e2e:
 	e2e/install-packages.sh
-	cd e2e && go test -v -count=1 -timeout 90m -run '$(RUN)' .
+	cd e2e && go test -v -count=1 -timeout 240m -run '$(RUN)' .

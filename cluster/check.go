@@ -17,6 +17,7 @@ import (
 type checker struct {
 	*Cluster
 	problems Problems
+	subnets  []span // of static addresses
 }
 
 var (
@@ -39,6 +40,7 @@ func (c *checker) all() {
 	c.extras()
 	c.patches()
 	c.cloud()
+	c.netboot()
 }
 
 // fail reports a problem, unless it only follows from one already reported.

@@ -161,6 +161,11 @@ func (c *checker) overlaps(pods, services []span) {
 			}
 		}
 	}
+	for _, subnet := range c.subnets {
+		if i := slices.IndexFunc(spans, func(s span) bool { return s.Overlaps(subnet.Prefix) }); i >= 0 {
+			c.fail(subnet.path, fmt.Sprintf("the subnet %s overlaps %s", subnet.Masked(), spans[i]), fmt.Sprintf("Set network.%s to a range that no machine's network touches.", spans[i].kind))
+		}
+	}
 	outside(c.Endpoint.Host, "endpoint", "host")
 	outside(c.Endpoint.VIP, "endpoint", "vip")
 	for i, node := range c.Nodes {

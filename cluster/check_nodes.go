@@ -19,9 +19,12 @@ import (
 func (c *checker) nodes() {
 	c.nodeRoles()
 	names, addresses, macs := map[string]strict.Path{}, map[string]strict.Path{}, map[string]strict.Path{}
+	static := map[string]strict.Path{}
 	for i := range c.Nodes {
 		node, here := &c.Nodes[i], at("nodes", i)
 		node.OS, node.Arch = cmp.Or(node.OS, c.OS), cmp.Or(node.Arch, c.Arch)
+		node.Binaries = cmp.Or(node.Binaries, c.Kubernetes.Binaries)
+		defaultAddress(node)
 		named := c.nodeName(here.At("name"), node)
 		_, repeated := names[node.Name]
 		c.unique(names, node.Name, here.At("name"), "the name")
@@ -41,6 +44,7 @@ func (c *checker) nodes() {
 		}
 		c.hardware(here, node)
 		c.unique(macs, node.MAC, here.At("mac"), "the MAC address")
+		c.interfaces(here, node, macs, static)
 		c.labels(here.At("labels"), node.Labels)
 		c.taints(here.At("taints"), node.Taints)
 		if !isKubernetesNode(*node) && len(node.Labels)+len(node.Taints) > 0 {
@@ -116,16 +120,19 @@ func (c *checker) hardware(here strict.Path, node *Node) {
 	if node.Disk != "" && (!diskPath.MatchString(node.Disk) || path.Clean(node.Disk) != node.Disk) {
 		c.fail(here.At("disk"), quote(node.Disk)+" is not a device's path", "Write it as in /dev/sda or /dev/disk/by-id/NAME.")
 	}
-	if node.MAC == "" {
-		return
+	if node.MAC != "" {
+		c.mac(here.At("mac"), &node.MAC)
 	}
-	switch mac, err := net.ParseMAC(node.MAC); {
+}
+
+func (c *checker) mac(here strict.Path, text *string) {
+	switch mac, err := net.ParseMAC(*text); {
 	case err != nil || len(mac) != 6:
-		c.fail(here.At("mac"), quote(node.MAC)+" is not a MAC address", "Write six pairs of hex digits, as in 52:54:00:12:34:56.")
+		c.fail(here, quote(*text)+" is not a MAC address", "Write six pairs of hex digits, as in 52:54:00:12:34:56.")
 	case mac[0]&1 == 1 || slices.Max(mac) == 0:
-		c.fail(here.At("mac"), node.MAC+" is a group or null address, which no interface has", "Check it against the machine.")
+		c.fail(here, *text+" is a group or null address, which no interface has", "Check it against the machine.")
 	default:
-		node.MAC = mac.String()
+		*text = mac.String()
 	}
 }
 

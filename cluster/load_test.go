@@ -21,8 +21,8 @@ import (
 func TestDefaults(t *testing.T) {
 	c := Load(t, Header+"nodes: [{name: cp.example.com, roles: [control-plane]}, {name: w1, arch: arm64}]")
 	assert.Equal(t, []cluster.Node{
-		{Name: "cp.example.com", Address: "cp.example.com", Roles: []cluster.Role{"control-plane", "etcd"}, OS: "fcos", Arch: "amd64"},
-		{Name: "w1", Address: "w1", Roles: []cluster.Role{"worker"}, OS: "fcos", Arch: "arm64"},
+		{Name: "cp.example.com", Address: "cp.example.com", Roles: []cluster.Role{"control-plane", "etcd"}, Binaries: "download", OS: "fcos", Arch: "amd64"},
+		{Name: "w1", Address: "w1", Roles: []cluster.Role{"worker"}, Binaries: "download", OS: "fcos", Arch: "arm64"},
 	}, c.Nodes)
 	assert.Equal(t, cluster.Network{
 		Pods: []string{"10.244.0.0/16"}, Services: []string{"10.96.0.0/12"}, NodeMask: 24, CNI: "flannel", DNSDomain: "cluster.local",

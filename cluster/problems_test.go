@@ -24,6 +24,10 @@ func with(old, new string) string { return strings.Replace(Pair, old, new, 1) }
 
 func patch(text string) string { return Pair + "patches:\n  - " + text + "\n" }
 
+func static(iface string) string {
+	return Pair + "  - {name: w2, mac: 52:54:00:00:00:01, interfaces: [{" + iface + "}]}"
+}
+
 func provided(platform, nodes string) string {
 	return strings.Replace(Header, "metal", platform, 1) + "cloud: {externalProvider: true}\nnodes: [" + nodes + "]"
 }
@@ -103,6 +107,25 @@ var badInputs = map[string]struct{ input, want string }{
 	"Markdown fence":              {"»```yaml\n" + Pair + "```\n", "Markdown"},
 	"empty file":                  {"»# nothing\n", "empty"},
 	"Latin-1 value":               {Pair + "files: [{path: /etc/a, content: »caf\xe9}]", "not UTF-8"},
+	"address with no prefix":      {static("addresses: [»10.0.0.22]"), "with its prefix length"},
+	"a subnet's own address":      {static("addresses: [10.0.0.22/24, »10.1.0.0/24]"), "first or last address"},
+	"gateway in another subnet":   {static("addresses: [10.0.0.22/24], gateways: [»10.0.1.1]"), "not another address in this interface's subnets"},
+	"two default routes":          {static("addresses: [10.0.0.22/24], gateways: [10.0.0.1], vlans: [{id: 7, addresses: [10.7.0.2/24], gateways: [»10.7.0.1]}]"), "default route"},
+	"subnet touches the services": {static("addresses: [»10.0.0.22/9]"), "overlaps the default service range"},
+	"VLAN larger than its parent": {static("vlans: [{id: 7, mtu: »9000}]"), "cannot be above"},
+	"VLAN twice":                  {static("vlans: [{id: 7}, {id: »7}]"), "already used"},
+	"VLAN 4095":                   {static("vlans: [{id: »4095}]"), "4094 or less"},
+	"bond with a mac":             {static("mac: 52:54:00:00:00:02, »bond: {macs: [52:54:00:00:00:03]}"), "no mac or name of its own"},
+	"one card twice":              {strings.Replace(static("mtu: 9000"), "}]}", "}, »{bond: {macs: [52:54:00:00:00:01]}}]}", 1), "already used"},
+	"another node's card":         {Pair + "  - {name: a, mac: 52:54:00:00:00:01}\n  - {name: b, interfaces: [»{mac: 52-54-00-00-00-01}]}", "already used on line 9"},
+	"interface with no mac":       {Pair + "  - {name: w2, interfaces: [»{addresses: [10.0.0.22/24]}]}", "nothing says which"},
+	"address on no interface":     {strings.Replace(static("addresses: [10.0.0.22/24]"), "name: w2", "name: w2, address: »10.0.0.23", 1), "on none of this node's interfaces"},
+	"interfaces on a cloud":       {strings.NewReplacer("metal", "gce", "interfaces", "»interfaces").Replace(static("mtu: 1460")), "the cloud sets up"},
+	"iPXE in a kernel argument":   {Pair + "netboot: {kernelArgs: [»'a || shell']}", "not one plain kernel argument"},
+	"another disk by argument":    {Pair + "netboot: {kernelArgs: [»coreos.inst.install_dev=/dev/sdb]}", "bootsmith decides"},
+	"OS stream for a release":     {Pair + "versions: {flatcar: »stable}", "not an exact release"},
+	"sysext under SELinux":        {with("1.36.4", "1.36.4, binaries: »sysext") + "mirrors: {files: 'http://a'}", "enforces SELinux"},
+	"sysext with no mirror":       {Pair + "  - {name: w2, os: flatcar, binaries: »sysext}", "need a mirror"},
 	"pool named as a node":        {Pair + "pools: [{name: »W1}]", "already used on line 8"},
 	"pool with a dot":             {Pair + "pools: [{name: »a.b}]", "not a short DNS label"},
 	"pool's own label":            {Pair + "pools: [{name: a, labels: {bootsmith/pool: »b}}]", "by itself"},

@@ -107,6 +107,9 @@ func describe(schema *jsonschema.Schema, t reflect.Type, comments map[string]str
 		if property.Description == "" {
 			property.Description = comments[innerType.Name()]
 		}
+		if innerType.Kind() == reflect.Pointer {
+			innerType = innerType.Elem()
+		}
 		if innerType.Kind() == reflect.Struct {
 			describe(inner, innerType, comments)
 		}

@@ -28,6 +28,7 @@ type Cluster struct {
 	Nodes      []Node     `json:"nodes" jsonschema:"required"`
 	Pools      []Pool     `json:"pools"`
 	Cloud      Cloud      `json:"cloud"`
+	Netboot    Netboot    `json:"netboot"`
 	Etcd       Etcd       `json:"etcd"`
 	PKI        PKI        `json:"pki"`
 	Versions   Versions   `json:"versions"`
@@ -60,8 +61,8 @@ type Cluster struct {
 type Kubernetes struct {
 	// The exact release, 1.31.0 or later.
 	Version string `json:"version" jsonschema:"required,example=1.36.4"`
-	// Whether nodes download kubeadm, the kubelet and the rest, or use the image's own. Default: download.
-	Binaries string `json:"binaries" jsonschema:"enum=download,enum=preinstalled"`
+	// Whether nodes download kubeadm, the kubelet and the rest, get them as one systemd-sysext image, or use their image's own. Default: download.
+	Binaries string `json:"binaries" jsonschema:"enum=download,enum=sysext,enum=preinstalled"`
 }
 
 // Endpoint is the API's address. Without one, nodes fail over between the control planes.
@@ -110,14 +111,18 @@ type Node struct {
 	Name string `json:"name" jsonschema:"required,example=w1"`
 	// Default: worker. When no node lists etcd, the control planes run it.
 	Roles []Role `json:"roles"`
-	// The IP address or DNS name by which other nodes reach this one. Default: its name.
+	// The IP address or DNS name by which other nodes reach this one. Default: its first static address, or else its name.
 	Address string `json:"address"`
 	// In a dual-stack cluster, the node's IP address of the second family.
 	SecondAddress string `json:"secondAddress"`
 	// The MAC address of the interface that network-boots.
 	MAC string `json:"mac"`
-	// The disk to install on.
+	// The disk to install on, which is overwritten. With none, a network boot runs from RAM.
 	Disk string `json:"disk"`
+	// Static networking. Default: DHCP.
+	Interfaces []Interface `json:"interfaces"`
+	// Default: kubernetes.binaries.
+	Binaries string `json:"binaries" jsonschema:"enum=download,enum=sysext,enum=preinstalled"`
 	// Default: the cluster's.
 	OS string `json:"os"`
 	// Default: the cluster's.
@@ -133,6 +138,61 @@ type Node struct {
 
 // Has says whether the node has the role.
 func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
+
+// An Interface is a network card, or a bond of several.
+type Interface struct {
+	// The card's MAC address. Default: the node's.
+	MAC string `json:"mac"`
+	// The kernel's name for the card. Only Flatcar's initramfs needs it, to boot without DHCP.
+	Name string `json:"name"`
+	// Makes this a bond.
+	Bond *Bond `json:"bond"`
+	Link
+	VLANs []VLAN `json:"vlans"`
+}
+
+// MACs lists its cards.
+func (i Interface) MACs() []string {
+	if i.Bond != nil {
+		return i.Bond.MACs
+	}
+	return []string{i.MAC}
+}
+
+// A Bond joins cards into one interface.
+type Bond struct {
+	// The cards' MAC addresses.
+	MACs []string `json:"macs" jsonschema:"required"`
+	// Default: active-backup.
+	Mode string `json:"mode" jsonschema:"enum=active-backup,enum=802.3ad,enum=balance-rr,enum=balance-xor,enum=balance-tlb,enum=balance-alb,enum=broadcast"`
+}
+
+// A VLAN is a tagged network on an interface.
+type VLAN struct {
+	// Its tag.
+	ID int `json:"id" jsonschema:"required,minimum=1,maximum=4094"`
+	Link
+}
+
+// A Link is the addressing of an interface or a VLAN.
+type Link struct {
+	// Addresses with their prefix lengths, as in 10.0.0.11/24.
+	Addresses []string `json:"addresses"`
+	// The default route's, one for each address family.
+	Gateways []string `json:"gateways"`
+	// Name servers.
+	DNS []string `json:"dns"`
+	// Default: 1500 or, for a VLAN, its interface's.
+	MTU int `json:"mtu" jsonschema:"minimum=576,maximum=65535"`
+	// Whether it asks DHCP too. One with no addresses and no VLANs always does.
+	DHCP bool `json:"dhcp"`
+}
+
+// Netboot tunes how machines boot from the network.
+type Netboot struct {
+	// More arguments for the live system's kernel, such as console=ttyS0.
+	KernelArgs []string `json:"kernelArgs"`
+}
 
 // A Pool is any number of workers that boot from one config, and find their names and addresses then.
 type Pool struct {
@@ -188,6 +248,10 @@ type Versions struct {
 	Calico string `json:"calico"`
 	// The tag of kube-vip's image.
 	KubeVIP string `json:"kubeVIP"`
+	// The stable release of Fedora CoreOS that is network-booted and installed.
+	FCOS string `json:"fcos"`
+	// The same for Flatcar.
+	Flatcar string `json:"flatcar"`
 }
 
 // Mirrors replaces the public hosts that nodes download from.

@@ -77,3 +77,33 @@ calico:
   pins:
     3.32.1:
       any: sha256:a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744
+# What machines network-boot. Only serve, bundle and the exports need these.
+fcos-live-kernel:
+  url: https://builds.coreos.fedoraproject.org/prod/streams/stable/builds/{version}/{machine}/fedora-coreos-{version}-live-kernel.{machine}
+  defaultVersion: 44.20260707.3.1
+  pins:
+    44.20260707.3.1:
+      amd64: sha256:b0389e187ed951727560f517d589f3daa2736dc34dc9aa245b986d72b6f6c3ee
+      arm64: sha256:018d71ab8699adce28ff0ce32ea0e1ede76aabe2b2bf51209449b9bb2ce6b525
+fcos-live-initramfs:
+  url: https://builds.coreos.fedoraproject.org/prod/streams/stable/builds/{version}/{machine}/fedora-coreos-{version}-live-initramfs.{machine}.img
+  pins:
+    44.20260707.3.1:
+      amd64: sha256:360c3b6b4cc8a58807fca8ac6947c8ec578e482af52d2311ae99ef02fe9d8dc5
+      arm64: sha256:d818157fc6beab93c057311c52bab5d166a1ef278f667d6c598a428c6948c5f5
+fcos-live-rootfs:
+  url: https://builds.coreos.fedoraproject.org/prod/streams/stable/builds/{version}/{machine}/fedora-coreos-{version}-live-rootfs.{machine}.img
+  pins:
+    44.20260707.3.1:
+      amd64: sha256:b500e557397bc76c87b83e17cb0f149a1386ca4e1fd79e61c6e10fe8361c5b44
+      arm64: sha256:84328a38572832363d9fb6a85e122fa93967addbb42ee8a6e20b412db0d42e27
+flatcar-pxe-kernel:
+  url: https://stable.release.flatcar-linux.net/{arch}-usr/{version}/flatcar_production_pxe.vmlinuz
+  defaultVersion: 4593.2.5
+flatcar-pxe-initramfs:
+  url: https://stable.release.flatcar-linux.net/{arch}-usr/{version}/flatcar_production_pxe_image.cpio.gz
+flatcar-image:
+  url: https://stable.release.flatcar-linux.net/{arch}-usr/{version}/flatcar_production_image.bin.bz2
+# Not a download: bundle builds it, and only a mirror has it.
+sysext:
+  url: https://bootsmith.internal/sysext/kubernetes-{version}-{arch}.raw

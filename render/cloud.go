@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/assets"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/profile"
 )
@@ -22,23 +23,23 @@ func (r *Renderer) addCloud(p *plan.Plan, node cluster.Node) {
 		return map[bool]string{false: v4, true: v6}[strings.Contains(address, ":")] == ""
 	})
 	if len(blocked) > 0 && !t.Cloud.PodMetadataAccess {
-		p.Add(etcDir+"metadata.sh", 0o644, template("scripts/metadata.sh"))
+		p.Add(etcDir+"metadata.sh", 0o644, assets.Read("scripts/metadata.sh"))
 		// Before the kubelet at every boot, so that no pod ever runs without the rules.
 		p.Add(plan.UnitDir+"kubelet.service.d/30-bootsmith.conf", 0o644,
 			"[Service]\nExecStartPre=/bin/sh "+etcDir+"metadata.sh "+strings.Join(blocked, " ")+"\n")
 	}
 	if platform.ForwardsAddresses && profile.OSes()[node.OS].LacksCloudAgent {
-		p.Add(etcDir+"routes.sh", 0o644, template("scripts/routes.sh"))
+		p.Add(etcDir+"routes.sh", 0o644, assets.Read("scripts/routes.sh"))
 		p.Units = append(p.Units, unit("bootsmith-routes.service"), enabledUnit("bootsmith-routes.timer"))
 	}
 }
 
 // setNaming tells name.sh where a machine of a pool learns its name.
-func (r *Renderer) setNaming(env *environment) {
+func (r *Renderer) setNaming(env *plan.Environment) {
 	source := profile.Platforms()[r.topology.Platform].MachineName
-	env.set("NAME_URL", source.URL)
-	env.set("NAME_HEADER", source.Header)
-	env.set("NAME_TOKEN_URL", source.TokenURL)
-	env.set("NAME_FIRST_LABEL", strconv.FormatBool(source.FirstLabel))
-	env.set("NAME_OPTIONAL", strconv.FormatBool(source.Optional))
+	env.Set("NAME_URL", source.URL)
+	env.Set("NAME_HEADER", source.Header)
+	env.Set("NAME_TOKEN_URL", source.TokenURL)
+	env.Set("NAME_FIRST_LABEL", strconv.FormatBool(source.FirstLabel))
+	env.Set("NAME_OPTIONAL", strconv.FormatBool(source.Optional))
 }

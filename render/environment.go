@@ -12,44 +12,35 @@ import (
 	"example.com/bootsmith/internal/download"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/kubeadm"
+	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
 )
 
-// environment is a file for systemd's EnvironmentFile=.
-type environment struct{ strings.Builder }
-
-var environmentEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`")
-
-// set joins a list with spaces, which Load allows in none of the values.
-func (e *environment) set(name string, values ...string) {
-	e.WriteString(name + `="` + environmentEscapes.Replace(strings.Join(values, " ")) + "\"\n")
-}
-
 // nodeEnvironment is all that the scripts know about a node.
 func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credentials) string {
 	t, os := r.topology, profile.OSes()[node.OS]
-	var env environment
-	env.set("NODE_NAME", node.Name)
+	var env plan.Environment
+	env.Set("NODE_NAME", node.Name)
 	var roles []string
 	for _, role := range node.Roles {
 		roles = append(roles, string(role))
 	}
-	env.set("ROLES", roles...)
-	env.set("ADDRESS", node.Address)
-	env.set("SECOND_ADDRESS", node.SecondAddress)
-	env.set("IP_FAMILY", map[bool]string{false: "4", true: "6"}[t.IPv6First()])
-	env.set("VALID_FROM", strconv.FormatInt(credentials.NotBefore.Unix(), 10))
-	env.set("VALID_UNTIL", strconv.FormatInt(credentials.NotAfter.Unix(), 10))
-	env.set("API_NAME", t.APIName)
-	env.set("API_TARGETS", t.APITargets(node)...)
+	env.Set("ROLES", roles...)
+	env.Set("ADDRESS", node.Address)
+	env.Set("SECOND_ADDRESS", node.SecondAddress)
+	env.Set("IP_FAMILY", map[bool]string{false: "4", true: "6"}[t.IPv6First()])
+	env.Set("VALID_FROM", strconv.FormatInt(credentials.NotBefore.Unix(), 10))
+	env.Set("VALID_UNTIL", strconv.FormatInt(credentials.NotAfter.Unix(), 10))
+	env.Set("API_NAME", t.APIName)
+	env.Set("API_TARGETS", t.APITargets(node)...)
 
 	if node.Pool {
 		r.setNaming(&env)
 	}
 
-	env.set("PACKAGE_MANAGER", os.PackageManager)
+	env.Set("PACKAGE_MANAGER", os.PackageManager)
 	var trust, timeUnits []string
 	if len(t.TrustedCAs) > 0 {
 		trust = []string{os.Trust.Update}
@@ -59,24 +50,24 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 			timeUnits = append(timeUnits, daemon.Unit)
 		}
 	}
-	env.set("TRUST_COMMAND", trust...)
-	env.set("TIME_UNITS", timeUnits...)
-	env.set("KUBERNETES_VERSION", t.Kubernetes.Version)
-	env.set("BIN_DIR", os.BinDir)
-	env.set("DOWNLOADS", downloadWords(download.Programs(t.Cluster, node)...)...)
+	env.Set("TRUST_COMMAND", trust...)
+	env.Set("TIME_UNITS", timeUnits...)
+	env.Set("KUBERNETES_VERSION", t.Kubernetes.Version)
+	env.Set("BIN_DIR", os.BinDir)
+	env.Set("DOWNLOADS", downloadWords(download.Programs(t.Cluster, node)...)...)
 
 	revocation := kube.Revocation(node.Name, credentials.Generation)
-	env.set("REVOCATION", revocation)
+	env.Set("REVOCATION", revocation)
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleEtcd) {
-		env.set("REVOCATION_KEY", base64.StdEncoding.EncodeToString([]byte("/registry/configmaps/"+kube.RevocationNamespace+"/"+revocation)))
-		env.set("ETCD_MEMBERS", topology.Addresses(t.EtcdMembers)...)
+		env.Set("REVOCATION_KEY", base64.StdEncoding.EncodeToString([]byte("/registry/configmaps/"+kube.RevocationNamespace+"/"+revocation)))
+		env.Set("ETCD_MEMBERS", topology.Addresses(t.EtcdMembers)...)
 	}
 	if node.Has(cluster.RoleEtcd) {
 		r.setFounding(&env, node, credentials)
 	}
 	if node.Has(cluster.RoleControlPlane) {
 		r.setControlPlane(&env, node)
-		env.set("LEAVES", missingLeaves(credentials)...)
+		env.Set("LEAVES", missingLeaves(credentials)...)
 	}
 	return env.String()
 }
@@ -88,7 +79,7 @@ func downloadWords(files ...download.File) (words []string) {
 	return words
 }
 
-func (r *Renderer) setFounding(env *environment, node cluster.Node, credentials pki.Credentials) {
+func (r *Renderer) setFounding(env *plan.Environment, node cluster.Node, credentials pki.Credentials) {
 	t, until, founders := r.topology, int64(0), ""
 	var endpoints []string
 	if deadline := credentials.FoundUntil; !deadline.IsZero() {
@@ -102,13 +93,13 @@ func (r *Renderer) setFounding(env *environment, node cluster.Node, credentials 
 			endpoints = append(endpoints, net.JoinHostPort(other.Address, strconv.Itoa(kube.APIPort)))
 		}
 	}
-	env.set("FOUNDING_ID", r.foundingID(credentials))
-	env.set("FOUNDERS", founders)
-	env.set("FOUND_UNTIL", strconv.FormatInt(until, 10))
-	env.set("API_ENDPOINTS", endpoints...)
+	env.Set("FOUNDING_ID", r.foundingID(credentials))
+	env.Set("FOUNDERS", founders)
+	env.Set("FOUND_UNTIL", strconv.FormatInt(until, 10))
+	env.Set("API_ENDPOINTS", endpoints...)
 }
 
-func (r *Renderer) setControlPlane(env *environment, node cluster.Node) {
+func (r *Renderer) setControlPlane(env *plan.Environment, node cluster.Node) {
 	t := r.topology
 	_, labels := kubeadm.Labels(node)
 	if excluded := "node.kubernetes.io/exclude-from-external-load-balancers"; node.Has(cluster.RoleWorker) {
@@ -116,7 +107,7 @@ func (r *Renderer) setControlPlane(env *environment, node cluster.Node) {
 			labels = append(labels, excluded+"-") // kubeadm sets it, and this removes it
 		}
 	}
-	env.set("ADMIN_LABELS", labels...)
+	env.Set("ADMIN_LABELS", labels...)
 
 	var addons []string
 	if cni, ok := download.CNI(t.Cluster); ok {
@@ -125,7 +116,7 @@ func (r *Renderer) setControlPlane(env *environment, node cluster.Node) {
 	for i, manifest := range t.Manifests {
 		addons = append(addons, manifestName(i), cmp.Or(manifest.SHA256, "-"), cmp.Or(manifest.URL, "-"))
 	}
-	env.set("ADDONS", addons...)
+	env.Set("ADDONS", addons...)
 }
 
 // proxyEnvironment is for curl and containerd. Other workers are not in
@@ -140,12 +131,12 @@ func (r *Renderer) proxyEnvironment(node cluster.Node) string {
 		direct = append(direct, "169.254.169.254")
 	}
 	noProxy := strings.Join(topology.Distinct(direct, t.Network.Pods, t.Network.Services, t.Proxy.NoProxy), ",")
-	var env environment
+	var env plan.Environment
 	// curl reads only the lower-case http_proxy, and other programs only the upper-case.
 	for _, spell := range []func(string) string{strings.ToUpper, strings.ToLower} {
-		env.set(spell("http_proxy"), t.Proxy.HTTP)
-		env.set(spell("https_proxy"), t.Proxy.HTTPS)
-		env.set(spell("no_proxy"), noProxy)
+		env.Set(spell("http_proxy"), t.Proxy.HTTP)
+		env.Set(spell("https_proxy"), t.Proxy.HTTPS)
+		env.Set(spell("no_proxy"), noProxy)
 	}
 	return env.String()
 }

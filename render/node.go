@@ -13,6 +13,7 @@ import (
 	"example.com/bootsmith/internal/download"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/kubeadm"
+	"example.com/bootsmith/internal/machine"
 	"example.com/bootsmith/internal/manifests"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/topology"
@@ -38,6 +39,7 @@ func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]p
 	t := r.topology
 	var files fileList
 	files.Add(etcDir+"node.env", 0o600, r.nodeEnvironment(node, credentials))
+	files.Files = append(files.Files, machine.NetworkFiles(node)...)
 	if t.Proxy.HTTP != "" {
 		files.Add(etcDir+"proxy.env", 0o600, r.proxyEnvironment(node))
 	}

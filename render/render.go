@@ -13,6 +13,7 @@ import (
 	"example.com/bootsmith/internal/cloudinit"
 	"example.com/bootsmith/internal/download"
 	"example.com/bootsmith/internal/ignition"
+	"example.com/bootsmith/internal/machine"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/topology"
@@ -31,6 +32,10 @@ type Config struct {
 	PublishAs string
 	// Pool says that any number of machines may boot from it.
 	Pool bool
+	// NetworkConfig is for cloud-init's datasource, if the node has interfaces. It is no secret.
+	NetworkConfig []byte
+	// Boot tells a boot server of a node that has a MAC address. Its form may change, and it is no secret.
+	Boot []byte
 }
 
 // A Renderer renders the nodes of one cluster, from any number of goroutines.
@@ -74,6 +79,9 @@ func (r *Renderer) Node(node cluster.Node) (Config, error) {
 	if err == nil && !fits {
 		err = r.tooLarge(config, node)
 	}
+	if err == nil {
+		err = r.addNetboot(&config, node, credentials.Generation)
+	}
 	if err != nil {
 		return Config{}, err
 	}
@@ -110,7 +118,10 @@ func usesIgnition(node cluster.Node) bool { return profile.OSes()[node.OS].Butan
 // kind is the same for nodes whose shared plans are.
 func (r *Renderer) kind(node cluster.Node) string {
 	var key strings.Builder
-	fmt.Fprint(&key, node.OS, node.Roles, node.Pool, r.refreshesHosts(node))
+	fmt.Fprint(&key, node.OS, node.Roles, node.Pool, node.Binaries, r.refreshesHosts(node))
+	for _, file := range machine.NetworkFiles(node) {
+		key.WriteString(file.Path) // it may collide with the user's
+	}
 	for _, file := range r.topology.Files {
 		fmt.Fprint(&key, file.Selects(node))
 	}

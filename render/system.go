@@ -1,46 +1,28 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/assets"
 	"example.com/bootsmith/internal/containerd"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/topology"
-	"example.com/bootsmith/templates"
 )
 
 const etcDir = "/etc/bootsmith/"
-
-// Comments are for the readers of this repository; on EC2 they would not fit.
-var comments = regexp.MustCompile(`(?m)^ *#( .*)?\n`)
-
-func template(name string) string {
-	data, err := templates.FS.ReadFile(name)
-	if err != nil {
-		panic(err) // it is part of the program
-	}
-	return comments.ReplaceAllStringFunc(string(data), func(line string) string {
-		if strings.Contains(line, "# shellcheck ") {
-			return line
-		}
-		return ""
-	})
-}
 
 // systemPlan is what bootsmith gives all nodes of this one's kind.
 func (r *Renderer) systemPlan(node cluster.Node) (plan.Plan, error) {
 	t, os := r.topology, profile.OSes()[node.OS]
 	p := plan.Plan{SSHKeys: t.SSHKeys}
-	p.Add("/etc/modules-load.d/bootsmith.conf", 0o644, template("config/modules.conf"))
-	sysctls := template("config/sysctl.conf")
+	p.Add("/etc/modules-load.d/bootsmith.conf", 0o644, assets.Read("config/modules.conf"))
+	sysctls := assets.Read("config/sysctl.conf")
 	if _, v6 := t.PodRanges(); v6 != "" {
-		sysctls += template("config/sysctl-ipv6.conf")
+		sysctls += assets.Read("config/sysctl-ipv6.conf")
 	}
 	// After 99-sysctl.conf, where hardened images turn forwarding off.
 	p.Add("/etc/sysctl.d/99-zz-bootsmith.conf", 0o644, sysctls)
@@ -49,14 +31,14 @@ func (r *Renderer) systemPlan(node cluster.Node) (plan.Plan, error) {
 	if err := r.addContainerd(&p, node); err != nil {
 		return plan.Plan{}, err
 	}
-	p.Add(plan.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, template("units/kubelet.conf"))
+	p.Add(plan.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, assets.Read("units/kubelet.conf"))
 	p.Units = append(p.Units, enabledUnit("kubelet.service"))
 	r.addCloud(&p, node)
 	r.addBootstrap(&p, node)
 	return p, nil
 }
 
-func unit(name string) plan.Unit { return plan.Unit{Name: name, Content: template("units/" + name)} }
+func unit(name string) plan.Unit { return plan.Unit{Name: name, Content: assets.Read("units/" + name)} }
 
 func enabledUnit(name string) plan.Unit {
 	u := unit(name)
@@ -101,15 +83,15 @@ func addTimeServers(p *plan.Plan, os profile.OS, servers []string) {
 
 func (r *Renderer) addContainerd(p *plan.Plan, node cluster.Node) error {
 	t := r.topology
-	config, err := containerd.Config(t.Kubernetes.Version, t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Containerd }))
+	config, err := containerd.Config(t.Kubernetes.Version, t.ContainerdPatches(node))
 	p.Files = slices.Concat(p.Files, []plan.File{config}, containerd.Mirrors(t.Mirrors.Registries))
 	service := enabledUnit("containerd.service")
-	if profile.OSes()[node.OS].HasContainerd || t.Kubernetes.Binaries == "preinstalled" {
+	if profile.OSes()[node.OS].HasContainerd || node.Binaries == "preinstalled" {
 		service.Content = ""
 	}
 	p.Units = append(p.Units, service)
 	if t.Proxy.HTTP != "" {
-		p.Add(plan.UnitDir+"containerd.service.d/20-bootsmith-proxy.conf", 0o644, template("units/containerd-proxy.conf"))
+		p.Add(plan.UnitDir+"containerd.service.d/20-bootsmith-proxy.conf", 0o644, assets.Read("units/containerd-proxy.conf"))
 	}
 	return err
 }
@@ -127,11 +109,14 @@ func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
 	} else if node.Has(cluster.RoleWorker) {
 		scripts = append(scripts, "join")
 	}
+	if node.Binaries == "sysext" {
+		scripts = append(scripts, "sysext")
+	}
 	if node.Pool {
 		scripts = append(scripts, "name")
 	}
 	for _, name := range scripts {
-		p.Add(etcDir+name+".sh", 0o644, template("scripts/"+name+".sh"))
+		p.Add(etcDir+name+".sh", 0o644, assets.Read("scripts/"+name+".sh"))
 	}
 	if r.refreshesHosts(node) {
 		p.Units = append(p.Units, unit("bootsmith-hosts.service"), enabledUnit("bootsmith-hosts.timer"))

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/assets"
 	"example.com/bootsmith/internal/cloudinit"
 	"example.com/bootsmith/internal/ignition"
 	"example.com/bootsmith/internal/plan"
@@ -51,7 +52,7 @@ func (r *Renderer) point(config *Config, node cluster.Node) (err error) {
 	if usesIgnition(node) {
 		config.UserData, err = ignition.Pointer(pointer)
 	} else {
-		config.UserData, err = cloudinit.Pointer(pointer, template("scripts/pointer.sh"))
+		config.UserData, err = cloudinit.Pointer(pointer, assets.Read("scripts/pointer.sh"))
 	}
 	return err
 }

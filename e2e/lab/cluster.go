@@ -24,7 +24,9 @@ type Spec struct {
 	Platform string // default: metal
 	Nodes    []Node
 	// Proxied nodes use no mirror, and reach the public hosts' names through the proxy.
-	Proxied      bool
+	Proxied bool
+	// Served nodes have `bootsmith serve` as their only source. Only `bootsmith bundle` uses the proxy.
+	Served       bool
 	Preinstalled bool
 	Calico       string // the manifest's version
 	// More is YAML for the top level, and Patches for the list of patches.
@@ -72,7 +74,12 @@ func (s *Site) NewCluster(t *testing.T, spec Spec) *Cluster {
 	c := &Cluster{Site: s, Spec: spec, Machines: map[string]*Machine{}, t: t}
 	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "lab-ca.pem"), []byte(s.Mirror.CA), 0o644))
 	c.WriteSpec()
-	c.Bootsmith("lock")
+	if spec.Served {
+		c.publishSystems()
+		c.Bootsmith("bundle", "--image", ToolboxImage)
+	} else {
+		c.Bootsmith("lock")
+	}
 	c.Bootsmith("render")
 	require.NoError(t, os.WriteFile(c.kubeconfig(), []byte(c.Bootsmith("kubeconfig")), 0o600))
 	for _, node := range spec.Nodes {
@@ -96,11 +103,13 @@ func (c *Cluster) WriteSpec() {
 	var text strings.Builder
 	fmt.Fprintf(&text, "apiVersion: bootsmith/v1\nname: lab\nos: %s\nplatform: %s\narch: %s\n", c.OS, cmp.Or(c.Platform, "metal"), runtime.GOARCH)
 	fmt.Fprintf(&text, "kubernetes: {version: %s, binaries: %s}\n", KubernetesVersion(), map[bool]string{false: "download", true: "preinstalled"}[c.Preinstalled])
-	fmt.Fprintf(&text, "versions: {containerd: %s, runc: %s, cniPlugins: %s, flannel: %s, calico: %s}\n",
-		ContainerdVersion, parts.RuncVersion, parts.CNIPluginsVersion, parts.FlannelVersion, c.Calico)
+	fmt.Fprintf(&text, "versions: {containerd: %s, runc: %s, cniPlugins: %s, flannel: %s, calico: %s, fcos: %s, flatcar: %[6]s}\n",
+		ContainerdVersion, parts.RuncVersion, parts.CNIPluginsVersion, parts.FlannelVersion, c.Calico, standInVersion)
 	text.WriteString("trustedCAs: [{file: lab-ca.pem}]\n")
 	if c.Proxied {
 		fmt.Fprintf(&text, "proxy: {https: %q}\n", c.proxyURL())
+	} else if c.Served {
+		fmt.Fprintf(&text, "mirrors: {files: %s/files, registries: {'*': '%[1]s'}}\nnetboot: {kernelArgs: [console=ttyS0, quiet]}\n", c.ServerURL())
 	} else {
 		fmt.Fprintf(&text, "mirrors:\n  files: https://%s/files\n  registries:\n", c.Mirror.Host)
 		for _, registry := range []string{"registry.k8s.io", "ghcr.io", "quay.io"} {
@@ -132,7 +141,7 @@ func (c *Cluster) Bootsmith(args ...string) string {
 // TryBootsmith runs a command on this cluster. Its error holds what went to standard error.
 func (c *Cluster) TryBootsmith(args ...string) (string, error) {
 	proxy := ""
-	if c.Proxied {
+	if c.Proxied || args[0] == "bundle" {
 		proxy = c.proxyURL()
 	}
 	return Try(append([]string{"env", "HTTPS_PROXY=" + proxy, "https_proxy=", "NO_PROXY=", "no_proxy=", Bootsmith(), "-f", filepath.Join(c.Dir, "cluster.yaml")}, args...)...)

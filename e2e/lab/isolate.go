@@ -115,7 +115,7 @@ func cleanUp() error { return errors.Join(removeCgroups(""), os.RemoveAll(workPa
 
 func prepare() error {
 	needed := []parts.Part{
-		parts.CoreOSRoot, parts.CloudRoot, parts.ImageRoot, parts.NodeTools, parts.Shellcheck, parts.OpenTofu,
+		parts.CoreOSRoot, parts.CloudRoot, parts.LiveSystem, parts.ImageRoot, parts.NodeTools, parts.Shellcheck, parts.OpenTofu,
 		parts.Ignition, parts.Etcd, parts.Containerd, parts.Flannel, parts.Kubernetes(KubernetesVersion()),
 	}
 	for _, version := range parts.PackagedKubernetes {

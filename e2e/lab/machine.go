@@ -140,6 +140,11 @@ func (m *Machine) UseSeed(dataSource, name string) string {
 	return dir
 }
 
+// UseSeedURL makes a machine that has no config ask a NoCloud server, as ds= on a kernel's command line would.
+func (m *Machine) UseSeedURL(url string) {
+	writeTree(m.t, m.path("image"), map[string]string{"etc/cloud/cloud.cfg.d/99-platform.cfg": "datasource: {NoCloud: {seedfrom: " + strconv.Quote(url) + "}}\n"})
+}
+
 func (m *Machine) start(init []string) {
 	order := bootOrder{Dir: m.dir, Layers: []string{m.path("image"), m.os.root.Path()}, ReadOnlyUsr: m.os.ignition, Init: init, Console: m.screen, Hierarchies: map[string]string{}}
 	all, err := hierarchies()

@@ -24,7 +24,8 @@ import (
 )
 
 // The public hosts that the proxy stands in for. Nothing else in the lab resolves them.
-var upstreams = []string{"dl.k8s.io", "github.com", "raw.githubusercontent.com", "registry.k8s.io", "ghcr.io", "quay.io"}
+var upstreams = []string{"dl.k8s.io", "github.com", "raw.githubusercontent.com", "registry.k8s.io", "ghcr.io", "quay.io",
+	"builds.coreos.fedoraproject.org", "stable.release.flatcar-linux.net"}
 
 // ProxyPassword has what shells, systemd and URLs each treat as special.
 const ProxyPassword = `p$HOME"'\ %n`
@@ -97,6 +98,7 @@ func (m *Mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.mutex.Unlock()
 
 	switch image, isImage := strings.CutPrefix(r.URL.Path, "/v2/"); {
+	case isImage && image == "":
 	case isImage && r.Host == m.Host:
 		// The mirror keeps each registry under a prefix of its name.
 		serveImage(w, r, image)

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	_ "embed"
 	"maps"
 	"os"
 	"path/filepath"
@@ -29,6 +30,9 @@ const (
 	updateCATrust = "#!/bin/sh\ncat /etc/pki/ca-trust/source/anchors/* >>/etc/ssl/certs/ca-certificates.crt\n"
 )
 
+//go:embed scripts/installer.sh
+var standInInstaller string
+
 var standIns = map[string]standIn{
 	"fcos": {parts.CoreOSRoot, true, map[string]string{
 		"usr/local":               "-> ../var/usrlocal",
@@ -46,6 +50,8 @@ var standIns = map[string]standIn{
 		// Flatcar's takes in the PEM files that lie in the store itself.
 		"usr/sbin/update-ca-certificates": "#!/bin/sh\nfind /etc/ssl/certs -type f -name '*.pem' -exec cat {} + >>/etc/ssl/certs/ca-certificates.crt\n",
 	}},
+	// A network-booted system, whose installers only leave the traces of the real ones.
+	"live":   {parts.MetalRoot, true, map[string]string{"usr/bin/coreos-installer": standInInstaller, "usr/bin/flatcar-install": standInInstaller}},
 	"debian": {parts.CloudRoot, false, map[string]string{"etc/resolv.conf": resolvedStub}},
 	"ubuntu": {parts.CloudRoot, false, map[string]string{"etc/resolv.conf": resolvedStub}},
 	"rocky": {parts.CloudRoot, false, map[string]string{

@@ -15,6 +15,9 @@ var (
 	CoreOSRoot = debian("root-coreos-1", "minbase", nodePackages+" containerd runc", "--aptopt=APT::Install-Recommends false")
 	// CloudRoot is Debian 13 with cloud-init and no container runtime.
 	CloudRoot = debian("root-cloud-1", "minbase", nodePackages+" cloud-init")
+	// MetalRoot is CoreOSRoot for a virtual machine: with a kernel, udev and NetworkManager.
+	MetalRoot = debian("root-metal-1", "minbase", nodePackages+" containerd runc udev fdisk xz-utils busybox-static network-manager tiny-initramfs linux-image-cloud-amd64",
+		"--aptopt=APT::Install-Recommends false")
 	// ImageRoot is the base layer of the lab's container images.
 	ImageRoot = debian("root-image-1", "extract", "busybox iptables nftables conntrack",
 		"--hook-dir=/usr/share/mmdebstrap/hooks/merged-usr", "--dpkgopt=path-exclude=/usr/share/*")

@@ -83,7 +83,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(a.initCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(), a.renderCommand(), a.nodesCommand(),
 		a.lockCommand(), a.kubeconfigCommand(), a.waitCommand(), a.statusCommand(),
 		a.replaceCommand(), a.removeCommand(), a.refoundCommand(),
-		a.rotateCommand(), a.revokeCommand(), a.exportCommand(), a.adoptCommand(), a.enrolCommand(), a.recoverCommand(), a.versionCommand())
+		a.rotateCommand(), a.revokeCommand(), a.exportCommand(),
+		a.serveCommand(), a.armCommand(), a.disarmCommand(), a.bundleCommand(), a.adoptCommand(), a.enrolCommand(), a.recoverCommand(), a.versionCommand())
 
 	// cobra's own would answer an unknown shell with its help, and success.
 	root.InitDefaultCompletionCmd()

@@ -27,7 +27,9 @@ func TestEveryYAMLBlockInTheDocsIsValid(t *testing.T) {
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {
 		text := block[1]
-		if !strings.Contains(text, "apiVersion: bootsmith") {
+		if strings.HasPrefix(text, "  - name: ") { // another node, on metal
+			text = Pair + text
+		} else if !strings.Contains(text, "apiVersion: bootsmith") {
 			text = strings.Replace(Pair, "metal", "openstack", 1) + text
 		}
 		assert.Empty(t, run(Write(t, text), "validate").stderr, block[1])

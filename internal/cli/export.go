@@ -40,9 +40,13 @@ func (a *app) exportCommand() *cobra.Command {
 	layout.register(iso, "layout", "the disk's layout, if not the one that the OS and platform suggest")
 	cmd := &cobra.Command{
 		Use: "export", Short: "Hand the rendered configs to another tool", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return errors.New("name what to export: iso or terraform") },
+		RunE: func(*cobra.Command, []string) error {
+			return errors.New("name what to export: ipxe, iso, matchbox or terraform")
+		},
 	}
-	for _, kind := range []*cobra.Command{terraform, iso} {
+	matchbox := a.netbootExport("matchbox", "Write a data directory for Matchbox", "http://${next-server}:8080", &options, export.Matchbox)
+	ipxe := a.netbootExport("ipxe", "Write iPXE scripts and configs for any web server, and lines for dnsmasq", "http://${next-server}", &options, export.IPXE)
+	for _, kind := range []*cobra.Command{terraform, iso, matchbox, ipxe} {
 		outFlag(kind, &options.out)
 		kind.Flags().StringVar(&options.to, "to", "", "the `DIR` to write in")
 		_, _ = kind.MarkFlagRequired("to"), kind.MarkFlagDirname("to") // the flag exists

@@ -56,6 +56,13 @@ func TestGuardsOnTheFirstMember(t *testing.T) {
 	}
 }
 
+func TestMembersThatAreArmedTogetherCountTogether(t *testing.T) {
+	assert.NoError(t, checkEtcdWithout(surveyOf("hhh"), []string{"cp0"}, false, false))
+	assert.NoError(t, checkEtcdWithout(surveyOf("hhhhh"), []string{"cp0", "cp1"}, false, false))
+	assert.ErrorContains(t, checkEtcdWithout(surveyOf("hhh"), []string{"cp0", "cp1"}, false, false), "without cp0 and cp1, etcd would have 1 healthy member")
+	assert.ErrorContains(t, checkEtcdWithout(surveyOf("hhh"), []string{"cp0", "cp1", "cp2"}, false, false), "0 healthy members")
+}
+
 func TestNothingIsChangedBlind(t *testing.T) {
 	down := live.Survey{API: live.API{Error: "no answer"}}
 	assert.ErrorContains(t, (&app{}).checkReplaceable(down, "cp0", true), "--offline")

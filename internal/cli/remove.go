@@ -101,7 +101,7 @@ func checkRemovable(survey live.Survey, name string, force bool) error {
 	if mayHave(survey, name, cluster.RoleControlPlane) && !slices.ContainsFunc(survey.Nodes, serves) {
 		return errors.New("no control plane other than " + name + " is Ready\n  Add or mend one first")
 	}
-	return checkEtcdWithout(survey, name, true, force)
+	return checkEtcdWithout(survey, []string{name}, true, force)
 }
 
 func (a *app) drain(ctx context.Context, client *live.Client, node live.Node, options removeOptions) error {

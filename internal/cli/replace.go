@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -98,7 +99,7 @@ func (a *app) checkReplaceable(survey live.Survey, name string, force bool) erro
 		return fmt.Errorf("no API server is ready: %s\n  Give --server, or go on unchecked with --offline. If no cluster ever formed, use `%s` instead",
 			survey.API.Error, a.command("refound"))
 	}
-	if err := checkEtcdWithout(survey, name, false, force); err != nil {
+	if err := checkEtcdWithout(survey, []string{name}, false, force); err != nil {
 		return err
 	}
 	if node, _ := survey.Node(name); node.Ready && !force {
@@ -115,22 +116,22 @@ func mayHave(survey live.Survey, name string, role cluster.Role) bool {
 
 // checkEtcdWithout refuses to cost etcd its quorum. A node that is replaced
 // stays a voting member until its successor comes; one that is removed does not.
-func checkEtcdWithout(survey live.Survey, name string, removed, force bool) error {
-	member, isMember := survey.Etcd.Member(name)
-	voters, healthy := survey.Etcd.Voters(name)
+func checkEtcdWithout(survey live.Survey, names []string, removed, force bool) error {
+	voters, healthy := survey.Etcd.Voters(names...)
+	all, _ := survey.Etcd.Voters()
 	needed := survey.Etcd.Quorum
 	if removed {
 		needed = voters/2 + 1
 	}
 	switch {
-	case isMember && voters == 0:
-		return soleMember(name)
+	case all == 1 && voters == 0:
+		return soleMember(names[0])
 	case force:
-	case !survey.Etcd.HasQuorum && mayHave(survey, name, cluster.RoleEtcd):
+	case !survey.Etcd.HasQuorum && mayHave(survey, names[0], cluster.RoleEtcd):
 		return errors.New("cannot tell whether etcd keeps its quorum, as no member answers through one\n  Run this where port 2379 can be reached, or add --force")
-	case isMember && !member.Learner && healthy < needed:
+	case voters < all && healthy < needed:
 		return fmt.Errorf("without %s, etcd would have %s and need %d\n  Mend the others first (`bootsmith status` shows them), or add --force",
-			name, plural(healthy, "healthy member"), needed)
+			strings.Join(names, " and "), plural(healthy, "healthy member"), needed)
 	}
 	return nil
 }

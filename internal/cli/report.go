@@ -78,5 +78,8 @@ func (r report) bootSteps(machines, ending string) []string {
 	if profile.Platforms()[r.Platform].UserDataLimit > 0 {
 		return append(steps, "Create "+machines+" with its file from "+filepath.Join(r.outDir, output.UserDataDir)+" as user data"+ending)
 	}
+	if slices.ContainsFunc(r.rendered, func(n cluster.Node) bool { return n.MAC != "" }) {
+		return append(steps, "Boot "+machines+" with its file from "+filepath.Join(r.outDir, output.NodesDir)+", or through `bootsmith serve` and `bootsmith arm`"+ending)
+	}
 	return append(steps, "Boot "+machines+" with its file from "+filepath.Join(r.outDir, output.NodesDir)+ending)
 }

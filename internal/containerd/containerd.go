@@ -62,6 +62,16 @@ func Config(kubernetesVersion string, patches []json.RawMessage) (plan.File, err
 	return plan.File{Path: "/etc/containerd/config.toml", Mode: 0o600, Content: string(text)}, err
 }
 
+// SandboxImage is the pause image that Config names.
+func SandboxImage(kubernetesVersion string, patches []json.RawMessage) string {
+	var c config
+	c.Plugins.CRI.SandboxImage = kube.PauseImage(kubernetesVersion)
+	for _, patch := range patches {
+		_ = json.Unmarshal(patch, &c) // it fits its schema
+	}
+	return c.Plugins.CRI.SandboxImage
+}
+
 // Mirrors is a hosts.toml for each registry. The registry itself stays the last resort.
 func Mirrors(registries map[string]string) (files []plan.File) {
 	hosts := map[string]string{}

@@ -12,6 +12,7 @@ import (
 	"github.com/diskfs/go-diskfs/filesystem/iso9660"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/cloudinit"
 	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/safefile"
 	"example.com/bootsmith/render"
@@ -31,7 +32,7 @@ func DefaultLayout(c *cluster.Cluster, node cluster.Node) string {
 	return NoCloud
 }
 
-// seed gives a disk's label and files. JSON is YAML too.
+// seed gives a disk's label and files.
 func seed(node cluster.Node, config render.Config, layout string) (label string, files map[string][]byte, err error) {
 	// cloud-init runs a config again only for another instance, so each config is one.
 	sum := sha256.Sum256(config.Data)
@@ -40,11 +41,9 @@ func seed(node cluster.Node, config render.Config, layout string) (label string,
 		hostname = ""
 	}
 	if layout == NoCloud {
-		metadata, err := json.Marshal(struct {
-			ID       string `json:"instance-id"`
-			Hostname string `json:"local-hostname,omitempty"`
-		}{id, hostname})
-		return "CIDATA", map[string][]byte{"user-data": payload(config), "meta-data": metadata}, err
+		return "CIDATA", cloudinit.Seed(id, hostname, payload(config), string(config.NetworkConfig)), nil
+	} else if config.NetworkConfig != nil {
+		return "", nil, fmt.Errorf("%s has interfaces, which only a NoCloud disk can carry\n  Leave out --layout", node.Name)
 	}
 	metadata, err := json.Marshal(struct {
 		ID       string `json:"uuid"`

@@ -2,6 +2,7 @@
 package ignition
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -63,6 +64,15 @@ func (e *Encoder) Encode(hostname string, own []plan.File) ([]byte, error) {
 	return marshal(config)
 }
 
+// Plain encodes a small plan of bootsmith's own, for which Butane would only cost time.
+func Plain(hostname string, p plan.Plan) ([]byte, error) {
+	e := Encoder{types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String()}}}
+	for _, unit := range p.Units {
+		e.shared.Systemd.Units = append(e.shared.Systemd.Units, types.Unit{Name: unit.Name, Contents: &unit.Content, Enabled: &unit.Enabled})
+	}
+	return e.Encode(hostname, p.Files)
+}
+
 // Wrap is a config that stands for a gzipped one, since Ignition does not unpack user data itself.
 func Wrap(gzipped []byte) ([]byte, error) {
 	return marshal(replacedBy(types.Resource{Compression: new("gzip"), Source: new("data:;base64," + base64.StdEncoding.EncodeToString(gzipped))}))
@@ -71,7 +81,10 @@ func Wrap(gzipped []byte) ([]byte, error) {
 // Pointer is a config that Ignition replaces with the one that it points to.
 func Pointer(p plan.Pointer) ([]byte, error) {
 	config := replacedBy(types.Resource{Source: &p.URL, Verification: types.Verification{Hash: new("sha256-" + p.SHA256)}})
-	if p.CAs != "" {
+	if p.CAURL != "" {
+		pinned := types.Verification{Hash: new(fmt.Sprintf("sha256-%x", sha256.Sum256([]byte(p.CAs))))}
+		config.Ignition.Security.TLS.CertificateAuthorities = []types.Resource{{Source: &p.CAURL, Verification: pinned}}
+	} else if p.CAs != "" {
 		config.Ignition.Security.TLS.CertificateAuthorities = []types.Resource{{Source: new(plan.File{Content: p.CAs}.DataURL())}}
 	}
 	if p.Proxy != "" {

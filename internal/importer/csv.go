@@ -149,11 +149,6 @@ func (d *draft) checkColumns(s *sheet) error {
 			d.leave(title.Place, name)
 		}
 	}
-	for _, column := range []string{"netmask", "gateway", "dns"} {
-		if title := s.header[s.columns[column]]; s.has(column) {
-			d.leave(title.Place, "the column "+strict.Printable(title.Text)+", which stays as a comment: bootsmith does not configure addresses")
-		}
-	}
 	if !s.has("role") && !s.has("labels") {
 		return s.header[0].Refuse("no column says which hosts are control planes", "Add a column role, with control-plane or worker in each row.")
 	}

@@ -13,7 +13,6 @@ import (
 var (
 	listSeparators = regexp.MustCompile(`[|;,\s]+`)
 	roleSeparators = regexp.MustCompile(`(?i)[|;,+&/]|\band\b`)
-	addressLike    = regexp.MustCompile(`^[0-9A-Fa-f.:/]+$`)
 	bareDisk       = regexp.MustCompile(`^([shv]d|xvd|nvme|mmcblk)[a-z0-9]+$`)
 )
 
@@ -66,28 +65,12 @@ func (d *draft) readRow(s *sheet, cells []text) error {
 	if n.arch = get("arch"); n.arch != nil {
 		n.arch.Text = cmp.Or(map[string]string{"x86_64": "amd64", "x64": "amd64", "aarch64": "arm64"}[strings.ToLower(n.arch.Text)], n.arch.Text)
 	}
-	netmask := list("netmask")
+	n.static = static{netmask: get("netmask"), gateways: list("gateway"), dns: list("dns")}
 	if address, prefix, ok := strings.Cut(n.address.String(), "/"); ok {
-		n.address, netmask = n.address.Place.Text(address), []text{n.address.Place.Text("/" + prefix)}
+		n.address, n.static.netmask = n.address.Place.Text(address), n.address.Place.Text(prefix)
 	}
-	n.comment = strings.TrimPrefix(d.remark("netmask", netmask)+d.remark("gateway", list("gateway"))+d.remark("DNS", list("dns")), ", ")
 	d.nodes = append(d.nodes, n)
 	return nil
-}
-
-// remark keeps addresses for a comment, and nothing else.
-func (d *draft) remark(what string, addresses []text) (remark string) {
-	for _, address := range addresses {
-		if addressLike.MatchString(address.Text) {
-			remark += " " + address.Text
-		} else {
-			d.unread.count(address.Place, "a "+what+" that is not an address")
-		}
-	}
-	if remark == "" {
-		return ""
-	}
-	return ", " + what + remark
 }
 
 var (

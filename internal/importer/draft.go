@@ -42,7 +42,7 @@ type node struct {
 	controlPlane, etcd, worker   bool
 	labels                       []pair
 	taints                       []text
-	comment                      string
+	static                       static
 }
 
 type pair struct {

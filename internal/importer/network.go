@@ -109,7 +109,9 @@ func (d *draft) freeRange(kind, fallback string, longest int, other text) text {
 	taken, _ := netip.ParsePrefix(other.String())
 	isFree := func(p netip.Prefix) bool {
 		return p.IsValid() && !p.Overlaps(taken) && !p.Contains(ip(d.host)) && !p.Contains(ip(d.vip)) &&
-			!slices.ContainsFunc(d.nodes, func(n *node) bool { return p.Contains(ip(n.address)) || p.Contains(ip(n.secondAddress)) })
+			!slices.ContainsFunc(d.nodes, func(n *node) bool {
+				return p.Contains(ip(n.address)) || p.Contains(ip(n.secondAddress)) || p.Overlaps(n.static.subnet)
+			})
 	}
 	if usual.Bits() > longest || !isFree(usual) {
 		for _, base := range spareRanges[familyOf(fallback)] {

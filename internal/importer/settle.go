@@ -36,6 +36,11 @@ func (d *draft) settle() error {
 	if err := d.settleNodes(); err != nil {
 		return err
 	}
+	for _, n := range d.nodes {
+		if err := d.settleStatic(n); err != nil {
+			return err
+		}
+	}
 	d.settleEndpoint()
 	d.settleNetwork()
 	return nil

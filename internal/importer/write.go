@@ -160,12 +160,10 @@ func (n *node) write(p *page) {
 	if !strings.EqualFold(n.address.String(), n.name.Text) {
 		p.need("    address:", n.address)
 	}
-	if n.comment != "" {
-		p.print("    # "+n.comment, origin{value: n.name})
-	}
 	p.need("    secondAddress:", n.secondAddress)
 	p.need("    mac:", n.mac)
 	p.need("    disk:", n.disk)
+	n.static.write(p, n.address)
 	p.need("    os:", n.os)
 	p.need("    arch:", n.arch)
 	if p.Len() <= strict.MaxFileBytes {

@@ -38,7 +38,7 @@ func Init(t *topology.Topology, node cluster.Node) (string, error) {
 	}
 	if !topology.IsIP(node.Address) {
 		// The node fills in its address. Until then, this one of the right family keeps the document valid.
-		config.LocalAPIEndpoint.AdvertiseAddress = map[bool]string{false: "192.0.2.1", true: "2001:db8::1"}[t.IPv6First()]
+		config.LocalAPIEndpoint.AdvertiseAddress = placeholderAddress(t)
 	}
 	if t.Cloud.ExternalProvider {
 		config.Patches.Directory = path.Dir(CoreDNSPatchFile)
@@ -62,6 +62,24 @@ func Init(t *topology.Topology, node cluster.Node) (string, error) {
 		documents = append(documents, text)
 	}
 	return strings.Join(documents, "---\n"), nil
+}
+
+func placeholderAddress(t *topology.Topology) string {
+	return map[bool]string{false: "192.0.2.1", true: "2001:db8::1"}[t.IPv6First()]
+}
+
+// ImageListConfig makes `kubeadm config images list` name all that nodes pull, etcd too, whatever machine it runs on.
+func ImageListConfig(t *topology.Topology) (string, error) {
+	start, err := patch.Documents(initConfiguration{
+		typeMeta: kubeadmKind("InitConfiguration"), LocalAPIEndpoint: apiEndpoint{placeholderAddress(t), kube.APIPort}, NodeRegistration: nodeRegistration{Name: "any", CRISocket: criSocket},
+	})
+	if err != nil {
+		return "", err
+	}
+	config := clusterConfig(t)
+	config.Etcd = etcd{}
+	text, err := patch.YAML(config, patch.AppendLists, kubeadmPatches(t, t.ControlPlanes[0], "cluster")...)
+	return start + "---\n" + text, err
 }
 
 // Join is a worker's configuration, for `kubeadm join`.

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	maxDownloadBytes = 1 << 30
+	maxDownloadBytes = 4 << 30
 	maxChecksumBytes = 1 << 20
 )
 
 var errNotFound = errors.New("not found")
 
-// Digest downloads a file and hashes it. If a checksum is published beside the
+// Digest downloads a file to keep, and hashes it. If a checksum is published beside the
 // file, the two must agree; confirmed says that there was one.
-func Digest(ctx context.Context, client *http.Client, file download.File) (digest string, confirmed bool, err error) {
+func Digest(ctx context.Context, client *http.Client, file download.File, keep io.Writer) (digest string, confirmed bool, err error) {
 	body, err := get(ctx, client, file.URL)
 	if err != nil {
 		return "", false, err
@@ -35,13 +35,16 @@ func Digest(ctx context.Context, client *http.Client, file download.File) (diges
 	if strings.HasPrefix(http.DetectContentType(start), "text/html") {
 		return "", false, fmt.Errorf("%s is a web page, such as a login form, not the file", file.URL)
 	}
-	switch size, err := io.Copy(hash, reader); {
+	switch size, err := io.Copy(io.MultiWriter(hash, keep), reader); {
 	case err != nil:
 		return "", false, fmt.Errorf("reading %s: %w", file.URL, err)
 	case size == 0 || size > maxDownloadBytes:
 		return "", false, fmt.Errorf("%s is empty or larger than %d MiB", file.URL, maxDownloadBytes>>20)
 	}
 	found := fmt.Sprintf("%x", hash.Sum(nil))
+	if file.Digest != "" {
+		return "sha256:" + found, false, nil // the pin outranks any checksum
+	}
 	published, err := publishedChecksum(ctx, client, file)
 	if err == nil && published != "" && published != found {
 		err = fmt.Errorf("%s has the SHA-256 %s, but %s says %s", file.URL, found, file.ChecksumURL, published)

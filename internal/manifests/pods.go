@@ -125,7 +125,7 @@ func KubeVIP(t *topology.Topology, node cluster.Node) (string, error) {
 		subnet = "128"
 	}
 	pod := staticPod(core.Container{
-		Name: "kube-vip", Image: "ghcr.io/kube-vip/kube-vip:v" + t.Versions.KubeVIP,
+		Name: "kube-vip", Image: KubeVIPImage(t),
 		Args: []string{"manager", "--prometheusHTTPServer="},
 		Env: environment(map[string]string{
 			"address": t.Endpoint.VIP, "port": strconv.Itoa(kube.APIPort), "vip_subnet": subnet,
@@ -143,4 +143,9 @@ func KubeVIP(t *topology.Topology, node cluster.Node) (string, error) {
 	// kube-vip dials this name, so that it never depends on its own address.
 	pod.Spec.HostAliases = []core.HostAlias{{IP: "127.0.0.1", Hostnames: []string{"kubernetes"}}}
 	return patch.Documents(pod)
+}
+
+// KubeVIPImage is the image that holds the floating address.
+func KubeVIPImage(t *topology.Topology) string {
+	return "ghcr.io/kube-vip/kube-vip:v" + t.Versions.KubeVIP
 }

@@ -25,10 +25,12 @@ const (
 	PoolsDir     = "pools"
 	UserDataDir  = "user-data"
 	PublishDir   = "publish"
-	manifestFile = "manifest.json"
+	BootDir      = "boot"
+	NetworkDir   = "network-config"
+	ManifestFile = "manifest.json"
 )
 
-var subdirs = []string{NodesDir, PoolsDir, UserDataDir, PublishDir}
+var subdirs = []string{NodesDir, PoolsDir, UserDataDir, PublishDir, BootDir, NetworkDir}
 
 // manifest is written last, so it never lists a file that is not there yet.
 type manifest struct {
@@ -55,10 +57,10 @@ type Dir struct {
 // that has this fingerprint. It writes nothing.
 func Open(dir, ca string) (*Dir, error) {
 	d := &Dir{path: dir}
-	if err := safefile.CheckSecretDir(dir, slices.Concat(subdirs, []string{manifestFile})...); err != nil {
+	if err := safefile.CheckSecretDir(dir, slices.Concat(subdirs, []string{ManifestFile})...); err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(filepath.Join(dir, manifestFile))
+	data, err := os.ReadFile(filepath.Join(dir, ManifestFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -70,6 +72,24 @@ func Open(dir, ca string) (*Dir, error) {
 			"  Restore that cluster's state, or choose another directory with -o. To give that cluster up, delete %[1]s", dir, d.before.Cluster)
 	}
 	return d, nil
+}
+
+// Listed gives the paths of the files that the manifest has in one part of the directory.
+func Listed(dir, part string) (paths []string, err error) {
+	data, err := os.ReadFile(filepath.Join(dir, ManifestFile))
+	if err != nil {
+		return nil, err
+	}
+	var listing manifest
+	if err := json.Unmarshal(data, &listing); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w\n  Run `bootsmith render`", filepath.Join(dir, ManifestFile), err)
+	}
+	for _, file := range listing.Files {
+		if isOutput(file.Path) && path.Dir(file.Path) == part {
+			paths = append(paths, filepath.Join(dir, file.Path))
+		}
+	}
+	return paths, nil
 }
 
 // A Render is the result of one run.
@@ -108,7 +128,7 @@ func (d *Dir) Write(r Render) (changes Changes, err error) {
 	if err != nil {
 		return Changes{}, err
 	}
-	contents[manifestFile] = append(listing, '\n')
+	contents[ManifestFile] = append(listing, '\n')
 	changes.Written, err = d.commit(contents, changes.Removed)
 	return changes, err
 }
@@ -123,8 +143,12 @@ func ConfigPath(config render.Config) string {
 
 func filesOf(node string, config render.Config) map[string][]byte {
 	files := map[string][]byte{ConfigPath(config): config.Data}
-	if config.UserData != nil {
-		files[path.Join(UserDataDir, node)] = config.UserData
+	for file, data := range map[string][]byte{
+		path.Join(UserDataDir, node): config.UserData, path.Join(NetworkDir, node): config.NetworkConfig, path.Join(BootDir, node+".json"): config.Boot,
+	} {
+		if data != nil {
+			files[file] = data
+		}
 	}
 	if config.PublishAs != "" {
 		files[path.Join(PublishDir, config.PublishAs)] = config.Data
@@ -152,14 +176,14 @@ func (d *Dir) commit(contents map[string][]byte, stale []string) (written []stri
 		return nil, err
 	}
 	for file, data := range contents {
-		if file != manifestFile && !d.holds(file, data) {
+		if file != ManifestFile && !d.holds(file, data) {
 			written = append(written, file)
 		}
 	}
 	slices.Sort(written)
 	order := written
-	if !d.holds(manifestFile, contents[manifestFile]) {
-		order = slices.Concat(written, []string{manifestFile})
+	if !d.holds(ManifestFile, contents[ManifestFile]) {
+		order = slices.Concat(written, []string{ManifestFile})
 	}
 	var staged []safefile.Staged
 	defer func() {

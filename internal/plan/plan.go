@@ -34,6 +34,7 @@ type Pointer struct {
 	URL, SHA256 string
 	// What it may take to reach the URL.
 	CAs, Proxy string
+	CAURL      string // serves CAs, where they would make the pointer too long
 	NoProxy    []string
 }
 

@@ -25,12 +25,26 @@ type OS struct {
 	Writable        []string          `json:"writable"` // empty where the whole root is
 	HasContainerd   bool              `json:"hasContainerd"`
 	LacksCloudAgent bool              `json:"lacksCloudAgent"`
+	EnforcesSELinux bool              `json:"enforcesSELinux"`
+	Network         string            `json:"network"` // the program that reads a config's network files, if any does
+	Netboot         Netboot           `json:"netboot"`
 	PackageManager  string            `json:"packageManager"`
 	ResolvConf      string            `json:"resolvConf"`
 	Trust           Trust             `json:"trust"`
 	NTP             []TimeDaemon      `json:"ntp"`
 	Mask            []string          `json:"mask"`
 	Files           map[string]string `json:"files"`
+}
+
+// Netboot says how a system is network-booted and installed. Its first four fields name artifacts.
+type Netboot struct {
+	Kernel       string   `json:"kernel"`
+	Initramfs    string   `json:"initramfs"`
+	Rootfs       string   `json:"rootfs"`
+	Image        string   `json:"image"` // that the installer writes, if the live system is not it
+	Arguments    []string `json:"arguments"`
+	Installer    string   `json:"installer"`
+	EFIPartition int      `json:"efiPartition"`
 }
 
 // Butane names a Butane specification.

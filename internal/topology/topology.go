@@ -132,6 +132,11 @@ func (t *Topology) PatchesFor(node cluster.Node, part func(cluster.Patch) json.R
 	return parts
 }
 
+// ContainerdPatches lists the node's.
+func (t *Topology) ContainerdPatches(node cluster.Node) []json.RawMessage {
+	return t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Containerd })
+}
+
 // Addresses lists the nodes' addresses.
 func Addresses(nodes []cluster.Node) []string {
 	addresses := make([]string, len(nodes))

@@ -19,3 +19,12 @@ files:
     unmanaged-devices=interface-name:cali*;interface-name:vxlan*.calico;interface-name:flannel*;interface-name:cni0
 # No guest agent, which elsewhere takes the addresses that a cloud forwards.
 lacksCloudAgent: true
+enforcesSELinux: true
+network: NetworkManager
+netboot:
+  kernel: fcos-live-kernel
+  initramfs: fcos-live-initramfs
+  rootfs: fcos-live-rootfs
+  arguments: [ignition.firstboot, ignition.platform.id=metal]
+  installer: coreos-installer
+  efiPartition: 2

@@ -17,3 +17,11 @@ files:
   /etc/systemd/system/containerd.service.d/10-bootsmith-config.conf: |
     [Service]
     Environment=CONTAINERD_CONFIG=/etc/containerd/config.toml
+network: networkd
+netboot:
+  kernel: flatcar-pxe-kernel
+  initramfs: flatcar-pxe-initramfs
+  image: flatcar-image
+  arguments: [flatcar.first_boot=1]
+  installer: flatcar-install
+  efiPartition: 1

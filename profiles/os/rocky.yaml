@@ -11,3 +11,4 @@ files:
   /etc/NetworkManager/conf.d/bootsmith.conf: |
     [keyfile]
     unmanaged-devices=interface-name:cali*;interface-name:vxlan*.calico;interface-name:flannel*;interface-name:cni0
+enforcesSELinux: true

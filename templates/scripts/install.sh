@@ -13,6 +13,7 @@ while [ $# -gt 0 ]; do
   case $1 in
     cni-plugins) tar -xzf "$file" --no-same-owner -C /opt/cni/bin ;;
     containerd) tar -xzf "$file" --no-same-owner --strip-components=1 -C "$BIN_DIR" ;;
+    sysext) sh "$ETC/sysext.sh" "$file" ;;
     *) install -m 755 "$file" "$BIN_DIR/$1" ;;
   esac
   shift 3

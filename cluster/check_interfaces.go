@@ -1,0 +1,148 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+// links is what the interfaces of one node have in all.
+type links struct {
+	addresses []netip.Addr
+	dhcp, dns bool
+	// Each is where its value was first seen.
+	gateways, vlans map[string]strict.Path
+}
+
+// defaultAddress gives a node with no address the first static one.
+func defaultAddress(node *Node) {
+	for _, link := range node.links() {
+		if len(link.Addresses) > 0 && node.Address == "" {
+			if prefix, err := netip.ParsePrefix(link.Addresses[0]); err == nil {
+				node.Address = prefix.Addr().String()
+			}
+		}
+	}
+}
+
+func (n Node) links() (all []Link) {
+	for _, iface := range n.Interfaces {
+		all = append(all, iface.Link)
+		for _, vlan := range iface.VLANs {
+			all = append(all, vlan.Link)
+		}
+	}
+	return all
+}
+
+// interfaces checks a node's static networking. macs and static are shared by all nodes.
+func (c *checker) interfaces(here strict.Path, node *Node, macs, static map[string]strict.Path) {
+	if platform, ok := profile.Platforms()[c.Platform]; ok && platform.UserDataLimit > 0 && len(node.Interfaces) > 0 {
+		c.fail(here.At("interfaces"), "on "+c.Platform+" the cloud sets up the network", "Remove interfaces, and give the address to the cloud.")
+		return
+	}
+	l, own := links{gateways: map[string]strict.Path{}, vlans: map[string]strict.Path{}}, map[string]strict.Path{}
+	for i := range node.Interfaces {
+		iface, path := &node.Interfaces[i], here.At("interfaces", i)
+		c.members(path, iface, node.MAC)
+		for _, mac := range iface.MACs() {
+			if c.unique(own, mac, path, "the MAC address"); mac != node.MAC && slices.Equal(own[mac], path) {
+				c.unique(macs, mac, path, "the MAC address")
+			}
+		}
+		iface.DHCP = iface.DHCP || len(iface.Addresses)+len(iface.VLANs) == 0
+		c.link(path, &iface.Link, &l, static)
+		for j := range iface.VLANs {
+			vlan, path := &iface.VLANs[j], path.At("vlans", j)
+			c.unique(l.vlans, fmt.Sprint(vlan.ID), path.At("id"), "the VLAN")
+			if parent := cmp.Or(iface.MTU, 1500); vlan.MTU > parent {
+				c.fail(path.At("mtu"), fmt.Sprintf("a VLAN's MTU cannot be above its interface's, %d", parent), "Raise the interface's mtu.")
+			}
+			vlan.DHCP = vlan.DHCP || len(vlan.Addresses) == 0
+			c.link(path, &vlan.Link, &l, static)
+		}
+	}
+	if len(l.addresses) == 0 || l.dhcp {
+		return
+	}
+	for key, address := range map[string]string{"address": node.Address, "secondAddress": node.SecondAddress} {
+		if ip := parseIP(address); ip.IsValid() && !slices.Contains(l.addresses, ip) {
+			c.fail(here.At(key), address+" is on none of this node's interfaces", "Add it to one, or list the interface that gets it by DHCP.")
+		}
+	}
+	if len(l.gateways) == 0 {
+		c.warn(here.At("interfaces"), node.Name+" has no gateway, and kubeadm and Services need a default route", "Add gateways, even on a closed network.")
+	} else if !l.dns && !c.mirroredByAddress() {
+		c.warn(here.At("interfaces"), node.Name+" has no name server, so it may not find its downloads", "Add dns.")
+	}
+}
+
+var urlWithAddress = regexp.MustCompile(`^https?://([0-9.]+|\[.*\])(:|/|$)`)
+
+func (c *checker) mirroredByAddress() bool {
+	return urlWithAddress.MatchString(cmp.Or(c.Proxy.HTTPS, c.Proxy.HTTP, c.Mirrors.Files))
+}
+
+func (c *checker) members(here strict.Path, iface *Interface, nodeMAC string) {
+	if iface.Name != "" && !interfaceName.MatchString(iface.Name) {
+		c.fail(here.At("name"), quote(iface.Name)+" is not an interface's name", "Give the kernel's name for it, such as eno1.")
+	}
+	switch bond := iface.Bond; {
+	case bond == nil && iface.MAC == "" && nodeMAC == "":
+		c.fail(here, "nothing says which interface this is", "Give it, or the node, a mac.")
+	case bond == nil && iface.MAC == "":
+		iface.MAC = nodeMAC
+	case bond == nil:
+		c.mac(here.At("mac"), &iface.MAC)
+	case iface.MAC != "" || iface.Name != "":
+		c.fail(here.At("bond"), "a bond has no mac or name of its own", "Remove them, and list its members under bond.macs.")
+	case len(bond.MACs) == 0:
+		c.fail(here.At("bond", "macs"), "a bond needs members", "List their MAC addresses.")
+	default:
+		bond.Mode = cmp.Or(bond.Mode, "active-backup")
+		for i := range bond.MACs {
+			c.mac(here.At("bond", "macs", i), &bond.MACs[i])
+		}
+	}
+}
+
+func (c *checker) link(here strict.Path, link *Link, l *links, static map[string]strict.Path) {
+	var subnets []netip.Prefix
+	for i, text := range link.Addresses {
+		path := here.At("addresses", i)
+		prefix, err := netip.ParsePrefix(text)
+		switch ip := prefix.Addr(); {
+		case err != nil || !ip.IsGlobalUnicast() || ip.Is4In6() || prefix.Bits() == 0:
+			c.fail(path, quote(text)+" is not an address with its prefix length", "Write it as in 10.0.0.11/24.")
+		case ip.Is4() && prefix.Bits() < 31 && (ip == prefix.Masked().Addr() || !prefix.Contains(ip.Next())):
+			c.fail(path, text+" is the first or last address of its subnet, which no machine may have", "Give the machine's own, as in 10.0.0.11/24.")
+		case ip.Is6() && link.MTU != 0 && link.MTU < 1280:
+			c.fail(here.At("mtu"), "IPv6 needs an MTU of 1280 or more", "Raise it.")
+		default:
+			link.Addresses[i], subnets, l.addresses = prefix.String(), append(subnets, prefix), append(l.addresses, ip)
+			c.unique(static, ip.String(), path, "the address")
+			c.subnets = append(c.subnets, span{Prefix: prefix, path: path})
+		}
+	}
+	for i := range link.Gateways {
+		path, ip := here.At("gateways", i), parseIP(link.Gateways[i])
+		inSubnet := slices.ContainsFunc(subnets, func(p netip.Prefix) bool {
+			return p.Contains(ip) && p.Addr() != ip || p.Addr().Is6() && ip.Is6() && ip.IsLinkLocalUnicast()
+		})
+		if !inSubnet && len(subnets) == len(link.Addresses) {
+			c.fail(path, quote(link.Gateways[i])+" is not another address in this interface's subnets", "Give the router's address there.")
+		} else if inSubnet {
+			link.Gateways[i] = ip.String()
+			c.unique(l.gateways, family(ip), path, "the default route for")
+		}
+	}
+	for i := range link.DNS {
+		c.reachableIP(here.At("dns", i), &link.DNS[i])
+	}
+	l.dhcp, l.dns = l.dhcp || link.DHCP, l.dns || len(link.DNS) > 0
+}

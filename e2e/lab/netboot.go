@@ -1,0 +1,141 @@
+package lab
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"example.com/bootsmith/e2e/parts"
+)
+
+// No real release has this number, so no built-in digest applies to the stand-ins.
+const standInVersion = "1.0.0"
+
+//go:embed scripts/live-init.sh
+var liveInit string
+
+// What each live stand-in has beyond its container's image: the network is its own to set up.
+var liveFiles = map[string]map[string]string{
+	"fcos": {"usr/bin/coreos-installer": standInInstaller},
+	"flatcar": {
+		"etc/systemd/system/NetworkManager.service":                           "-> /dev/null",
+		"etc/systemd/system/NetworkManager-wait-online.service":               "-> /dev/null",
+		"etc/systemd/system/multi-user.target.wants/systemd-networkd.service": "-> /usr/lib/systemd/system/systemd-networkd.service",
+	},
+}
+
+// publishSystems puts the stand-ins where Fedora CoreOS and Flatcar publish their own.
+func (c *Cluster) publishSystems() {
+	initramfs := func(system string, more ...string) string {
+		dir := c.t.TempDir()
+		standIn := standIns[system]
+		standIn.files = maps.Clone(standIn.files)
+		maps.Copy(standIn.files, liveFiles[system])
+		standIn.layer(c.t, filepath.Join(dir, "layer"), c.Address(1))
+		if system == "flatcar" {
+			Run(c.t, "sh", "-ec", `rm "$0"/layer/etc/systemd/system/systemd-networkd.*`, dir)
+		}
+		writeTree(c.t, dir, map[string]string{"init": liveInit})
+		Run(c.t, append([]string{"bsdtar", "--format", "newc", "-cf", dir + ".cpio", "-C", dir, "init", "layer", "-C", parts.LiveSystem.Path("initramfs"), "bin", "modules"}, more...)...)
+		return dir + ".cpio"
+	}
+	fcos := fmt.Sprintf("builds.coreos.fedoraproject.org/prod/streams/stable/builds/%s/x86_64/fedora-coreos-%[1]s-live-", standInVersion)
+	flatcar := "stable.release.flatcar-linux.net/amd64-usr/" + standInVersion + "/flatcar_production_"
+	for url, file := range map[string]string{
+		fcos + "kernel.x86_64": parts.LiveSystem.Path("kernel"), fcos + "initramfs.x86_64.img": initramfs("fcos"), fcos + "rootfs.x86_64.img": parts.LiveSystem.Path("root.squashfs"),
+		flatcar + "pxe.vmlinuz": parts.LiveSystem.Path("kernel"), flatcar + "image.bin.bz2": parts.LiveSystem.Path("kernel"),
+		flatcar + "pxe_image.cpio.gz": initramfs("flatcar", "-C", parts.LiveSystem.Path(), "root.squashfs"),
+	} {
+		c.Mirror.Serve(url, file)
+	}
+}
+
+// ServerURL is where `bootsmith serve` listens.
+func (s *Site) ServerURL() string { return "http://" + s.IPv4(1) + ":8080" }
+
+// Serve runs `bootsmith serve` until the test ends, or it is stopped.
+func (c *Cluster) Serve(flags ...string) *Process {
+	server := start(c.t, exec.Command(Bootsmith(), append([]string{"serve", "-f", filepath.Join(c.Dir, "cluster.yaml")}, flags...)...))
+	Eventually(c.t, time.Minute, "the boot server", func() error {
+		response, err := http.Get(c.ServerURL() + "/healthz")
+		if err != nil {
+			return errors.New(server.Output())
+		}
+		return response.Body.Close()
+	})
+	return server
+}
+
+// LeaseAddresses runs, on a host of its own, a DHCP server that knows nothing of booting but for the given options.
+func (s *Site) LeaseAddresses(t *testing.T, options ...string) {
+	command := exec.Command("sh", append([]string{"-ec", `read -r _; exec dnsmasq "$@"`, "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro",
+		"--no-ping", "--dhcp-authoritative", "--dhcp-range=" + s.IPv4(100) + "," + s.IPv4(199), "--dhcp-option=option:router," + s.IPv4(1),
+		// iPXE would otherwise wait for router advertisements.
+		"--enable-ra", "--dhcp-range=::,constructor:eth0,ra-only"}, options...)...)
+	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET}
+	plugged, err := command.StdinPipe()
+	require.NoError(t, err)
+	start(t, command)
+	s.plug(t, fmt.Sprint("dhcp", s.number), 2, command.Process.Pid)
+	_, err = io.WriteString(plugged, "\n")
+	require.NoError(t, err)
+}
+
+// A VM is a machine that QEMU emulates, with two network cards and a disk.
+type VM struct {
+	UEFI bool
+	Host int
+	Disk string
+}
+
+// MAC is the address of a host's first card, 0, or its second.
+func (s *Site) MAC(host, card int) string {
+	return fmt.Sprintf("52:54:00:%02x:%02x:%02x", card, s.number, host)
+}
+
+// Boot powers a virtual machine on. Its output is its serial console.
+func (s *Site) Boot(t *testing.T, vm VM) *Process {
+	argv := []string{"-accel", "tcg", "-machine", "q35", "-cpu", "max", "-m", "4096", "-smp", "1", "-nographic", "-monitor", "none", "-nodefaults", "-serial", "stdio", "-device", "virtio-rng-pci"}
+	first := ",bootindex=0"
+	if vm.UEFI {
+		// With no ROM on the card, which would be iPXE, the firmware's own PXE runs.
+		argv, first = append(argv, "-bios", "/usr/share/ovmf/OVMF.fd"), first+",romfile="
+	}
+	for card, options := range []string{first, ",romfile="} {
+		tap := fmt.Sprintf("vm%d-%d-%d", s.number, vm.Host, card)
+		_ = exec.Command("ip", "link", "delete", tap).Run() // of an earlier boot
+		Run(t, "ip", "tuntap", "add", tap, "mode", "tap")
+		Run(t, "ip", "link", "set", tap, "up", "master", s.bridge())
+		argv = append(argv, "-netdev", "tap,script=no,downscript=no,id="+tap+",ifname="+tap, "-device", "virtio-net-pci,netdev="+tap+",mac="+s.MAC(vm.Host, card)+options)
+	}
+	if vm.Disk != "" {
+		argv = append(argv, "-drive", "if=none,id=disk,format=raw,file="+strings.ReplaceAll(vm.Disk, ",", ",,"), "-device", "virtio-blk-pci,drive=disk,bootindex=1")
+	}
+	return start(t, exec.Command("qemu-system-x86_64", argv...))
+}
+
+// BlankDisk makes a disk image.
+func BlankDisk(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "disk")
+	require.NoError(t, errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 64<<20)))
+	return path
+}
+
+// ServeFolder stands for any web server, and returns its URL.
+func (s *Site) ServeFolder(t *testing.T, dir string) string {
+	serve(t, s.IPv4(1)+":8000", nil, http.FileServer(http.Dir(dir)))
+	return "http://" + s.IPv4(1) + ":8000"
+}

@@ -1,0 +1,219 @@
+package bundle
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	oci "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+const referenceKey = "org.opencontainers.image.ref.name"
+
+// fullName spells a repository as containerd asks a mirror for it.
+func fullName(repository name.Repository) string {
+	return strings.Replace(repository.RegistryStr(), name.DefaultRegistry, "docker.io", 1) + "/" + repository.RepositoryStr()
+}
+
+func (d *Dir) blobPath(digest oci.Hash) string {
+	return filepath.Join(d.Path, "images", "blobs", digest.Algorithm, digest.Hex)
+}
+
+func (d *Dir) index() (*oci.IndexManifest, error) {
+	data, err := os.ReadFile(filepath.Join(d.Path, "images", "index.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return &oci.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return oci.ParseIndexManifest(bytes.NewReader(data))
+}
+
+// FetchImage copies an image for the given processors, unless the bundle has it. Its
+// manifests stay as they are, so that its digest does. mirrors is mirrors.registries.
+func (d *Dir) FetchImage(ctx context.Context, image string, arches []string, mirrors map[string]string) error {
+	reference, err := name.ParseReference(image)
+	if err != nil {
+		return err
+	}
+	full, separator := fullName(reference.Context()), ":"
+	if _, ok := reference.(name.Digest); ok {
+		separator = "@"
+	}
+	index, err := d.index()
+	if err != nil {
+		return err
+	}
+	// A tag keeps what it first stood for.
+	key, identifier := full+separator+reference.Identifier(), separator+reference.Identifier()
+	held := slices.IndexFunc(index.Manifests, func(m oci.Descriptor) bool { return m.Annotations[referenceKey] == key })
+	if held >= 0 {
+		identifier = "@" + index.Manifests[held].Digest.String()
+	}
+	var top oci.Descriptor
+	var failures []error
+	for _, source := range sources(reference.Context(), mirrors) {
+		if top, err = (&copier{d, ctx, source, arches}).manifest(identifier); err == nil {
+			break
+		}
+		failures = append(failures, err)
+	}
+	if err != nil {
+		return errors.Join(failures...)
+	} else if held >= 0 {
+		return nil
+	}
+	top.Annotations = map[string]string{referenceKey: key}
+	index.Manifests = append(index.Manifests, top)
+	data, err := json.MarshalIndent(index, "", "  ")
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		d.write(filepath.Join(d.Path, "images", "oci-layout"), strings.NewReader(`{"imageLayoutVersion": "1.0.0"}`)),
+		d.write(filepath.Join(d.Path, "images", "index.json"), bytes.NewReader(data)))
+}
+
+// sources is a repository's mirror, if it has one, and then the repository.
+func sources(repository name.Repository, mirrors map[string]string) []name.Repository {
+	registry, path, _ := strings.Cut(fullName(repository), "/")
+	for _, key := range []string{registry, "*"} {
+		scheme, mirror, _ := strings.Cut(mirrors[key], "://")
+		var options []name.Option
+		if scheme == "http" {
+			options = append(options, name.Insecure)
+		}
+		if mirrored, err := name.NewRepository(mirror+"/"+path, options...); mirror != "" && err == nil {
+			return []name.Repository{mirrored, repository}
+		}
+	}
+	return []name.Repository{repository}
+}
+
+func (d *Dir) write(path string, content io.Reader) error {
+	return d.place(path, func(to *os.File) error {
+		_, err := io.Copy(to, content)
+		return err
+	})
+}
+
+// A copier takes one image from one repository. The library checks each digest as it reads.
+type copier struct {
+	*Dir
+	ctx    context.Context
+	from   name.Repository
+	arches []string
+}
+
+func (c *copier) options() []remote.Option {
+	return []remote.Option{remote.WithContext(c.ctx), remote.WithTransport(c.Client.Transport), remote.WithAuthFromKeychain(authn.DefaultKeychain)}
+}
+
+func (c *copier) has(digest oci.Hash) bool {
+	found, err := digestOf(c.blobPath(digest))
+	return err == nil && found == digest.String()
+}
+
+// manifest takes ":TAG" or "@DIGEST".
+func (c *copier) manifest(identifier string) (oci.Descriptor, error) {
+	var reference name.Reference = c.from.Tag(identifier[1:])
+	var found oci.Descriptor
+	var data []byte
+	if digest, err := oci.NewHash(identifier[1:]); err == nil {
+		reference, found.Digest = c.from.Digest(digest.String()), digest
+		if c.has(digest) {
+			data, _ = os.ReadFile(c.blobPath(digest)) // if this fails, it is fetched again
+		}
+	}
+	if data == nil {
+		got, err := remote.Get(reference, c.options()...)
+		if err != nil {
+			return found, err
+		}
+		found.Digest, data = got.Digest, got.Manifest
+	}
+	parts, err := parseManifest(data)
+	if err != nil {
+		return found, err
+	}
+	found.MediaType, found.Size = parts.MediaType, int64(len(data))
+	if err := c.parts(parts); err != nil {
+		return found, err
+	}
+	return found, c.write(c.blobPath(found.Digest), bytes.NewReader(data))
+}
+
+// A manifest is an image's, or an index of those.
+type manifest struct {
+	MediaType         types.MediaType
+	Config            *oci.Descriptor
+	Layers, Manifests []oci.Descriptor
+}
+
+func parseManifest(data []byte) (m manifest, err error) {
+	if err := json.Unmarshal(data, &m); err != nil {
+		return m, err
+	}
+	switch {
+	case m.Config == nil && m.Manifests == nil:
+		return m, errors.New("this is not an image's manifest")
+	case m.MediaType == "" && m.Config == nil:
+		m.MediaType = types.OCIImageIndex
+	case m.MediaType == "":
+		m.MediaType = types.OCIManifestSchema1
+	}
+	return m, nil
+}
+
+func (c *copier) parts(m manifest) error {
+	if m.Config != nil {
+		return c.blobs(append(m.Layers, *m.Config))
+	}
+	for _, arch := range c.arches {
+		found := false
+		for _, child := range m.Manifests {
+			if p := child.Platform; p != nil && p.OS == "linux" && p.Architecture == arch {
+				if _, err := c.manifest("@" + child.Digest.String()); err != nil {
+					return err
+				}
+				found = true
+			}
+		}
+		if !found {
+			return fmt.Errorf("it has no image for linux/%s", arch)
+		}
+	}
+	return nil
+}
+
+func (c *copier) blobs(blobs []oci.Descriptor) error {
+	for _, blob := range blobs {
+		if c.has(blob.Digest) {
+			continue
+		}
+		layer, err := remote.Layer(c.from.Digest(blob.Digest.String()), c.options()...)
+		if err != nil {
+			return err
+		}
+		content, err := layer.Compressed()
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(c.write(c.blobPath(blob.Digest), content), content.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

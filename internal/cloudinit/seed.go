@@ -1,0 +1,17 @@
+package cloudinit
+
+import "fmt"
+
+// Seed is the files of a NoCloud datasource. The hostname and the network may be empty.
+func Seed(instanceID, hostname string, userData []byte, network string) map[string][]byte {
+	metadata := fmt.Appendf(nil, "instance-id: %q\n", instanceID)
+	if hostname != "" {
+		metadata = fmt.Appendf(metadata, "local-hostname: %q\n", hostname)
+	}
+	// Over HTTP, cloud-init keeps asking for a file that is missing.
+	files := map[string][]byte{"meta-data": metadata, "user-data": userData, "vendor-data": {}}
+	if network != "" {
+		files["network-config"] = []byte(network)
+	}
+	return files
+}

@@ -1,0 +1,57 @@
+package importer
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/bootsmith/internal/profile"
+	"example.com/bootsmith/internal/strict"
+)
+
+// static is the addressing of a node's boot interface. The subnet is valid only once settleStatic has taken it.
+type static struct {
+	netmask       text
+	gateways, dns []text
+	subnet        netip.Prefix
+}
+
+// prefixLength reads 24, /24 or 255.255.255.0. It is -1 for anything else.
+func prefixLength(netmask string) int {
+	if bits, err := strconv.Atoi(strings.TrimPrefix(netmask, "/")); err == nil {
+		return bits
+	}
+	if ones, all := net.IPMask(net.ParseIP(netmask).To4()).Size(); all > 0 {
+		return ones
+	}
+	return -1
+}
+
+func (d *draft) settleStatic(n *node) error {
+	s := &n.static
+	first := cmp.Or(slices.Concat([]text{s.netmask}, s.gateways, s.dns)...)
+	switch {
+	case first == nil:
+	case profile.Platforms()[d.platform.Text].UserDataLimit > 0:
+		d.unread.count(first.Place, "a host's netmask, gateway and DNS, as the cloud sets up the network")
+	case s.netmask == nil || n.mac == nil || !ip(n.address).IsValid():
+		d.unread.count(first.Place, "a host's netmask, gateway and DNS, as static networking needs its MAC address, IP address and netmask")
+	default:
+		if s.subnet = netip.PrefixFrom(ip(n.address), prefixLength(s.netmask.Text)); !s.subnet.IsValid() {
+			return s.netmask.Refuse(strict.Quote(s.netmask.Text)+" is not a netmask", "Write it as in 255.255.255.0 or 24.")
+		}
+	}
+	return nil
+}
+
+func (s static) write(p *page, address text) {
+	if !s.subnet.IsValid() {
+		return
+	}
+	p.section("    interfaces:\n      - addresses:", func() { p.need("          -", address.Place.Text(s.subnet.String())) })
+	p.list("        gateways:", s.gateways, false)
+	p.list("        dns:", s.dns, true)
+}

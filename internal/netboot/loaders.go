@@ -1,0 +1,48 @@
+package netboot
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// A Loader is the iPXE program for one kind of firmware.
+type Loader struct {
+	// Name is what machines ask TFTP for.
+	Name, Firmware, Arch string
+	// Codes are the firmware's values for DHCP option 93.
+	Codes []uint16
+	// files are its names in Debian, Fedora, Arch and iPXE's own tree, best first.
+	files []string
+}
+
+// Loaders prefer the builds that use the firmware's own network driver.
+var Loaders = []Loader{
+	{"undionly.kpxe", "BIOS", "amd64", []uint16{0}, []string{"undionly.kpxe"}},
+	{"ipxe-x64.efi", "x64 UEFI", "amd64", []uint16{7, 9}, []string{
+		"ipxe-x64.efi", "snponly.efi", "ipxe-snponly-x86_64.efi", "ipxe-amd64.efi", "ipxe-x86_64.efi", "x86_64/ipxe.efi", "ipxe.efi",
+	}},
+	{"ipxe-arm64.efi", "arm64 UEFI", "arm64", []uint16{11}, []string{"arm64-efi/snponly.efi", "ipxe-arm64.efi", "arm64-efi/ipxe.efi", "arm64/ipxe.efi"}},
+}
+
+// SystemLoaderDirs are where distributions put iPXE.
+var SystemLoaderDirs = []string{"/usr/lib/ipxe", "/usr/share/ipxe", "/boot"}
+
+func loaderFor(code uint16) Loader {
+	if i := slices.IndexFunc(Loaders, func(l Loader) bool { return slices.Contains(l.Codes, code) }); i >= 0 {
+		return Loaders[i]
+	}
+	return Loader{}
+}
+
+// Find reads the program from the first of the folders that has it, or gives nil.
+func (l Loader) Find(dirs []string) []byte {
+	for _, dir := range dirs {
+		for _, file := range l.files {
+			if program, err := os.ReadFile(filepath.Join(dir, file)); err == nil && len(program) > 0 {
+				return program
+			}
+		}
+	}
+	return nil
+}

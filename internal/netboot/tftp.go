@@ -1,0 +1,49 @@
+package netboot
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/pin/tftp/v3"
+)
+
+// A request is one packet, and its source can be forged, so only so many are served at once.
+const maxTransfers = 1024
+
+// serveTFTP hands out the iPXE programs from memory, and touches no file.
+func (s *Server) serveTFTP(ctx context.Context, conn net.PacketConn) error {
+	transfers := make(chan struct{}, maxTransfers)
+	server := tftp.NewServer(func(name string, to io.ReaderFrom) error {
+		program := s.Loaders[strings.TrimPrefix(name, "/")]
+		if program == nil {
+			return errors.New("no such file")
+		}
+		select {
+		case transfers <- struct{}{}:
+			defer func() { <-transfers }()
+		default:
+			return errors.New("too busy")
+		}
+		_, err := to.ReadFrom(bytes.NewReader(program)) // OVMF breaks off its first read, once it knows the size
+		return err
+	}, nil)
+	server.SetTimeout(2 * time.Second)
+	go func() { _ = server.Serve(conn) }() // it fails only on a socket that has no IP address
+	<-ctx.Done()
+	stopped := make(chan struct{})
+	go func() {
+		server.Shutdown()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(shutdownGrace):
+	}
+	_ = conn.Close() // Shutdown has done so, unless it came before Serve
+	return nil
+}

@@ -1,0 +1,77 @@
+// Package netconfig writes a node's static networking for each program that applies it.
+package netconfig
+
+import (
+	"fmt"
+	"strings"
+
+	"example.com/bootsmith/cluster"
+)
+
+// A device is one of a node's interfaces, bonds or VLANs.
+type device struct {
+	cluster.Link
+	// id names a bond or a VLAN. A physical interface keeps the kernel's name, and is found by mac.
+	id, mac string
+	bond    *cluster.Bond
+	vlanID  int
+	master  string   // the bond that it is a member of
+	parent  string   // that carries it, for a VLAN
+	vlans   []string // that it carries
+}
+
+// devices lists those of one interface, lowest first.
+func devices(index int, iface cluster.Interface) (list []device) {
+	top := device{Link: iface.Link, id: fmt.Sprint("nic", index), mac: iface.MAC}
+	if iface.Bond != nil {
+		top.id, top.bond = fmt.Sprint("bond", index), iface.Bond
+		for i, mac := range iface.Bond.MACs {
+			list = append(list, device{Link: cluster.Link{MTU: iface.MTU}, id: fmt.Sprintf("bond%dp%d", index, i), mac: mac, master: top.id})
+		}
+	}
+	var vlans []device
+	for _, vlan := range iface.VLANs {
+		vlans = append(vlans, device{Link: vlan.Link, id: fmt.Sprint("vlan", vlan.ID), vlanID: vlan.ID, parent: top.id})
+		top.vlans = append(top.vlans, vlans[len(vlans)-1].id)
+	}
+	return append(append(list, top), vlans...)
+}
+
+func allDevices(node cluster.Node) (list []device) {
+	for i, iface := range node.Interfaces {
+		list = append(list, devices(i, iface)...)
+	}
+	return list
+}
+
+// ofFamily keeps the IPv6 addresses, or the others.
+func ofFamily(addresses []string, ipv6 bool) (kept []string) {
+	for _, address := range addresses {
+		if strings.Contains(address, ":") == ipv6 {
+			kept = append(kept, address)
+		}
+	}
+	return kept
+}
+
+// How often, in milliseconds, a bond looks whether its members are up.
+const linkMonitor = 100
+
+// ini is a file of sections and settings. Load allows no character in a value that would need escaping.
+type ini struct{ strings.Builder }
+
+func (f *ini) section(name string) {
+	if f.Len() > 0 {
+		f.WriteByte('\n')
+	}
+	f.WriteString("[" + name + "]\n")
+}
+
+// set writes a line for each value that is not empty or zero.
+func set[T comparable](f *ini, key string, values ...T) {
+	for _, value := range values {
+		if value != *new(T) {
+			fmt.Fprintf(f, "%s=%v\n", key, value)
+		}
+	}
+}

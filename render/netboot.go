@@ -1,0 +1,30 @@
+package render
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/machine"
+	"example.com/bootsmith/internal/netconfig"
+)
+
+// addNetboot adds what goes beside a config, and not in it.
+func (r *Renderer) addNetboot(config *Config, node cluster.Node, generation int) (err error) {
+	var network string
+	if len(node.Interfaces) > 0 && !usesIgnition(node) {
+		if network, err = netconfig.CloudInit(node); err != nil {
+			return err
+		}
+		config.NetworkConfig = []byte(network)
+	}
+	if node.MAC == "" {
+		return nil
+	}
+	m := machine.Describe(r.topology.Cluster, node)
+	m.Cluster, m.Generation, m.NetworkConfig = r.state.Fingerprint(), generation, network
+	m.Config, m.ConfigSHA256 = config.File, fmt.Sprintf("%x", sha256.Sum256(config.Data))
+	config.Boot, err = json.Marshal(m)
+	return err
+}
