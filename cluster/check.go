@@ -41,6 +41,7 @@ func (c *checker) all() {
 	c.patches()
 	c.cloud()
 	c.netboot()
+	c.secrets()
 }
 
 // fail reports a problem, unless it only follows from one already reported.
@@ -79,6 +80,10 @@ func (c *checker) header() {
 	c.Kubernetes.Binaries = cmp.Or(c.Kubernetes.Binaries, "download")
 	c.PKI.KeyAlgorithm = cmp.Or(c.PKI.KeyAlgorithm, "ECDSA-P256")
 	c.PKI.EnrolmentLifetime = cmp.Or(c.PKI.EnrolmentLifetime, 365*day)
+	if c.PKI.ControlPlaneLifetime = cmp.Or(c.PKI.ControlPlaneLifetime, 365*day); c.PKI.ControlPlaneLifetime < 10*time.Minute || c.PKI.ControlPlaneLifetime > 365*day {
+		c.fail(at("pki", "controlPlaneLifetime"), "a control plane's certificates must last from 10m to 365d",
+			"Leave it out, for a year. A restart takes minutes, and an API server needs one each year.")
+	}
 	c.kubernetesVersion()
 
 	artifacts := profile.Artifacts()

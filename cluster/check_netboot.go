@@ -20,7 +20,17 @@ var (
 // The kernel cuts its command line at 2,047 bytes, and bootsmith's own arguments take up to half.
 const maxKernelArgumentBytes = 512
 
+// PinnedImage is the release of its OS that a node is to run: the one under versions
+// or, if it network-boots, the default. It is "" for any other node.
+func (c *Cluster) PinnedImage(node Node) string {
+	if node.MAC == "" && !c.imageGiven[node.OS] {
+		return ""
+	}
+	return map[string]string{"fcos": c.Versions.FCOS, "flatcar": c.Versions.Flatcar}[node.OS]
+}
+
 func (c *checker) netboot() {
+	c.imageGiven = map[string]bool{"fcos": c.Versions.FCOS != "", "flatcar": c.Versions.Flatcar != ""}
 	for system, version := range map[string]*string{"fcos": &c.Versions.FCOS, "flatcar": &c.Versions.Flatcar} {
 		fallback := profile.Artifacts()[profile.OSes()[system].Netboot.Kernel].DefaultVersion
 		if *version = cmp.Or(*version, fallback); !osRelease.MatchString(*version) {

@@ -144,7 +144,8 @@ var badInputs = map[string]struct{ input, want string }{
 	"name of another EC2 address": {provided("aws", "{name: »ip-10-0-0-1.ec2.internal, roles: [control-plane], address: 10.0.0.2}"), "another address"},
 	"provider waits for itself": {Pair + "cloud: {externalProvider: true}\nmanifests: [»{content: '{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: a-cloud-controller-manager}}'}]",
 		"would never be scheduled"},
-	"encrypted state": {Pair + "»secrets: {recipients: [age1x]}", "cannot encrypt"},
+	"encrypted state":    {Pair + "secrets: {recipients: [»age1x]}", "not a whole public key"},
+	"short certificates": {Pair + "pki: {controlPlaneLifetime: »5m}", "from 10m to 365d"},
 
 	"file under /run":        {Pair + "files: [{path: »/run/setup.sh, content: x}]", "would be lost"},
 	"file in read-only /usr": {with("fcos", "flatcar") + "files: [{path: »/usr/local/bin/x, content: x}]", "read-only on flatcar"},

@@ -56,7 +56,6 @@ func newSchema() *jsonschema.Schema {
 	for key, shape := range patch.Schemas() {
 		strict.Field(schema, "patches").Items.Properties.Set(key, new(*shape))
 	}
-	schema.Properties.Set("secrets", strict.Forbidden("This bootsmith cannot encrypt the state. Remove the key, and keep state/ out of Git."))
 	return schema
 }
 

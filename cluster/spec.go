@@ -31,6 +31,7 @@ type Cluster struct {
 	Netboot    Netboot    `json:"netboot"`
 	Etcd       Etcd       `json:"etcd"`
 	PKI        PKI        `json:"pki"`
+	Secrets    Secrets    `json:"secrets"`
 	Versions   Versions   `json:"versions"`
 	Mirrors    Mirrors    `json:"mirrors"`
 	Proxy      Proxy      `json:"proxy"`
@@ -53,8 +54,9 @@ type Cluster struct {
 	// Warnings are what is doubtful, but not wrong, in the file.
 	Warnings Problems `json:"-"`
 
-	file     string
-	document *strict.Document
+	file       string
+	document   *strict.Document
+	imageGiven map[string]bool // by OS
 }
 
 // Kubernetes chooses the release and where its programs come from.
@@ -232,6 +234,14 @@ type PKI struct {
 	KeyAlgorithm string `json:"keyAlgorithm" jsonschema:"enum=ECDSA-P256,enum=RSA-2048,enum=RSA-3072,enum=RSA-4096"`
 	// For how long a worker's config can join. Default: 365d.
 	EnrolmentLifetime time.Duration `json:"enrolmentLifetime"`
+	// For how long a control plane's certificates last. It renews them in the last third. Default: 365d.
+	ControlPlaneLifetime time.Duration `json:"controlPlaneLifetime"`
+}
+
+// Secrets encrypts the state and backups.
+type Secrets struct {
+	// The public keys, of age or SSH, that can each open them. BOOTSMITH_IDENTITY names your key's file.
+	Recipients []string `json:"recipients"`
 }
 
 // Versions overrides the releases that bootsmith pins.

@@ -59,6 +59,7 @@ func (s *State) Adopt(c *cluster.Cluster, files map[string]string, now time.Time
 		s.contents = contents{Cluster: c.Name, Authorities: map[string]keyPair{clusterCA: pair}, Nodes: map[string]nodeState{}, Founding: founding{Running: true}}
 		s.issuers = map[string]issuer{clusterCA: ca}
 	}
+	s.sealTo(c)
 	s.Adoption = &adoption{APINames: hostsIn(server)}
 	for _, node := range c.Nodes {
 		if !s.Renders(node) {

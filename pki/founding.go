@@ -10,12 +10,14 @@ import (
 	"example.com/bootsmith/internal/topology"
 )
 
-// founding records who may start an empty etcd, and until when.
+// founding records who may start etcd, and until when.
 type founding struct {
 	// Members is emptied for good when a running cluster's members change.
 	Members []member  `json:"members"`
 	Until   time.Time `json:"until"`
 	Running bool      `json:"running"`
+	// Snapshot is what they start from, if not empty.
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
 }
 
 type member struct {
@@ -71,15 +73,19 @@ func (s *State) followMembers(t *topology.Topology) error {
 		return nil
 	}
 	if s.Founding.Running {
-		s.Founding.Members = nil
+		s.Founding.Members, s.Founding.Snapshot = nil, nil
 		return nil
 	}
 	var before []string
 	for _, m := range s.Founding.Members {
 		before = append(before, m.Name+" at "+m.Address)
 	}
+	fix := "If no cluster has been founded, run `bootsmith refound`, then render again."
+	if s.Founding.Snapshot != nil {
+		fix = "If the cluster is not restored yet, run `bootsmith restore` again."
+	}
 	return cluster.Problems{t.ProblemAt(
 		"the etcd members have changed since the last render, when they were "+strings.Join(before, ", "),
-		"If no cluster has been founded, run `bootsmith refound`, then render again. If it is running, use `bootsmith render --running`.",
+		fix+" If it is running, use `bootsmith render --running`.",
 		"nodes")}
 }

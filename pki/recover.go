@@ -24,6 +24,7 @@ func Recover(c *cluster.Cluster, nodes map[string]Credentials) (*State, error) {
 		return nil, errors.New("none of these has the CA's key\n  Give a control plane's config, or a copy of its /etc, made as root")
 	}
 	s := &State{contents: contents{Cluster: c.Name, Nodes: map[string]nodeState{}, Founding: founding{Running: true}}}
+	s.sealTo(c)
 	if err := s.recoverShared(nodes[names[first]]); err != nil {
 		return nil, fmt.Errorf("%s: %w", names[first], err)
 	}

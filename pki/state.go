@@ -2,7 +2,7 @@
 //
 // Open the state, Update it for the cluster as it is now, and Save it before
 // any config that was rendered from it leaves the program. A State never
-// replaces a CA: one that is lost, damaged or another cluster's is an error.
+// replaces the cluster's CA: one that is lost, damaged or another cluster's is an error.
 package pki
 
 import (
@@ -24,7 +24,10 @@ import (
 type State struct {
 	contents
 	issuers map[string]issuer
-	stored  []byte // the file that it was read from or last saved as
+	// The file that it was read from or last saved as, and that decrypted.
+	stored, plain []byte
+	recipients    []string
+	restored      bool // since then
 }
 
 // contents is what the state file holds.
@@ -35,6 +38,7 @@ type contents struct {
 	EncryptionKey  []byte               `json:"encryptionKey"`
 	Founding       founding             `json:"founding"`
 	Nodes          map[string]nodeState `json:"nodes"`
+	Kubernetes     versions             `json:"kubernetes,omitzero"`
 	// An adopted cluster has only its own CA, and no other shared key.
 	Adoption *adoption `json:"adoption,omitempty"`
 }
@@ -52,6 +56,10 @@ type nodeState struct {
 	Certificates map[string]keyPair `json:"certificates"`
 	// Spared counts the generations just before this one that are not retired yet.
 	Spared int `json:"spared,omitempty"`
+	// Release is what this generation began with; see IssuedFor.
+	Release string `json:"release,omitempty"`
+	// Supersedes is the ID of the etcd member that this generation is to replace.
+	Supersedes string `json:"supersedes,omitempty"`
 }
 
 // Fingerprint is the SHA-256 digest of the cluster CA's certificate, or "" before the first Update.
@@ -68,6 +76,7 @@ func (s *State) Fingerprint() string {
 func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, err error) {
 	now = now.UTC().Truncate(time.Second)
 	t := topology.Of(c)
+	s.sealTo(c)
 	if s.issuers == nil {
 		if err := s.create(t, now); err != nil {
 			return nil, err
@@ -75,7 +84,7 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 	}
 	if s.Adopted() {
 		err = s.checkAdopted(c)
-	} else {
+	} else if err = s.followVersion(c); err == nil {
 		err = s.followMembers(t)
 	}
 	if err != nil {
@@ -136,7 +145,11 @@ func (s *State) loadIssuers() (err error) {
 func (s *State) updateNode(t *topology.Topology, node cluster.Node, now time.Time) (nodeState, []string, error) {
 	var notes []string
 	before := s.Nodes[node.Name]
-	after := nodeState{Generation: max(before.Generation, 1), Certificates: map[string]keyPair{}, Spared: before.Spared}
+	after := before
+	after.Generation, after.Certificates = max(before.Generation, 1), map[string]keyPair{}
+	if before.Certificates == nil || !s.founded() {
+		after.Release = release(t.Cluster, node)
+	}
 	for _, l := range leaves(t, node, after.Generation) {
 		ca := s.issuers[l.issuer]
 		pair, held := before.Certificates[l.file]

@@ -2,8 +2,6 @@ package pki
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,37 +15,43 @@ import (
 )
 
 const (
-	formatVersion = 2
-	stateFile     = "state.json"
-	previousFile  = "state.json.previous"
-	lockFile      = ".lock"
+	stateFile  = "state.json"
+	sealedFile = stateFile + ".age"
+	lockFile   = ".lock"
+	// Either file has copies, from before the last change and before the last restore.
+	previousSuffix = ".previous"
+	restoreSuffix  = ".before-restore"
 )
 
-// An envelope lets every release tell a newer or a damaged file from its own.
-type envelope struct {
-	Version  int             `json:"version"`
-	Checksum string          `json:"checksum"`
-	State    json.RawMessage `json:"state"`
-}
-
-// checksum ignores white space, so that a copy with other line ends still opens.
-func checksum(state json.RawMessage) (string, error) {
-	var compact bytes.Buffer
-	err := json.Compact(&compact, state)
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(compact.Bytes())), err
+// readStored prefers the encrypted file: a plain one beside it is from before the change to that.
+func readStored(dir string) (path string, stored []byte, err error) {
+	path = filepath.Join(dir, sealedFile)
+	if _, err := os.Lstat(path); err != nil {
+		path = filepath.Join(dir, stateFile)
+	}
+	stored, err = os.ReadFile(path)
+	return path, stored, err
 }
 
 // Open reads the cluster's state from dir, and writes nothing. The State is
-// empty only if nothing shows that the cluster ever had one.
+// empty only if nothing shows that the cluster ever had one. For an encrypted
+// state, the variable BOOTSMITH_IDENTITY must name a recipient's key file.
 func Open(dir string, c *cluster.Cluster) (*State, error) {
-	path := filepath.Join(dir, stateFile)
-	stored, err := os.ReadFile(path)
+	path, stored, err := readStored(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return openAbsent(dir, c)
+		if err := checkAbsent(path, c); err != nil {
+			return nil, err
+		}
+		return &State{}, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)
 	}
-	s := &State{stored: stored}
+	s := &State{stored: stored, plain: stored}
+	if s.sealTo(c); filepath.Base(path) == sealedFile {
+		if s.plain, err = unseal(path, stored, c); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.decode(path); err != nil {
 		return nil, err
 	}
@@ -63,80 +67,34 @@ func Open(dir string, c *cluster.Cluster) (*State, error) {
 	return s, nil
 }
 
-func openAbsent(dir string, c *cluster.Cluster) (*State, error) {
-	path := filepath.Join(dir, stateFile)
+func checkAbsent(path string, c *cluster.Cluster) error {
+	dir := filepath.Dir(path)
 	if _, err := os.Lstat(path); err == nil {
-		return nil, fmt.Errorf("%s is a link to nothing\n  Restore the file that it points to", path)
+		return fmt.Errorf("%s is a link to nothing\n  Restore the file that it points to", path)
 	}
-	if _, err := os.Lstat(filepath.Join(dir, previousFile)); err == nil {
-		return nil, fmt.Errorf("%s is missing\n  Restore it from a backup, or copy %s to that name", path, previousFile)
+	for _, name := range []string{sealedFile, stateFile} {
+		if _, err := os.Lstat(filepath.Join(dir, name+previousSuffix)); err == nil {
+			return fmt.Errorf("%s is missing\n  Restore it from a backup, or copy %s to that name", filepath.Join(dir, name), name+previousSuffix)
+		}
 	}
 	if c.Lock.CA != "" {
-		return nil, fmt.Errorf("%s names this cluster's CA, but there is no state in %s\n"+
+		return fmt.Errorf("%s names this cluster's CA, but there is no state in %s\n"+
 			"  Restore the state from a backup, or point --state at it: new keys would not fit the cluster.\n"+
 			"  With no backup, `bootsmith recover` rebuilds it from a control plane's config or files.\n"+
 			"  To start an unrelated cluster, delete the ca line from the lock, and the old output", c.Lock.Path, dir)
 	}
-	return &State{}, safefile.CheckSecretDir(dir, stateFile)
+	return safefile.CheckSecretDir(dir, stateFile)
 }
 
-func (s *State) decode(path string) error {
-	// The decoder's own errors could quote a key.
-	damaged := fmt.Errorf("%s is damaged\n  Restore it from a backup, or from %s beside it", path, previousFile)
-	var e envelope
-	if err := json.Unmarshal(bytes.TrimPrefix(s.stored, []byte("\ufeff")), &e); err != nil {
-		return damaged
-	}
-	newer := fmt.Errorf("%s has format %d, which only a newer bootsmith reads\n  Upgrade bootsmith", path, e.Version)
-	if e.Version > formatVersion {
-		return newer
-	}
-	if sum, err := checksum(e.State); err != nil || sum != e.Checksum || e.Version < 1 {
-		return damaged
-	}
-	if json.Unmarshal(e.State, &s.contents) != nil || s.Nodes == nil || s.loadIssuers() != nil {
-		return damaged
-	}
-	if e.Version > s.format() {
-		return newer // it has something that this release passed over
-	}
-	return nil
-}
-
-// format is the oldest that holds the state, so that older releases read what they can.
-func (s *State) format() int {
-	if s.Adopted() {
-		return 2
-	}
-	for _, node := range s.Nodes {
-		if node.Spared > 0 {
-			return 2
-		}
-	}
-	return 1
-}
-
-func (s *State) encode() ([]byte, error) {
-	state, err := json.Marshal(s.contents)
-	if err != nil {
-		return nil, err
-	}
-	sum, err := checksum(state)
-	if err != nil {
-		return nil, err
-	}
-	data, err := json.MarshalIndent(envelope{s.format(), sum, state}, "", " ")
-	return append(data, '\n'), err
-}
-
-// Save commits the state to dir in one step, unless nothing has changed. It
-// fails, and writes nothing, if the file there is no longer the one that was read.
+// Save commits the state to dir in one step, unless nothing has changed, and
+// encrypted if the cluster has recipients. It fails, and writes nothing, if the
+// file there is no longer the one that was read.
 func (s *State) Save(dir string) (err error) {
 	if s.issuers == nil {
 		return errors.New("the state is empty; it needs an Update")
 	}
-	data, err := s.encode()
-	if err != nil || bytes.Equal(data, s.stored) {
+	plain, err := s.encode()
+	if err != nil || bytes.Equal(plain, s.plain) && !s.needsSealing(dir) {
 		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -148,8 +106,7 @@ func (s *State) Save(dir string) (err error) {
 	}
 	defer func() { err = errors.Join(err, lock.Unlock()) }()
 
-	path := filepath.Join(dir, stateFile)
-	current, err := os.ReadFile(path)
+	path, current, err := readStored(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -159,14 +116,38 @@ func (s *State) Save(dir string) (err error) {
 	if err := safefile.MakeSecretDir(dir); err != nil {
 		return err
 	}
-	if current != nil {
-		if err := safefile.Write(filepath.Join(dir, previousFile), current, safefile.Secret); err != nil {
-			return err
-		}
-	}
-	if err := safefile.Write(path, data, safefile.Secret); err != nil {
+	if err := s.commit(path, plain); err != nil {
 		return err
 	}
-	s.stored = data
+	return s.finishSealing(dir)
+}
+
+// commit replaces what was read from path.
+func (s *State) commit(path string, plain []byte) (err error) {
+	target, data, before := path, plain, s.stored
+	if len(s.recipients) > 0 {
+		if target = filepath.Join(filepath.Dir(path), sealedFile); target == path && bytes.Equal(plain, s.plain) {
+			return nil
+		}
+		if data, err = s.seal(plain); err != nil {
+			return err
+		}
+	} else if filepath.Base(path) == sealedFile {
+		return errors.New("the state is encrypted, and the cluster has no recipients for it")
+	}
+	if target != path {
+		before = nil // finishSealing keeps it
+	}
+	for suffix, wanted := range map[string]bool{previousSuffix: true, restoreSuffix: s.restored} {
+		if wanted && before != nil {
+			if err := safefile.Write(target+suffix, before, safefile.Secret); err != nil {
+				return err
+			}
+		}
+	}
+	if err := safefile.Write(target, data, safefile.Secret); err != nil {
+		return err
+	}
+	s.stored, s.plain, s.restored = data, plain, false
 	return nil
 }

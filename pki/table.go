@@ -60,9 +60,9 @@ func leaves(t *topology.Topology, node cluster.Node, generation int) []leaf {
 	own, identity := topology.Names(node), "system:node:"+node.Name
 	etcdHosts := topology.Distinct(own, []string{"localhost", "127.0.0.1", "::1"})
 	// kubeadm can renew etcd's certificates only where the CA's key is.
-	etcdLifetime := caLifetime
+	renewed, etcdLifetime := t.PKI.ControlPlaneLifetime, caLifetime
 	if controlPlane {
-		etcdLifetime = year
+		etcdLifetime = renewed
 	}
 	enrolGroups := []string{"bootsmith:enrol", kube.EnrolGroup(node.Name, generation)}
 	if node.Pool {
@@ -75,10 +75,10 @@ func leaves(t *topology.Topology, node cluster.Node, generation int) []leaf {
 		held bool
 		leaf
 	}{
-		{controlPlane, leaf{"apiserver", clusterCA, server, "kube-apiserver", nil, topology.Distinct(own, t.SharedAPINames()), year}},
-		{controlPlane, leaf{"apiserver-kubelet-client", clusterCA, client, "kube-apiserver-kubelet-client", kubeletClientGroups(t.Kubernetes.Version), nil, year}},
-		{controlPlane, leaf{"apiserver-etcd-client", etcdCA, client, "kube-apiserver-etcd-client", nil, nil, year}},
-		{controlPlane, leaf{"front-proxy-client", frontProxyCA, client, "front-proxy-client", nil, nil, year}},
+		{controlPlane, leaf{"apiserver", clusterCA, server, "kube-apiserver", nil, topology.Distinct(own, t.SharedAPINames()), renewed}},
+		{controlPlane, leaf{"apiserver-kubelet-client", clusterCA, client, "kube-apiserver-kubelet-client", kubeletClientGroups(t.Kubernetes.Version), nil, renewed}},
+		{controlPlane, leaf{"apiserver-etcd-client", etcdCA, client, "kube-apiserver-etcd-client", nil, nil, renewed}},
+		{controlPlane, leaf{"front-proxy-client", frontProxyCA, client, "front-proxy-client", nil, nil, renewed}},
 		// etcd's JSON gateway dials etcd with the server certificate.
 		{etcd, leaf{"etcd/server", etcdCA, peer, node.Name, nil, etcdHosts, etcdLifetime}},
 		{etcd, leaf{"etcd/peer", etcdCA, peer, node.Name, nil, etcdHosts, etcdLifetime}},

@@ -87,8 +87,8 @@ func noise(bytes int) string {
 }
 
 func TestControlPlaneLeavesItsLeavesToKubeadmOnlyToFit(t *testing.T) {
-	keys := func(text string) (names []string, leaves string) {
-		machine := Decode(t, renderAll(t, on("ubuntu", "aws", text), &pki.State{})["cp1"].UserData)
+	keys := func(platform, text string) (names []string, leaves string) {
+		machine := Decode(t, renderAll(t, on("ubuntu", platform, text), &pki.State{})["cp1"].UserData)
 		for path := range machine.Files {
 			if name, ok := strings.CutSuffix(strings.TrimPrefix(path, "/etc/kubernetes/pki/"), ".key"); ok {
 				names = append(names, name)
@@ -96,13 +96,13 @@ func TestControlPlaneLeavesItsLeavesToKubeadmOnlyToFit(t *testing.T) {
 		}
 		return names, env(machine, "node.env")["LEAVES"]
 	}
-	all, leaves := keys(threeControlPlanes)
+	all, leaves := keys("openstack", threeControlPlanes)
 	assert.Empty(t, leaves)
-	kept, leaves := keys(threeControlPlanes + noise(2000))
+	kept, leaves := keys("aws", threeControlPlanes+noise(1500))
 	assert.ElementsMatch(t, []string{"ca", "etcd/ca", "front-proxy-ca", "sa", "kubelet-server"}, kept)
 	assert.ElementsMatch(t, all, append(kept, strings.Fields(leaves)...))
-	_, leaves = keys(strings.Replace(threeControlPlanes, "10.0.0.11", "cp1.example.com", 1) + noise(1000))
-	assert.Equal(t, "apiserver apiserver-kubelet-client front-proxy-client", leaves, "kubeadm would not name the address in etcd's")
+	_, leaves = keys("aws", strings.Replace(threeControlPlanes, "10.0.0.11", "cp1.example.com", 1)+noise(800))
+	assert.Equal(t, "apiserver apiserver-kubelet-client front-proxy-client apiserver-etcd-client etcd/healthcheck-client", leaves, "kubeadm would not name the address in etcd's")
 }
 
 func TestOversizedPoolIsReportedAtItsLine(t *testing.T) {

@@ -67,7 +67,8 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	}
 	if node.Has(cluster.RoleControlPlane) {
 		r.setControlPlane(&env, node)
-		env.Set("LEAVES", missingLeaves(credentials)...)
+		env.Set("CERTIFICATE_LIFETIME", strconv.Itoa(int(t.PKI.ControlPlaneLifetime.Seconds())))
+		env.Set("LEAVES", missingLeaves(credentials, node)...)
 	}
 	return env.String()
 }
@@ -97,6 +98,10 @@ func (r *Renderer) setFounding(env *plan.Environment, node cluster.Node, credent
 	env.Set("FOUNDERS", founders)
 	env.Set("FOUND_UNTIL", strconv.FormatInt(until, 10))
 	env.Set("API_ENDPOINTS", endpoints...)
+	if snapshot := r.state.RestoredFrom(); snapshot != nil && founders != "" {
+		env.Set("SNAPSHOT_URL", snapshot.URL)
+		env.Set("SNAPSHOT_SHA256", snapshot.SHA256)
+	}
 }
 
 func (r *Renderer) setControlPlane(env *plan.Environment, node cluster.Node) {

@@ -1,53 +1,64 @@
 package render
 
 import (
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
+	"regexp"
 	"slices"
+	"time"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/assets"
 	"example.com/bootsmith/internal/topology"
+	"example.com/bootsmith/internal/unpack"
 	"example.com/bootsmith/pki"
 )
 
-var (
-	apiLeaves  = []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client"}
-	etcdLeaves = []string{"apiserver-etcd-client", "etcd/server", "etcd/peer", "etcd/healthcheck-client"}
-)
+var commentOrIndent = regexp.MustCompile(`(?m)^ *# .*\n|^ +`)
 
-// missingLeaves lists what leaveToKubeadm has taken out, if anything.
-func missingLeaves(credentials pki.Credentials) (names []string) {
-	for _, group := range [][]string{apiLeaves, etcdLeaves} {
-		if credentials.Files[group[0]+".crt"] == "" {
-			names = append(names, group...)
-		}
+// script is one that runs on nodes. A lean config has no room for its comments or its indentation.
+func script(name string, lean bool) string {
+	text := assets.Read("scripts/" + name + ".sh")
+	if lean {
+		return commentOrIndent.ReplaceAllString(text, "")
+	}
+	return text
+}
+
+// kubeadmLeaves lists the certificates that kubeadm can issue on a control plane at boot.
+func kubeadmLeaves(node cluster.Node) []string {
+	names := []string{"apiserver", "apiserver-kubelet-client", "front-proxy-client", "apiserver-etcd-client"}
+	// It would put no DNS address in these.
+	if node.Has(cluster.RoleEtcd) && topology.IsIP(node.Address) {
+		names = append(names, "etcd/server", "etcd/peer")
+	}
+	if node.Has(cluster.RoleEtcd) {
+		names = append(names, "etcd/healthcheck-client")
 	}
 	return names
 }
 
-// leaveToKubeadm takes out of a control plane's credentials the certificates
-// that kubeadm can issue at boot, from the CAs' keys that stay. It is the last
-// way to fit a cloud's user data: keys hardly compress.
-func (r *Renderer) leaveToKubeadm(credentials *pki.Credentials, node cluster.Node) error {
-	names := apiLeaves
-	// kubeadm issues these only for an etcd of its own, and puts no DNS address in them.
-	if r.topology.Stacked() && topology.IsIP(node.Address) {
-		names = slices.Concat(apiLeaves, etcdLeaves)
-		block, _ := pem.Decode([]byte(credentials.Files["kubelet-server.crt"]))
-		if block == nil {
-			return errors.New("the state has no kubelet-server certificate for " + node.Name)
-		}
-		// What stays lasts as long as the CA.
-		kept, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return err
-		}
-		credentials.NotBefore, credentials.NotAfter = kept.NotBefore, kept.NotAfter
-	}
-	for _, name := range names {
+// missingLeaves lists what leaveToKubeadm has taken out, if anything.
+func missingLeaves(credentials pki.Credentials, node cluster.Node) []string {
+	return slices.DeleteFunc(kubeadmLeaves(node), func(name string) bool { return credentials.Files[name+".crt"] != "" })
+}
+
+// leaveToKubeadm takes those out of a control plane's credentials; the CAs' keys
+// stay. It is the last way to fit a cloud's user data: keys hardly compress.
+func leaveToKubeadm(credentials *pki.Credentials, node cluster.Node) {
+	for _, name := range kubeadmLeaves(node) {
 		delete(credentials.Files, name+".crt")
 		delete(credentials.Files, name+".key")
 	}
-	return nil
+	credentials.NotBefore, credentials.NotAfter = time.Time{}, time.Time{}
+	for name := range credentials.Files {
+		kept := unpack.Files(credentials.Files).Certificate(name)
+		if kept == nil {
+			continue
+		}
+		if kept.NotBefore.After(credentials.NotBefore) {
+			credentials.NotBefore = kept.NotBefore
+		}
+		if credentials.NotAfter.IsZero() || kept.NotAfter.Before(credentials.NotAfter) {
+			credentials.NotAfter = kept.NotAfter
+		}
+	}
 }

@@ -45,8 +45,9 @@ func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]p
 	}
 	if node.Has(cluster.RoleEtcd) {
 		files.at(etcDir + "kubelet-standalone.yaml")(kubeadm.StandaloneKubelet(t, node))
-		files.at(etcDir + "etcd.yaml")(manifests.Etcd(t, node, "bootsmith-"+r.foundingID(credentials)))
+		files.at(etcDir + "etcd.yaml")(manifests.Etcd(t, node, r.clusterToken(credentials)))
 	}
+	r.addRestore(&files, node, credentials)
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
 		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf")(kubeadm.Kubelet(t, node))
 	}
@@ -96,6 +97,10 @@ func (r *Renderer) kubeconfig(certificate string) (string, error) {
 	return kubeadm.Kubeconfig(t.Name, certificate,
 		kubeadm.Server{URL: topology.URL(t.APIName, t.Endpoint.Port), CAFile: kube.PKIDir + "ca.crt"},
 		kubeadm.User{CertificateFile: kube.PKIDir + certificate + ".crt", KeyFile: kube.PKIDir + certificate + ".key"})
+}
+
+func (r *Renderer) clusterToken(credentials pki.Credentials) string {
+	return "bootsmith-" + r.foundingID(credentials)
 }
 
 // foundingID keeps the members of one founding from mixing with those of another,

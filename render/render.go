@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/cloudinit"
@@ -30,6 +31,8 @@ type Config struct {
 	UserData []byte
 	// PublishAs is the name under userData.pointer at which UserData expects Data, if it is a pointer.
 	PublishAs string
+	// NotAfter is when it can no longer boot.
+	NotAfter time.Time
 	// Pool says that any number of machines may boot from it.
 	Pool bool
 	// NetworkConfig is for cloud-init's datasource, if the node has interfaces. It is no secret.
@@ -70,11 +73,10 @@ func (r *Renderer) Node(node cluster.Node) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	config, fits, err := r.config(node, credentials)
+	config, fits, err := r.config(node, credentials, false)
 	if err == nil && !fits && node.Has(cluster.RoleControlPlane) {
-		if err = r.leaveToKubeadm(&credentials, node); err == nil {
-			config, fits, err = r.config(node, credentials)
-		}
+		leaveToKubeadm(&credentials, node)
+		config, fits, err = r.config(node, credentials, true)
 	}
 	if err == nil && !fits {
 		err = r.tooLarge(config, node)
@@ -88,17 +90,17 @@ func (r *Renderer) Node(node cluster.Node) (Config, error) {
 	return config, nil
 }
 
-func (r *Renderer) config(node cluster.Node, credentials pki.Credentials) (config Config, fits bool, err error) {
+func (r *Renderer) config(node cluster.Node, credentials pki.Credentials, lean bool) (config Config, fits bool, err error) {
 	own, err := r.ownFiles(node, credentials)
 	if err != nil {
 		return Config{}, false, err
 	}
-	shared, _ := r.encoders.LoadOrStore(r.kind(node), sync.OnceValues(func() (encoder, error) { return r.newEncoder(node, own) }))
+	shared, _ := r.encoders.LoadOrStore(r.kind(node, lean), sync.OnceValues(func() (encoder, error) { return r.newEncoder(node, own, lean) }))
 	e, err := shared.(func() (encoder, error))()
 	if err != nil {
 		return Config{}, false, err
 	}
-	config = Config{File: node.Name + ".yaml", Pool: node.Pool}
+	config = Config{File: node.Name + ".yaml", Pool: node.Pool, NotAfter: credentials.NotAfter}
 	if usesIgnition(node) {
 		config.File = node.Name + ".ign"
 	}
@@ -116,9 +118,9 @@ func (r *Renderer) config(node cluster.Node, credentials pki.Credentials) (confi
 func usesIgnition(node cluster.Node) bool { return profile.OSes()[node.OS].Butane != nil }
 
 // kind is the same for nodes whose shared plans are.
-func (r *Renderer) kind(node cluster.Node) string {
+func (r *Renderer) kind(node cluster.Node, lean bool) string {
 	var key strings.Builder
-	fmt.Fprint(&key, node.OS, node.Roles, node.Pool, node.Binaries, r.refreshesHosts(node))
+	fmt.Fprint(&key, node.OS, node.Roles, node.Pool, node.Binaries, r.refreshesHosts(node), lean)
 	for _, file := range machine.NetworkFiles(node) {
 		key.WriteString(file.Path) // it may collide with the user's
 	}
@@ -134,9 +136,9 @@ func (r *Renderer) kind(node cluster.Node) string {
 	return key.String()
 }
 
-func (r *Renderer) newEncoder(node cluster.Node, own []plan.File) (encoder, error) {
+func (r *Renderer) newEncoder(node cluster.Node, own []plan.File, lean bool) (encoder, error) {
 	t := r.topology
-	shared, err := r.systemPlan(node)
+	shared, err := r.systemPlan(node, lean)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 const etcDir = "/etc/bootsmith/"
 
 // systemPlan is what bootsmith gives all nodes of this one's kind.
-func (r *Renderer) systemPlan(node cluster.Node) (plan.Plan, error) {
+func (r *Renderer) systemPlan(node cluster.Node, lean bool) (plan.Plan, error) {
 	t, os := r.topology, profile.OSes()[node.OS]
 	p := plan.Plan{SSHKeys: t.SSHKeys}
 	p.Add("/etc/modules-load.d/bootsmith.conf", 0o644, assets.Read("config/modules.conf"))
@@ -34,7 +34,7 @@ func (r *Renderer) systemPlan(node cluster.Node) (plan.Plan, error) {
 	p.Add(plan.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, assets.Read("units/kubelet.conf"))
 	p.Units = append(p.Units, enabledUnit("kubelet.service"))
 	r.addCloud(&p, node)
-	r.addBootstrap(&p, node)
+	r.addBootstrap(&p, node, lean)
 	return p, nil
 }
 
@@ -96,7 +96,7 @@ func (r *Renderer) addContainerd(p *plan.Plan, node cluster.Node) error {
 	return err
 }
 
-func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
+func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node, lean bool) {
 	scripts := []string{"lib", "bootstrap", "prepare", "install", "hosts"}
 	if node.Has(cluster.RoleEtcd) || node.Has(cluster.RoleControlPlane) {
 		scripts = append(scripts, "quorum")
@@ -105,7 +105,8 @@ func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
 		scripts = append(scripts, "etcd")
 	}
 	if node.Has(cluster.RoleControlPlane) {
-		scripts = append(scripts, "control-plane")
+		scripts = append(scripts, "control-plane", "renew")
+		p.Units = append(p.Units, enabledUnit("bootsmith-renew.service"))
 	} else if node.Has(cluster.RoleWorker) {
 		scripts = append(scripts, "join")
 	}
@@ -116,7 +117,7 @@ func (r *Renderer) addBootstrap(p *plan.Plan, node cluster.Node) {
 		scripts = append(scripts, "name")
 	}
 	for _, name := range scripts {
-		p.Add(etcDir+name+".sh", 0o644, assets.Read("scripts/"+name+".sh"))
+		p.Add(etcDir+name+".sh", 0o644, script(name, lean))
 	}
 	if r.refreshesHosts(node) {
 		p.Units = append(p.Units, unit("bootsmith-hosts.service"), enabledUnit("bootsmith-hosts.timer"))

@@ -22,6 +22,7 @@ import (
 type Spec struct {
 	OS       string
 	Platform string // default: metal
+	Version  string // default: KubernetesVersion
 	Nodes    []Node
 	// Proxied nodes use no mirror, and reach the public hosts' names through the proxy.
 	Proxied bool
@@ -100,17 +101,20 @@ func (c *Cluster) proxyURL() string {
 
 // WriteSpec writes cluster.yaml from the Spec as it is now.
 func (c *Cluster) WriteSpec() {
+	version := cmp.Or(c.Version, KubernetesVersion())
+	buildKubernetes(c.t, version)
 	var text strings.Builder
 	fmt.Fprintf(&text, "apiVersion: bootsmith/v1\nname: lab\nos: %s\nplatform: %s\narch: %s\n", c.OS, cmp.Or(c.Platform, "metal"), runtime.GOARCH)
-	fmt.Fprintf(&text, "kubernetes: {version: %s, binaries: %s}\n", KubernetesVersion(), map[bool]string{false: "download", true: "preinstalled"}[c.Preinstalled])
+	fmt.Fprintf(&text, "kubernetes: {version: %s, binaries: %s}\n", version, map[bool]string{false: "download", true: "preinstalled"}[c.Preinstalled])
 	fmt.Fprintf(&text, "versions: {containerd: %s, runc: %s, cniPlugins: %s, flannel: %s, calico: %s, fcos: %s, flatcar: %[6]s}\n",
 		ContainerdVersion, parts.RuncVersion, parts.CNIPluginsVersion, parts.FlannelVersion, c.Calico, standInVersion)
 	text.WriteString("trustedCAs: [{file: lab-ca.pem}]\n")
-	if c.Proxied {
+	switch {
+	case c.Proxied:
 		fmt.Fprintf(&text, "proxy: {https: %q}\n", c.proxyURL())
-	} else if c.Served {
+	case c.Served:
 		fmt.Fprintf(&text, "mirrors: {files: %s/files, registries: {'*': '%[1]s'}}\nnetboot: {kernelArgs: [console=ttyS0, quiet]}\n", c.ServerURL())
-	} else {
+	default:
 		fmt.Fprintf(&text, "mirrors:\n  files: https://%s/files\n  registries:\n", c.Mirror.Host)
 		for _, registry := range []string{"registry.k8s.io", "ghcr.io", "quay.io"} {
 			fmt.Fprintf(&text, "    %s: https://%s/%[1]s\n", registry, c.Mirror.Host)
@@ -121,7 +125,7 @@ func (c *Cluster) WriteSpec() {
 		fmt.Fprintf(&text, "  - {name: %s, roles: [%s], os: %s, address: %q, %s}\n", node.Name, node.Roles, node.OS, cmp.Or(node.Address, c.Address(node.Host)), node.More)
 	}
 	text.WriteString("patches:" + labPatch + c.Patches)
-	if !unifiedOnly() && KubernetesVersion() >= "1.35" {
+	if !unifiedOnly() && version >= "1.35" {
 		text.WriteString(cgroupV1Patch)
 	}
 	require.NoError(c.t, os.WriteFile(filepath.Join(c.Dir, "cluster.yaml"), []byte(text.String()+"\n"+c.More), 0o644))
@@ -144,7 +148,7 @@ func (c *Cluster) TryBootsmith(args ...string) (string, error) {
 	if c.Proxied || args[0] == "bundle" {
 		proxy = c.proxyURL()
 	}
-	return Try(append([]string{"env", "HTTPS_PROXY=" + proxy, "https_proxy=", "NO_PROXY=", "no_proxy=", Bootsmith(), "-f", filepath.Join(c.Dir, "cluster.yaml")}, args...)...)
+	return Try(append([]string{"env", "HTTPS_PROXY=" + proxy, "https_proxy=", "NO_PROXY=", "no_proxy=", "BOOTSMITH_IDENTITY=" + filepath.Join(c.Dir, "identity"), Bootsmith(), "-f", filepath.Join(c.Dir, "cluster.yaml")}, args...)...)
 }
 
 // Config is what a node is handed: its user data on a cloud, and otherwise its whole config.

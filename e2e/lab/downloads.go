@@ -13,8 +13,10 @@ import (
 const ContainerdVersion = parts.ContainerdVersion + "-lab"
 
 // KubernetesURL is where a Kubernetes program is published, without the scheme.
-func KubernetesURL(program string) string {
-	return fmt.Sprintf("dl.k8s.io/release/v%s/bin/linux/%s/%s", KubernetesVersion(), runtime.GOARCH, program)
+func KubernetesURL(program string) string { return releaseURL(KubernetesVersion(), program) }
+
+func releaseURL(version, program string) string {
+	return fmt.Sprintf("dl.k8s.io/release/v%s/bin/linux/%s/%s", version, runtime.GOARCH, program)
 }
 
 // Program is one of the Kubernetes programs, on the host.
@@ -29,7 +31,9 @@ var (
 func downloads(t *testing.T) map[string]string {
 	packOnce.Do(func() {
 		for _, program := range []string{"kubeadm", "kubelet", "kubectl"} {
-			packed[KubernetesURL(program)] = Program(program)
+			for _, version := range append([]string{KubernetesVersion()}, parts.PackagedKubernetes...) {
+				packed[releaseURL(version, program)] = parts.Kubernetes(version).Path("bin", program)
+			}
 		}
 		release := func(project, version, file string) string {
 			return fmt.Sprintf("github.com/%s/releases/download/v%s/%s", project, version, fmt.Sprintf(file, version, runtime.GOARCH))

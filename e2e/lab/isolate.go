@@ -116,7 +116,7 @@ func cleanUp() error { return errors.Join(removeCgroups(""), os.RemoveAll(workPa
 func prepare() error {
 	needed := []parts.Part{
 		parts.CoreOSRoot, parts.CloudRoot, parts.LiveSystem, parts.ImageRoot, parts.NodeTools, parts.Shellcheck, parts.OpenTofu,
-		parts.Ignition, parts.Etcd, parts.Containerd, parts.Flannel, parts.Kubernetes(KubernetesVersion()),
+		parts.Ignition, parts.Etcd, parts.Etcdutl, parts.OldEtcd, parts.OldEtcdctl, parts.Containerd, parts.Flannel, parts.Kubernetes(KubernetesVersion()),
 	}
 	for _, version := range parts.PackagedKubernetes {
 		needed = append(needed, parts.Kubernetes(version))

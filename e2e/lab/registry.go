@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
@@ -41,7 +42,13 @@ func recipes() map[string]recipe {
 	all := map[string]recipe{
 		"registry.k8s.io/toolbox": {scripts: map[string]string{"www/index.html": "hello\n"}},
 		"registry.k8s.io/pause":   {scripts: map[string]string{"pause": "#!/bin/sh\ntrap exit TERM INT\nsleep 2147483647 &\nwait\n"}, start: "/pause"},
-		"registry.k8s.io/etcd":    {programs: map[string]string{"usr/local/bin/etcd": parts.Etcd.Path("bin", "etcd")}},
+		// As the real images, 3.5's has no etcdutl.
+		"registry.k8s.io/etcd": {programs: map[string]string{
+			"usr/local/bin/etcd": parts.Etcd.Path("bin", "etcd"), "usr/local/bin/etcdutl": parts.Etcdutl.Path("bin", "etcdutl"),
+		}},
+		"registry.k8s.io/etcd:3.5": {programs: map[string]string{
+			"usr/local/bin/etcd": parts.OldEtcd.Path("bin", "etcd"), "usr/local/bin/etcdctl": parts.OldEtcdctl.Path("bin", "etcdctl"),
+		}},
 		"registry.k8s.io/coredns/coredns": {
 			programs: map[string]string{"usr/bin/coredns": parts.NodeTools.Path("bin", "coredns")},
 			scripts:  map[string]string{"coredns": coreDNSEntry}, start: "/coredns",
@@ -51,14 +58,26 @@ func recipes() map[string]recipe {
 			"opt/bin/flanneld": parts.Flannel.Path("bin", "flanneld"), "opt/bin/install-conf": parts.Flannel.Path("bin", "install-conf"),
 		}},
 	}
-	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"} {
-		all["registry.k8s.io/"+name] = recipe{programs: map[string]string{"usr/local/bin/" + name: Program(name)}}
-	}
 	return all
 }
 
-// manifests is filled before any registry serves.
-var manifests = map[string]oci.Descriptor{}
+var (
+	manifests sync.Map // by NAME, or NAME:MAJOR.MINOR for a release that has an image of its own
+	baseLayer oci.Descriptor
+	building  sync.Mutex
+)
+
+// buildKubernetes makes the images of a release, unless they are there.
+func buildKubernetes(t *testing.T, version string) {
+	building.Lock()
+	defer building.Unlock()
+	for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"} {
+		name := "registry.k8s.io/" + program + ":" + series.FindString(version)
+		if _, built := manifests.Load(name); !built {
+			buildImage(t, name, recipe{programs: map[string]string{"usr/local/bin/" + program: parts.Kubernetes(version).Path("bin", program)}})
+		}
+	}
+}
 
 func buildImages(t *testing.T) {
 	require.NoError(t, os.MkdirAll(workPath("blobs"), 0o755))
@@ -71,25 +90,29 @@ func buildImages(t *testing.T) {
 		links["usr/sbin/"+name] = "-> xtables-nft-multi"
 	}
 	writeTree(t, workPath("links"), links)
-	base := layer(t, "--exclude=./var", "--exclude=./dev", "--exclude=./usr/share", "--exclude=gconv", "-C", parts.ImageRoot.Path(), ".", "-C", workPath("links"), ".")
-
+	baseLayer = layer(t, "--exclude=./var", "--exclude=./dev", "--exclude=./usr/share", "--exclude=gconv", "-C", parts.ImageRoot.Path(), ".", "-C", workPath("links"), ".")
 	for name, r := range recipes() {
-		dir := workPath("images", name)
-		writeTree(t, dir, r.scripts)
-		for path, source := range r.programs {
-			writeTree(t, dir, map[string]string{path: "-> " + source})
-		}
-		own := layer(t, "--dereference", "-C", dir, ".")
-		config := oci.Image{
-			Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH},
-			Config:   oci.ImageConfig{Env: []string{nodePath}, Entrypoint: strings.Fields(r.start)},
-			RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{base.Digest, own.Digest}},
-		}
-		manifests[name] = document(t, oci.MediaTypeImageManifest, oci.Manifest{
-			Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageManifest,
-			Config: document(t, oci.MediaTypeImageConfig, config), Layers: []oci.Descriptor{base, own},
-		})
+		buildImage(t, name, r)
 	}
+	buildKubernetes(t, KubernetesVersion())
+}
+
+func buildImage(t *testing.T, name string, r recipe) {
+	dir := workPath("images", name)
+	writeTree(t, dir, r.scripts)
+	for path, source := range r.programs {
+		writeTree(t, dir, map[string]string{path: "-> " + source})
+	}
+	own := layer(t, "--dereference", "-C", dir, ".")
+	config := oci.Image{
+		Platform: oci.Platform{OS: "linux", Architecture: runtime.GOARCH},
+		Config:   oci.ImageConfig{Env: []string{nodePath}, Entrypoint: strings.Fields(r.start)},
+		RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{baseLayer.Digest, own.Digest}},
+	}
+	manifests.Store(name, document(t, oci.MediaTypeImageManifest, oci.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageManifest,
+		Config: document(t, oci.MediaTypeImageConfig, config), Layers: []oci.Descriptor{baseLayer, own},
+	}))
 }
 
 // layer is not compressed, which spares the machines' few cores.
@@ -112,19 +135,27 @@ func blob(t *testing.T, mediaType string, data []byte) oci.Descriptor {
 	return descriptor
 }
 
-var pull = regexp.MustCompile(`^(.+)/(manifests|blobs)/([^/]+)$`)
+var (
+	pull   = regexp.MustCompile(`^(.+)/(manifests|blobs)/([^/]+)$`)
+	series = regexp.MustCompile(`\d+\.\d+`)
+)
 
-// serveImage answers REGISTRY/REPOSITORY/..., with the same image for any tag.
+// serveImage answers REGISTRY/REPOSITORY/..., with the same image for any tag of a minor release.
 func serveImage(w http.ResponseWriter, r *http.Request, path string) {
-	switch match := pull.FindStringSubmatch(path); {
-	case match == nil || manifests[match[1]].Size == 0:
+	match := pull.FindStringSubmatch(path)
+	if match == nil {
 		http.NotFound(w, r)
-	case match[2] == "blobs":
-		http.ServeFile(w, r, workPath("blobs", filepath.Base(match[3])))
-	default:
-		manifest := manifests[match[1]]
-		w.Header().Set("Content-Type", manifest.MediaType)
-		w.Header().Set("Docker-Content-Digest", manifest.Digest.String())
-		http.ServeFile(w, r, workPath("blobs", manifest.Digest.String()))
+		return
 	}
+	name, wanted := match[1], match[3]
+	for _, image := range []string{name + ":" + series.FindString(wanted), name} {
+		if manifest, ok := manifests.Load(image); ok && !strings.HasPrefix(wanted, "sha256:") {
+			wanted = manifest.(oci.Descriptor).Digest.String()
+		}
+	}
+	if match[2] == "manifests" {
+		w.Header().Set("Content-Type", oci.MediaTypeImageManifest)
+		w.Header().Set("Docker-Content-Digest", wanted)
+	}
+	http.ServeFile(w, r, workPath("blobs", filepath.Base(wanted)))
 }

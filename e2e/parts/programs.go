@@ -34,6 +34,19 @@ var (
 		module: "go.etcd.io/etcd/server/v3", version: "3.6.17", name: "etcd",
 		programs: map[string]string{"etcd": "."},
 	}.part()
+	Etcdutl = goBuild{
+		module: "go.etcd.io/etcd/etcdutl/v3", version: "3.6.17", name: "etcdutl",
+		programs: map[string]string{"etcdutl": "."},
+	}.part()
+	// The release of Kubernetes 1.33.4. Debian's is too old to be upgraded to 3.6.
+	OldEtcd = goBuild{
+		module: "go.etcd.io/etcd/server/v3", version: "3.5.21", name: "etcd",
+		programs: map[string]string{"etcd": "."},
+	}.part()
+	OldEtcdctl = goBuild{
+		module: "go.etcd.io/etcd/etcdctl/v3", version: "3.5.21", name: "etcdctl",
+		programs: map[string]string{"etcdctl": "."},
+	}.part()
 	// The lab has no SELinux policy to relabel with.
 	Ignition = goBuild{
 		module: "github.com/coreos/ignition/v2", version: "2.26.0", name: "ignition", cgo: true,

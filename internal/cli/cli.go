@@ -83,6 +83,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(a.initCommand(), a.importCommand(), a.validateCommand(), a.schemaCommand(), a.renderCommand(), a.nodesCommand(),
 		a.lockCommand(), a.kubeconfigCommand(), a.waitCommand(), a.statusCommand(),
 		a.replaceCommand(), a.removeCommand(), a.refoundCommand(),
+		a.certsCommand(), a.verifyCommand(), a.explainCommand(), a.diffCommand(), a.backupCommand(), a.restoreCommand(), a.upgradeCommand(),
 		a.rotateCommand(), a.revokeCommand(), a.exportCommand(),
 		a.serveCommand(), a.armCommand(), a.disarmCommand(), a.bundleCommand(), a.adoptCommand(), a.enrolCommand(), a.recoverCommand(), a.versionCommand())
 

@@ -9,6 +9,14 @@ import (
 	"example.com/bootsmith/pki"
 )
 
+// markSeen records that the cluster runs, and what, so that later commands can refuse offline a release that it could not take.
+func markSeen(state *pki.State, survey live.Survey) {
+	state.MarkRunning()
+	if oldest, newest := survey.ControlPlaneVersions(); oldest != "" {
+		state.RecordVersions(oldest, newest)
+	}
+}
+
 // outdatedNodes has the newest revoked generation of each node for which the
 // state knows no later one, as after `recover` or an old backup.
 type outdatedNodes map[string]int

@@ -67,7 +67,10 @@ func eachNodeIn(path string, take func(unpack.Files)) error {
 	if err != nil {
 		return err
 	}
-	read := unpack.ConfigFile
+	read := func(path string) (unpack.Files, error) {
+		machine, err := unpack.ConfigFile(path)
+		return machine.Files, err
+	}
 	if info.IsDir() {
 		read = unpack.Disk
 	}

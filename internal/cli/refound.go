@@ -29,7 +29,9 @@ func (a *app) refound(c *cluster.Cluster, force bool) error {
 	if err != nil {
 		return err
 	}
-	if state.Running() && !force && !state.Adopted() {
+	if state.RestoredFrom() != nil && !state.Running() && !force {
+		return errors.New("this cluster is being restored, and founding it again would leave it empty\n  Run `" + a.command("restore") + "` again instead, or add --force")
+	} else if state.Running() && !force && !state.Adopted() {
 		return errors.New("this cluster was recorded as running, and founding again would make a second, empty one\n  If it is gone for good, add --force")
 	}
 	if err := state.Refound(c, a.now); err != nil {

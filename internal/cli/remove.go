@@ -75,7 +75,7 @@ func (a *app) remove(ctx context.Context, c *cluster.Cluster, name string, optio
 	if err := state.Save(a.statePath()); err != nil {
 		return err
 	}
-	changes, err := out.Write(output.Render{Cluster: c.Name, CA: state.Fingerprint(), Kept: func(node string) bool { return node != name }})
+	changes, err := out.Write(output.Render{Cluster: c, CA: state.Fingerprint(), Kept: func(node string) bool { return node != name }})
 	if err != nil {
 		return err
 	}
@@ -95,13 +95,16 @@ func checkRemovable(survey live.Survey, name string, force bool) error {
 	if !survey.API.Ready {
 		return fmt.Errorf("no API server is ready: %s\n  Mend that first, or give --server", survey.API.Error)
 	}
-	serves := func(n live.Node) bool {
-		return n.Name != name && slices.Contains(n.Roles, cluster.RoleControlPlane) && (n.Ready || force)
-	}
-	if mayHave(survey, name, cluster.RoleControlPlane) && !slices.ContainsFunc(survey.Nodes, serves) {
+	if mayHave(survey, name, cluster.RoleControlPlane) && !otherControlPlane(survey, name, force) {
 		return errors.New("no control plane other than " + name + " is Ready\n  Add or mend one first")
 	}
 	return checkEtcdWithout(survey, []string{name}, true, force)
+}
+
+func otherControlPlane(survey live.Survey, name string, evenDown bool) bool {
+	return slices.ContainsFunc(survey.Nodes, func(n live.Node) bool {
+		return n.Name != name && slices.Contains(n.Roles, cluster.RoleControlPlane) && (n.Ready || evenDown)
+	})
 }
 
 func (a *app) drain(ctx context.Context, client *live.Client, node live.Node, options removeOptions) error {

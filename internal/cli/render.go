@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -87,6 +88,10 @@ func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster
 	if err != nil {
 		return r, err
 	}
+	r.expiries = map[string]time.Time{}
+	for name, config := range configs {
+		r.expiries[name] = config.NotAfter
+	}
 
 	if err := state.Save(a.statePath()); err != nil {
 		return r, err
@@ -99,8 +104,21 @@ func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster
 	for _, node := range c.Configured() {
 		listed[node.Name] = true
 	}
-	r.Changes, err = out.Write(output.Render{Cluster: c.Name, CA: state.Fingerprint(), Configs: configs, Kept: func(node string) bool { return listed[node] }})
+	r.Changes, err = out.Write(output.Render{Cluster: c, CA: state.Fingerprint(), Configs: configs, Kept: func(node string) bool { return listed[node] }})
 	return r, err
+}
+
+// dryRender makes all that a render would, from a copy of the state that is never saved.
+func (a *app) dryRender(c *cluster.Cluster) (*pki.State, map[string]render.Config, error) {
+	state, err := pki.Open(a.statePath(), c)
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := state.Update(c, a.now); err != nil {
+		return nil, nil, err
+	}
+	configs, err := renderNodes(c, state, rendered(state, c.Configured()))
+	return state, configs, err
 }
 
 func outFlag(cmd *cobra.Command, dir *string) {

@@ -12,6 +12,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/topology"
+	"example.com/bootsmith/pki"
 )
 
 type replaceOptions struct {
@@ -65,33 +66,46 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 		if err := a.checkReplaceable(survey, node.Name, options.force); err != nil {
 			return err
 		}
-		if err := a.catchUp(ctx, state, client); err != nil {
-			return err
-		}
 	}
-
-	state.MarkRunning()
-	state.Retire(node.Name)
-	r, err := a.writeConfigs(c, state, rendered(state, c.Configured()), options.out)
+	r, err := a.reissue(ctx, c, state, client, survey, node.Name, options.out)
 	if err != nil {
 		return err
 	}
-	a.reportFiles(r)
 	a.stderr.printf("warning: what %s kept in local volumes is lost with its disk.\n", node.Name)
 	if options.offline {
 		a.stdout.printf("Left undone: nothing checked that %s is dead or that etcd keeps its quorum, its Node was not deleted,\n"+
 			"and its old config still works until `%s` reaches the API.\n", node.Name, a.command("wait"))
-	} else if err := a.clearWay(ctx, client, state.Generations(), survey, node.Name); err != nil {
-		return fmt.Errorf("%w\n  The new config is good, and `%s` revokes the old one", err, a.command("wait"))
 	}
 	a.printSteps(append([]string{"Power off the old " + node.Name + ", if it still runs."},
 		append(r.bootSteps("the new "+node.Name, "."), a.command("wait"))...))
 	return nil
 }
 
+// reissue gives a node its next config and, if the survey has an API, shuts the last one out.
+func (a *app) reissue(ctx context.Context, c *cluster.Cluster, state *pki.State, client *live.Client, survey live.Survey, name, out string) (report, error) {
+	if survey.API.Ready {
+		if err := a.catchUp(ctx, state, client); err != nil {
+			return report{}, err
+		}
+	}
+	markSeen(state, survey)
+	member, _ := survey.Etcd.Member(name)
+	state.Supersede(name, member.ID)
+	r, err := a.writeConfigs(c, state, rendered(state, c.Configured()), out)
+	if err != nil {
+		return r, err
+	}
+	if a.reportFiles(r); survey.API.Ready {
+		if err := a.clearWay(ctx, client, state.Generations(), survey, name); err != nil {
+			return r, fmt.Errorf("%w\n  The new config is good, and `%s` revokes the old one", err, a.command("wait"))
+		}
+	}
+	return r, nil
+}
+
 func soleMember(name string) error {
 	return fmt.Errorf("%s is the only etcd member, so the cluster's data would go with it\n"+
-		"  While it runs, add two members first. If it is dead, restore its /var/lib/etcd from a backup, or start again with `bootsmith refound --force`", name)
+		"  While it runs, add two members first. If it is dead, run `bootsmith restore` on a backup, or start again with `bootsmith refound --force`", name)
 }
 
 func (a *app) checkReplaceable(survey live.Survey, name string, force bool) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/output"
@@ -18,6 +19,7 @@ type report struct {
 	rendered []cluster.Node
 	outDir   string
 	first    bool
+	expiries map[string]time.Time
 	output.Changes
 }
 
@@ -35,14 +37,24 @@ func (a *app) reportFiles(r report) {
 }
 
 func (a *app) report(r report) {
-	if r.first {
+	if r.first && len(r.Secrets.Recipients) > 0 {
+		a.stdout.printf("Made the keys of %s in %s, encrypted to %s. Commit that and %s.\n", r.Name, a.statePath(), plural(len(r.Secrets.Recipients), "recipient"), r.Lock.Path)
+	} else if r.first {
 		a.stdout.printf("Made the keys of %s in %s. Back that up and keep it secret; commit %s.\n", r.Name, a.statePath(), r.Lock.Path)
 	}
 	a.reportFiles(r)
+	a.warnOfExpiry(r)
+	if oldest, _ := r.state.Versions(); oldest != "" && oldest != r.Kubernetes.Version && !r.state.Adopted() {
+		a.stderr.printf("The cluster was last seen running Kubernetes %s. `%s` takes it to %s, in a safe order.\n", oldest, a.command("upgrade"), r.Kubernetes.Version)
+	}
 	deadline := r.state.FoundingDeadline()
 	founding := !r.state.Running() && a.now.Before(deadline)
 	if !r.state.Running() && !founding {
-		a.stderr.printf("Since %s these configs can only join a cluster. If none was founded, run `%s` and render again.\n", date(deadline), a.command("refound"))
+		remedy := "If none was founded, run `" + a.command("refound") + "` and render again."
+		if r.state.RestoredFrom() != nil {
+			remedy = "If it was not restored, run `" + a.command("restore") + "` again."
+		}
+		a.stderr.printf("Since %s these configs can only join a cluster. %s\n", date(deadline), remedy)
 	}
 	if len(r.Written) == 0 {
 		a.stdout.printf("No config changed: %s is up to date for %s.\n", r.outDir, plural(len(r.rendered), "node"))

@@ -73,8 +73,10 @@ func (a *app) wait(ctx context.Context, timeout time.Duration) error {
 
 // tend does what had to wait for the API.
 func (a *app) tend(ctx context.Context, c *cluster.Cluster, state *pki.State, client *live.Client, survey live.Survey) error {
-	if !state.Running() && (survey.API.Ready || survey.Etcd.HasQuorum) {
-		if err := a.record(c, state, (*pki.State).MarkRunning); err != nil {
+	oldest, newest := survey.ControlPlaneVersions()
+	wasOldest, wasNewest := state.Versions()
+	if !state.Running() && (survey.API.Ready || survey.Etcd.HasQuorum) || oldest != "" && (oldest != wasOldest || newest != wasNewest) {
+		if err := a.record(c, state, func(s *pki.State) { markSeen(s, survey) }); err != nil {
 			return err
 		}
 	}
@@ -114,7 +116,9 @@ func (a *app) gaveUp(state *pki.State, timeout time.Duration, stuck []string) er
 	var text strings.Builder
 	(&printer{Writer: &text}).list("  ", stuck)
 	advice := "Nodes keep trying: mend the cause, and wait again"
-	if !state.Running() {
+	if !state.Running() && state.RestoredFrom() != nil {
+		advice += ".\nIf the time to restore has ended, run `" + a.command("restore") + "` again"
+	} else if !state.Running() {
 		advice += ".\nIf no cluster has formed, and an etcd member will never come or its time to found has ended,\n" +
 			"correct " + a.file + ", run `" + a.command("refound") + "`, render, and provision the etcd members again"
 	}

@@ -71,7 +71,7 @@ func Programs(c *cluster.Cluster, node cluster.Node) []File {
 // BootAssets lists what a node needs to network-boot and to install.
 func BootAssets(c *cluster.Cluster, node cluster.Node) (files []File) {
 	system := profile.OSes()[node.OS].Netboot
-	version := map[string]string{"fcos": c.Versions.FCOS, "flatcar": c.Versions.Flatcar}[node.OS]
+	version := c.PinnedImage(node)
 	for _, name := range []string{system.Kernel, system.Initramfs, system.Rootfs, system.Image} {
 		if name != "" && node.MAC != "" && (name != system.Image || node.Disk != "") {
 			files = append(files, file(c, name, version, node.Arch, "versions", node.OS))

@@ -16,6 +16,9 @@ const (
 	APIPort     = 6443
 )
 
+// Etcd36Minor is the Kubernetes release that moved to etcd 3.6.
+const Etcd36Minor = 34
+
 // InternalAPIName stands for the API in each node's /etc/hosts, unless the
 // cluster has a name of its own for it.
 const InternalAPIName = "api.bootsmith.internal"
@@ -62,22 +65,6 @@ func PauseImage(version string) string {
 		return "registry.k8s.io/pause:3.10.1"
 	}
 	return "registry.k8s.io/pause:3.10.2"
-}
-
-// Minor is the 36 of 1.36.4, or 0 if there is no such number.
-func Minor(version string) int { return versionPart(version, 1) }
-
-// Patch is the 4 of 1.36.4.
-func Patch(version string) int { return versionPart(version, 2) }
-
-func versionPart(version string, index int) int {
-	release, _, _ := strings.Cut(version, "-")
-	if parts := strings.Split(release, "."); index < len(parts) {
-		if number, err := strconv.Atoi(parts[index]); err == nil {
-			return number
-		}
-	}
-	return 0
 }
 
 // APIAddress is the address of the kubernetes Service in a valid service range.

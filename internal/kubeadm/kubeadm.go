@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/kube"
@@ -25,6 +26,8 @@ const (
 	// The default is under /usr, which CoreOS cannot write.
 	volumePluginDir = "/var/lib/kubelet/volumeplugins"
 )
+
+const defaultValidity = 365 * 24 * time.Hour // kubeadm's, for certificates
 
 // Init is a control plane's configuration, for `kubeadm init`.
 func Init(t *topology.Topology, node cluster.Node) (string, error) {
@@ -152,12 +155,17 @@ func clusterConfig(t *topology.Topology) clusterConfiguration {
 	for _, node := range t.ControlPlanes {
 		sans = topology.Distinct(sans, topology.Names(node))
 	}
+	validity := ""
+	if t.PKI.ControlPlaneLifetime != defaultValidity {
+		validity = t.PKI.ControlPlaneLifetime.String()
+	}
 	return clusterConfiguration{
 		typeMeta:             kubeadmKind("ClusterConfiguration"),
 		ClusterName:          t.Name,
 		KubernetesVersion:    "v" + t.Kubernetes.Version,
 		ControlPlaneEndpoint: net.JoinHostPort(t.APIName, strconv.Itoa(t.Endpoint.Port)),
 		EncryptionAlgorithm:  t.PKI.KeyAlgorithm,
+		CertificateValidity:  validity,
 		Networking:           networking{strings.Join(t.Network.Pods, ","), strings.Join(t.Network.Services, ","), t.Network.DNSDomain},
 		Etcd:                 etcdConfig(t),
 		APIServer:            component{CertSANs: sans, ExtraArgs: []kube.Arg{{Name: "encryption-provider-config", Value: EncryptionConfig}}},

@@ -55,6 +55,7 @@ type clusterConfiguration struct {
 	KubernetesVersion    string     `json:"kubernetesVersion"`
 	ControlPlaneEndpoint string     `json:"controlPlaneEndpoint"`
 	EncryptionAlgorithm  string     `json:"encryptionAlgorithm"`
+	CertificateValidity  string     `json:"certificateValidityPeriod,omitempty"`
 	Networking           networking `json:"networking"`
 	Etcd                 etcd       `json:"etcd"`
 	APIServer            component  `json:"apiServer"`

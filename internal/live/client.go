@@ -38,6 +38,7 @@ type Client struct {
 	server   string   // that last did
 	outside  bool     // whether the nodes' own addresses may be out of reach
 	apiTLS   *tls.Config
+	etcdTLS  *tls.Config
 	api      *http.Client
 	etcd     *http.Client
 }
@@ -65,8 +66,8 @@ func New(c *cluster.Cluster, state *pki.State, server string, now time.Time, lif
 	if t.Adopted {
 		return client, nil
 	}
-	etcdTLS, err := tlsConfig(admin, "etcd/", "localhost")
-	client.etcd = &http.Client{Transport: &http.Transport{TLSClientConfig: etcdTLS, DialContext: client.dialEtcd, DisableKeepAlives: true}}
+	client.etcdTLS, err = tlsConfig(admin, "etcd/", "localhost")
+	client.etcd = &http.Client{Transport: &http.Transport{TLSClientConfig: client.etcdTLS, DialContext: client.dialEtcd, DisableKeepAlives: true}}
 	return client, err
 }
 

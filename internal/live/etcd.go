@@ -32,7 +32,10 @@ type Member struct {
 	Healthy bool   `json:"healthy"`
 	Version string `json:"version,omitempty"`
 
-	id, clientURL string
+	ID string `json:"-"`
+
+	clientURL string
+	leads     bool
 }
 
 // Member finds a member by name.
@@ -66,8 +69,8 @@ type view struct {
 		PeerURLs, ClientURLs []string
 		IsLearner            bool
 	}
-	Version string
-	current bool // whether a quorum stands behind it
+	Version, Leader string
+	current         bool // whether a quorum stands behind it
 }
 
 type listRequest struct {
@@ -124,9 +127,10 @@ func (c *Client) surveyEtcd(ctx context.Context) Etcd {
 	best := bestView(views)
 	etcd, voters := Etcd{Members: []Member{}, HasQuorum: best.current}, 0
 	for _, m := range best.Members {
-		member := Member{Name: m.Name, PeerURL: strings.Join(m.PeerURLs, ","), Learner: m.IsLearner, id: m.ID}
+		member := Member{Name: m.Name, PeerURL: strings.Join(m.PeerURLs, ","), Learner: m.IsLearner, ID: m.ID}
 		if i := slices.IndexFunc(views, func(v view) bool { return v.Header.MemberID == m.ID }); i >= 0 && len(m.ClientURLs) > 0 {
 			member.Healthy, member.Version, member.clientURL = views[i].current && !m.IsLearner, views[i].Version, m.ClientURLs[0]
+			member.leads = views[i].Leader == m.ID
 		}
 		if etcd.Members = append(etcd.Members, member); !m.IsLearner {
 			voters++
@@ -135,6 +139,18 @@ func (c *Client) surveyEtcd(ctx context.Context) Etcd {
 	}
 	slices.SortFunc(etcd.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	return etcd
+}
+
+// MoveLeader has another member lead if the named one does, so that its end causes no election.
+func (c *Client) MoveLeader(ctx context.Context, etcd Etcd, name string) error {
+	leader, _ := etcd.Member(name)
+	next := slices.IndexFunc(etcd.Members, func(m Member) bool { return m.Healthy && m.Name != name })
+	if !leader.leads || next < 0 {
+		return nil
+	}
+	return c.askEtcd(ctx, leader.clientURL, "maintenance/transfer-leadership", struct {
+		TargetID string `json:"targetID"`
+	}{etcd.Members[next].ID}, nil)
 }
 
 // LeaveEtcd removes the member of that name, if there is one.
@@ -166,7 +182,7 @@ func (c *Client) removeMembers(ctx context.Context, unwanted func(Member) bool) 
 		case going < 0:
 			return nil
 		}
-		request := struct{ ID string }{etcd.Members[going].id}
+		request := struct{ ID string }{etcd.Members[going].ID}
 		if err := c.askEtcd(ctx, etcd.Members[staying].clientURL, "cluster/member/remove", request, nil); err != nil {
 			return fmt.Errorf("etcd does not remove %s: %w", etcd.Members[going].PeerURL, err)
 		}

@@ -84,8 +84,8 @@ func Etcd(t *topology.Topology, node cluster.Node, token string) (string, error)
 		flags[prefix+"cert-file"], flags[prefix+"key-file"] = certs+file+".crt", certs+file+".key"
 		flags[prefix+"trusted-ca-file"], flags[prefix+"client-cert-auth"] = certs+"/ca.crt", "true"
 	}
-	// Kubernetes 1.34 moved to etcd 3.6, which renamed these.
-	if kube.Minor(t.Kubernetes.Version) < 34 {
+	// etcd 3.6 renamed these.
+	if kube.Minor(t.Kubernetes.Version) < kube.Etcd36Minor {
 		flags["experimental-initial-corrupt-check"], flags["experimental-watch-progress-notify-interval"] = "true", "5s"
 	} else {
 		flags["feature-gates"], flags["watch-progress-notify-interval"] = "InitialCorruptCheck=true", "5s"

@@ -35,7 +35,8 @@ func TestAConfigLeavesOnceAndOnlyWhileArmed(t *testing.T) {
 	url := *pointer.Config.Replace.Source
 	status, _ = s.ask(http.MethodHead, url)
 	assert.Equal(t, http.StatusMethodNotAllowed, status, "and it does not count")
-	status, _ = s.get(s.url + url[strings.Index(url, "/config/"):])
+	_, secret, _ := strings.Cut(url, "/config/")
+	status, _ = s.get(s.url + "/config/" + secret)
 	assert.Equal(t, http.StatusNotFound, status, "never without TLS")
 	status, _ = s.get(strings.Replace(url, "/ram/", "/cp1/", 1))
 	assert.Equal(t, http.StatusForbidden, status)
@@ -146,7 +147,8 @@ func TestSeedHoldsOnlyAPointer(t *testing.T) {
 func TestOnlyVerifiedFilesOfTheBundleAreServed(t *testing.T) {
 	s := newSite(t, rack)
 	s.run("arm", "ram")
-	kernel := strings.Fields(s.script("21")[strings.Index(s.script("21"), "kernel "):])[1]
+	_, kernelLine, _ := strings.Cut(s.script("21"), "kernel ")
+	kernel := strings.Fields(kernelLine)[0]
 	files := filepath.Join(filepath.Dir(s.file), "bundle", "files")
 	s.stop()
 	require.NoError(t, os.WriteFile(filepath.Join(files, strings.TrimPrefix(kernel, s.url+"/files/")), []byte("tampered"), 0o644))

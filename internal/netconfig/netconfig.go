@@ -71,7 +71,7 @@ func (f *ini) section(name string) {
 func set[T comparable](f *ini, key string, values ...T) {
 	for _, value := range values {
 		if value != *new(T) {
-			fmt.Fprintf(f, "%s=%v\n", key, value)
+			fmt.Fprintf(&f.Builder, "%s=%v\n", key, value)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package output
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,49 +14,38 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/safefile"
+	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/render"
 )
 
 // The directory's parts.
 const (
-	NodesDir     = "nodes"
-	PoolsDir     = "pools"
-	UserDataDir  = "user-data"
-	PublishDir   = "publish"
-	BootDir      = "boot"
-	NetworkDir   = "network-config"
+	NodesDir    = "nodes"
+	PoolsDir    = "pools"
+	UserDataDir = "user-data"
+	PublishDir  = "publish"
+	BootDir     = "boot"
+	NetworkDir  = "network-config"
+	// RestoreDir holds the snapshot for founders to fetch. The manifest leaves it out.
+	RestoreDir   = "restore"
 	ManifestFile = "manifest.json"
 )
 
 var subdirs = []string{NodesDir, PoolsDir, UserDataDir, PublishDir, BootDir, NetworkDir}
 
-// manifest is written last, so it never lists a file that is not there yet.
-type manifest struct {
-	Version int     `json:"version"`
-	Cluster string  `json:"cluster"`
-	CA      string  `json:"ca"`
-	Files   []entry `json:"files"`
-}
-
-type entry struct {
-	Path   string `json:"path"`
-	Node   string `json:"node"`
-	Size   int    `json:"size"`
-	Digest string `json:"digest"`
-}
-
 // A Dir is an output directory, which need not exist yet.
 type Dir struct {
 	path   string
-	before manifest
+	before Manifest
 }
 
 // Open checks that the directory is free, or holds output made with the CA
 // that has this fingerprint. It writes nothing.
 func Open(dir, ca string) (*Dir, error) {
 	d := &Dir{path: dir}
-	if err := safefile.CheckSecretDir(dir, slices.Concat(subdirs, []string{ManifestFile})...); err != nil {
+	if err := safefile.CheckSecretDir(dir, slices.Concat(subdirs, []string{ManifestFile, RestoreDir})...); err != nil {
 		return nil, err
 	}
 	data, err := os.ReadFile(filepath.Join(dir, ManifestFile))
@@ -65,7 +53,7 @@ func Open(dir, ca string) (*Dir, error) {
 		return nil, err
 	}
 	if json.Unmarshal(data, &d.before) != nil {
-		d.before = manifest{} // it holds nothing that cannot be made again
+		d.before = Manifest{} // it holds nothing that cannot be made again
 	}
 	if d.before.CA != "" && d.before.CA != ca {
 		return nil, fmt.Errorf("%s holds configs of the cluster %q, whose CA is not in this state\n"+
@@ -74,28 +62,11 @@ func Open(dir, ca string) (*Dir, error) {
 	return d, nil
 }
 
-// Listed gives the paths of the files that the manifest has in one part of the directory.
-func Listed(dir, part string) (paths []string, err error) {
-	data, err := os.ReadFile(filepath.Join(dir, ManifestFile))
-	if err != nil {
-		return nil, err
-	}
-	var listing manifest
-	if err := json.Unmarshal(data, &listing); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w\n  Run `bootsmith render`", filepath.Join(dir, ManifestFile), err)
-	}
-	for _, file := range listing.Files {
-		if isOutput(file.Path) && path.Dir(file.Path) == part {
-			paths = append(paths, filepath.Join(dir, file.Path))
-		}
-	}
-	return paths, nil
-}
-
 // A Render is the result of one run.
 type Render struct {
-	Cluster, CA string
-	Configs     map[string]render.Config // by node
+	Cluster *cluster.Cluster
+	CA      string
+	Configs map[string]render.Config // by node
 	// Kept says whether to leave alone the files of a node that is not in Configs.
 	Kept func(node string) bool
 }
@@ -106,11 +77,11 @@ type Changes struct{ Written, Removed []string }
 // Write brings the directory up to date, and touches no file that already is.
 // Files are all written out before any takes its name, so a full disk changes nothing.
 func (d *Dir) Write(r Render) (changes Changes, err error) {
-	after, contents := manifest{Version: 1, Cluster: r.Cluster, CA: r.CA}, map[string][]byte{}
+	after, contents := Manifest{Version: 1, Cluster: r.Cluster.Name, CA: r.CA, Platform: r.Cluster.Platform, APINames: topology.Of(r.Cluster).SharedAPINames()}, map[string][]byte{}
 	for node, config := range r.Configs {
 		for file, data := range filesOf(node, config) {
 			contents[file] = data
-			after.Files = append(after.Files, entry{file, node, len(data), fmt.Sprintf("sha256:%x", sha256.Sum256(data))})
+			after.Files = append(after.Files, Entry{file, node, len(data), Digest(data)})
 		}
 	}
 	for _, old := range d.before.Files {
@@ -123,7 +94,7 @@ func (d *Dir) Write(r Render) (changes Changes, err error) {
 			changes.Removed = append(changes.Removed, old.Path)
 		}
 	}
-	slices.SortFunc(after.Files, func(a, b entry) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortFunc(after.Files, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 	listing, err := json.MarshalIndent(after, "", "  ")
 	if err != nil {
 		return Changes{}, err

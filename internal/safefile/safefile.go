@@ -5,6 +5,7 @@ package safefile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,13 +25,21 @@ const stagedSuffix = ".staged"
 
 // Stage writes data beside path. If durable, it waits for the disk.
 func Stage(path string, data []byte, mode fs.FileMode, durable bool) (Staged, error) {
+	return StageStream(path, mode, durable, func(file io.Writer) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// StageStream is Stage for what is too large to hold in memory.
+func StageStream(path string, mode fs.FileMode, durable bool, write func(io.Writer) error) (Staged, error) {
 	staged := Staged{filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+stagedSuffix), path}
 	staged.Discard()
 	file, err := os.OpenFile(staged.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return Staged{}, err
 	}
-	if _, err = file.Write(data); err == nil && durable {
+	if err = write(file); err == nil && durable {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err != nil {
@@ -39,6 +48,9 @@ func Stage(path string, data []byte, mode fs.FileMode, durable bool) (Staged, er
 	}
 	return staged, nil
 }
+
+// Temporary is where the file is until it is committed.
+func (s Staged) Temporary() string { return s.temporary }
 
 // Commit gives the file its name.
 func (s Staged) Commit() error { return os.Rename(s.temporary, s.path) }
@@ -66,11 +78,16 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	if err := staged.Commit(); err != nil {
-		staged.Discard()
+	return staged.CommitDurably()
+}
+
+// CommitDurably is Commit, and returns once the name would survive a power cut.
+func (s Staged) CommitDurably() error {
+	if err := s.Commit(); err != nil {
+		s.Discard()
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	return syncDir(filepath.Dir(s.path))
 }
 
 func syncDir(path string) error {
@@ -86,6 +103,22 @@ func syncDir(path string) error {
 
 const ignoreAll = "# bootsmith keeps secrets here.\n*\n"
 
+func unixLines(data []byte) string { return strings.ReplaceAll(string(data), "\r\n", "\n") }
+
+// Shares says whether Share has been called, or the user has taken over .gitignore.
+func Shares(dir string) bool {
+	marker, err := os.ReadFile(filepath.Join(dir, ".gitignore"))
+	return err == nil && unixLines(marker) != ignoreAll
+}
+
+// Share lets Git see one file of a secret directory.
+func Share(dir, name string) error {
+	if Shares(dir) {
+		return nil
+	}
+	return Write(filepath.Join(dir, ".gitignore"), []byte(ignoreAll+"!.gitignore\n!"+name+"\n"), Secret)
+}
+
 // CheckSecretDir refuses a directory that is in use for something else, which
 // MakeSecretDir would lock others out of and hide from Git. own lists the
 // names that bootsmith writes there.
@@ -96,7 +129,7 @@ func CheckSecretDir(path string, own ...string) error {
 	} else if err != nil {
 		return err
 	}
-	if marker, err := os.ReadFile(filepath.Join(path, ".gitignore")); err == nil && string(marker) == ignoreAll {
+	if marker, err := os.ReadFile(filepath.Join(path, ".gitignore")); err == nil && strings.HasPrefix(unixLines(marker), ignoreAll) {
 		return nil
 	}
 	for _, entry := range entries {

@@ -14,7 +14,7 @@ func FuzzConfig(f *testing.F) {
 	f.Add("#cloud-config\nwrite_files:\n- {path: /etc/bootsmith/node.env, content: 'NODE_NAME=\"a\"'}\n")
 	f.Fuzz(func(t *testing.T, config string) {
 		files, err := unpack.Config([]byte(config))
-		require.Equal(t, err == nil, files != nil)
+		require.Equal(t, err == nil, files.Files != nil)
 		require.NotContains(t, files.Node(), `"`)
 	})
 }

@@ -2,20 +2,12 @@
 package unpack
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/coreos/ignition/v2/config/v3_4/types"
-	"github.com/vincent-petithory/dataurl"
-	"go.yaml.in/yaml/v3"
 
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/strict"
@@ -23,9 +15,6 @@ import (
 
 // Files are text, by their paths on the node.
 type Files map[string]string
-
-// The decoders' own errors could quote a key.
-var errNotAConfig = errors.New("this is not a whole config that bootsmith rendered\n  Give a file from out/nodes, or a folder with a copy of a control plane's /etc. For a pointer, give the file that it points to")
 
 func read(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -44,75 +33,8 @@ func readAll(reader io.Reader) ([]byte, error) {
 	return data, err
 }
 
-// ConfigFile reads an Ignition or cloud-init config, packed as user data or not.
-func ConfigFile(path string) (Files, error) {
-	data, err := read(path)
-	if err != nil {
-		return nil, err
-	}
-	return Config(data)
-}
-
-// Config is ConfigFile for bytes.
-func Config(data []byte) (Files, error) {
-	for range 2 { // user data is wrapped once at most
-		if reader, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-			if data, err = readAll(reader); err != nil {
-				return nil, errNotAConfig
-			}
-		}
-		text := strict.Text(data)
-		if strings.HasPrefix(text, "#cloud-config") {
-			return cloudConfig(text)
-		}
-		var config types.Config
-		if json.Unmarshal([]byte(text), &config) != nil {
-			break
-		}
-		inner := config.Ignition.Config.Replace
-		if inner.Source == nil {
-			return ignition(config), nil
-		}
-		data = contents(inner)
-	}
-	return nil, errNotAConfig
-}
-
-// contents is empty for what is not in the config itself.
-func contents(resource types.Resource) []byte {
-	if resource.Source != nil {
-		if url, err := dataurl.DecodeString(*resource.Source); err == nil {
-			return url.Data
-		}
-	}
-	return nil
-}
-
-func ignition(config types.Config) Files {
-	files := Files{}
-	for _, file := range config.Storage.Files {
-		files[file.Path] = string(contents(file.Contents))
-	}
-	return files
-}
-
-func cloudConfig(text string) (Files, error) {
-	var config struct {
-		Files []struct{ Path, Encoding, Content string } `yaml:"write_files"`
-	}
-	if yaml.Unmarshal([]byte(text), &config) != nil {
-		return nil, errNotAConfig
-	}
-	files := Files{}
-	for _, file := range config.Files {
-		if file.Encoding == "" { // as all that is read back is plain text
-			files[file.Path] = file.Content
-		}
-	}
-	return files, nil
-}
-
-const nodeEnv = "/etc/bootsmith/node.env"
+// NodeEnv holds all that the scripts know about a node.
+const NodeEnv = "/etc/bootsmith/node.env"
 
 // Disk reads a copy of /etc/kubernetes/pki, or of any folder above it. It is nil if dir is none of these.
 func Disk(dir string) (Files, error) {
@@ -129,7 +51,7 @@ func Disk(dir string) (Files, error) {
 }
 
 func readKeys(dir string) (Files, error) {
-	paths := map[string]string{nodeEnv: filepath.Join(dir, "../../bootsmith/node.env")}
+	paths := map[string]string{NodeEnv: filepath.Join(dir, "../../bootsmith/node.env")}
 	for _, pattern := range []string{"*.crt", "*.key", "*.yaml", "etcd/*.crt", "etcd/*.key"} {
 		names, _ := fs.Glob(os.DirFS(dir), pattern) // fails only on a bad pattern
 		for _, name := range names {

@@ -43,10 +43,12 @@ if has_role control-plane; then
   once control-plane sh "$ETC/control-plane.sh" start
   once register sh "$ETC/control-plane.sh" register
   once addons sh "$ETC/control-plane.sh" addons
+  once follow sh "$ETC/control-plane.sh" follow
 elif has_role worker; then
   once join sh "$ETC/join.sh"
 fi
 
 systemctl stop bootsmith-status.socket
 put "$VAR/done" </dev/null
+if has_role control-plane; then systemctl start --no-block bootsmith-renew; fi
 say "done: $NODE_NAME is in the cluster"

@@ -8,20 +8,20 @@
 CONFIG=$VAR/kubeadm.yaml
 export ETCD_CLIENT=apiserver-etcd-client
 
-api() {
-  kubectl --kubeconfig /etc/kubernetes/super-admin.conf --request-timeout 60s "$@"
-}
-
 phase() {
   kubeadm init phase "$@" --config "$CONFIG"
+}
+
+# Sets object. An error ends the script, so it is never taken for "absent".
+exists() {
+  object=$(api -n kube-system get "$1" --ignore-not-found -o name) || exit
+  [ -n "$object" ]
 }
 
 # once_per_cluster NAME FUNCTION: the work may race, but once any node has
 # finished it, it never runs again: that would undo what admins have changed.
 once_per_cluster() {
-  # An error ends the script here, so it is never taken for "absent".
-  marker=$(api -n kube-system get configmap "bootsmith-$1" --ignore-not-found -o name)
-  if [ -z "$marker" ]; then
+  if ! exists "configmap/bootsmith-$1"; then
     "$2"
     api -n kube-system create configmap "bootsmith-$1" || api -n kube-system get configmap "bootsmith-$1"
   fi
@@ -33,11 +33,30 @@ seed() {
   phase bootstrap-token --skip-token-print
   phase addon all
   # kube-proxy would keep a copy of /etc/hosts, and never learn of a control plane that has moved.
-  proxy=$(api -n kube-system get daemonset kube-proxy --ignore-not-found -o name)
-  [ -z "$proxy" ] || api -n kube-system patch "$proxy" -p '{"spec":{"template":{"spec":{
+  ! exists daemonset/kube-proxy || api -n kube-system patch "$object" -p '{"spec":{"template":{"spec":{
     "volumes":[{"name":"hosts","hostPath":{"path":"/etc/hosts"}}],
     "containers":[{"name":"kube-proxy","volumeMounts":[{"name":"hosts","mountPath":"/etc/hosts","readOnly":true}]}]}}}}'
   api apply --server-side -f "$ETC/rbac.yaml"
+}
+
+# Once every control plane has this release, brings what they share up to it.
+follow() {
+  stored=$(cluster_version)
+  [ "$(printf '%s\n' "$stored" "$KUBERNETES_VERSION" | tr - '~' | sort -V | head -n 1)" != "$(echo "$KUBERNETES_VERSION" | tr - '~')" ] || return 0
+  running=$(api get nodes -l node-role.kubernetes.io/control-plane -o 'jsonpath={..kubeletVersion}')
+  for version in $running; do [ "${version%%+*}" = "v$KUBERNETES_VERSION" ] || return 0; done
+  # One whose Node was deleted may still be serving.
+  serving=$(api -n default get endpointslice kubernetes -o 'jsonpath={.endpoints[*].addresses[0]}')
+  [ "$(echo "$serving" | wc -w)" -le "$(echo "$running" | wc -w)" ] || return 0
+  say "taking kube-proxy, CoreDNS and kubeadm's config from $stored to $KUBERNETES_VERSION"
+  ! exists daemonset/kube-proxy ||
+    api -n kube-system set image "$object" "kube-proxy=$(kubeadm config images list --config "$CONFIG" | grep /kube-proxy:)"
+  ! exists deployment/coredns || phase addon coredns
+  phase bootstrap-token --skip-token-print
+  api apply --server-side --force-conflicts -f "$ETC/rbac.yaml"
+  phase upload-config kubelet
+  # Last, as it says that all this is done.
+  phase upload-config kubeadm
 }
 
 # ADDONS lists NAME SHA256 URL, with dashes for what came in the config.
@@ -56,19 +75,20 @@ install_addons() {
   done
 }
 
-sed "s/^  advertiseAddress: .*/  advertiseAddress: \"$NODE_IP\"/" "$ETC/kubeadm.yaml" | put "$CONFIG"
+[ "$1" = follow ] || sed "s/^  advertiseAddress: .*/  advertiseAddress: \"$NODE_IP\"/" "$ETC/kubeadm.yaml" | put "$CONFIG"
 [ "$1" = addons ] || forget_proxy
 
 case $1 in
   preflight)
+    # With an external etcd in it, kubeadm would wait for this very machine, and issue none of etcd's certificates.
+    sed '/^etcd:/,/^[a-z]/{/^etcd:/d;/^ /d;}' "$CONFIG" | put "$VAR/preflight.yaml"
+    CONFIG=$VAR/preflight.yaml
     # A config that had to be small brings only the CAs. A power cut may have left a certificate half written.
     if [ "$LEAVES" ]; then
       for name in $LEAVES; do rm -f "$PKI/$name.crt" "$PKI/$name.key"; done
       phase certs all
     fi
-    # Without the etcd section, as its check would wait for this very machine.
-    sed '/^etcd:/,/^[a-z]/{/^etcd:/d;/^ /d;}' "$CONFIG" >"$VAR/preflight.yaml"
-    kubeadm init phase preflight --config "$VAR/preflight.yaml"
+    phase preflight
     ;;
   start)
     # An API server that starts too soon crashes, and the kubelet then backs off for minutes.
@@ -85,6 +105,8 @@ case $1 in
       preflight,etcd,upload-config,upload-certs,mark-control-plane,bootstrap-token,kubelet-finalize,addon,show-join-command
     ;;
   register)
+    # A snapshot knows nothing of the configs that were revoked after it.
+    [ ! -e "$ETC/revocations.yaml" ] || api apply --server-side --field-manager bootsmith --force-conflicts -f "$ETC/revocations.yaml"
     once_per_cluster seeded seed
     phase mark-control-plane
     api annotate --overwrite node "$NODE_NAME" kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
@@ -97,4 +119,5 @@ case $1 in
     [ ! -e "$ETC/kube-vip.yaml" ] || put "$MANIFESTS/kube-vip.yaml" <"$ETC/kube-vip.yaml"
     ;;
   addons) once_per_cluster addons install_addons ;;
+  follow) follow ;;
 esac

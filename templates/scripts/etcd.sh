@@ -4,15 +4,15 @@
 # A member with no data runs a beacon, a throwaway etcd whose name tells its
 # peers "I am empty". It founds a cluster only if every founder says so, or has
 # just founded it. Silence proves nothing. Otherwise it joins through a quorum,
-# or waits.
+# or waits. After `bootsmith restore`, founders start from a snapshot.
 # shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
 . /etc/bootsmith/lib.sh
 # shellcheck source=quorum.sh disable=SC1091
 . /etc/bootsmith/quorum.sh
-forget_proxy
 
 MY_URL=https://$(url_host "$ADDRESS"):2380
 BEACON=bootsmith-waiting-$FOUNDING_ID
+RESTORED=/var/lib/etcd/restore/ready
 export ETCD_CLIENT=etcd/peer
 PEERS=
 for member in $ETCD_MEMBERS; do [ "$member" = "$ADDRESS" ] || PEERS="$PEERS $member"; done
@@ -86,7 +86,7 @@ may_found() {
   done
   for endpoint in $API_ENDPOINTS; do
     why="the cluster exists, as $endpoint answers"
-    ! curl -gs -m 2 -o /dev/null --cacert "$PKI/ca.crt" --connect-to "::$endpoint" https://kubernetes/livez || return
+    ! curl -gs --noproxy '*' -m 2 -o /dev/null --cacert "$PKI/ca.crt" --connect-to "::$endpoint" https://kubernetes/livez || return
   done
 }
 
@@ -119,6 +119,13 @@ until has_data; do
   within 300 "etcd's image and first start" beacon_answers
   until has_data; do
     if may_found; then
+      if [ -n "${SNAPSHOT_URL:-}" ]; then
+        # That takes a while, so it then asks again.
+        [ -d "$RESTORED/member" ] || { sh "$ETC/restore.sh" "$IMAGE" && continue; } || exit
+        rm -rf /var/lib/etcd/member
+        mv "$RESTORED/member" /var/lib/etcd/
+        break
+      fi
       start new "$FOUNDERS"
     elif ! join; then
       say "etcd can neither found nor join a cluster: $why"
@@ -130,6 +137,7 @@ until has_data; do
     break
   done
 done
+rm -rf "${RESTORED%/*}"
 grep -qsF '"2379"' "$MANIFESTS/etcd.yaml" || start existing "$NODE_NAME=$MY_URL"
 
 while :; do

@@ -17,6 +17,11 @@ within 60 "the API at $API_NAME to admit workers" api -n kube-system get configm
 # Before the first revocation, asking is forbidden.
 ! api -n bootsmith get configmap "$REVOCATION" >/dev/null 2>&1 || fail "this config was revoked; boot the machine from its newest"
 
+# A kubelet must never be of a newer minor release than the API.
+stored=$(cluster_version)
+[ "$(echo "$stored" | cut -d. -f2)" -ge "$(echo "$KUBERNETES_VERSION" | cut -d. -f2)" ] ||
+  fail "this config has Kubernetes $KUBERNETES_VERSION, and waits for the control planes to go on from $stored"
+
 rm -f "$VAR/standalone.env"
 if [ -s /etc/kubernetes/kubelet.conf ] && [ -s /var/lib/kubelet/pki/kubelet-client-current.pem ]; then
   # An earlier try got its certificate, and kubeadm would now refuse the name.

@@ -44,9 +44,9 @@ have() {
 
 # put FILE: replaces FILE with standard input in one step. The kubelet skips dot files.
 put() {
-  cat >"${1%/*}/.new"
-  sync "${1%/*}/.new"
-  mv "${1%/*}/.new" "$1"
+  cat >"${1%/*}/.${1##*/}"
+  sync "${1%/*}/.${1##*/}"
+  mv "${1%/*}/.${1##*/}" "$1"
 }
 
 # once NAME COMMAND...: runs the command until it has succeeded once.
@@ -132,6 +132,11 @@ standalone_kubelet() {
   printf 'KUBELET_KUBECONFIG_ARGS=\nKUBELET_CONFIG_ARGS=--config=%s\n' "$ETC/kubelet-standalone.yaml" |
     put "$VAR/standalone.env"
   systemctl restart kubelet
+}
+
+# Prints the release that kubeadm's stored config names, through the script's api.
+cluster_version() {
+  api -n kube-system get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}' | sed -n 's/^kubernetesVersion: v//p' | grep .
 }
 
 # kubeadm would copy these into the API server, which must reach nodes and pods directly.

@@ -1,9 +1,13 @@
 # shellcheck shell=sh
-# How control planes and etcd members talk to etcd.
+# How control planes and etcd members talk to etcd, and control planes to the API.
+
+api() {
+  kubectl --kubeconfig /etc/kubernetes/super-admin.conf --request-timeout 60s "$@"
+}
 
 # etcd_ask HOST PORT PATH [BODY], with the certificate that ETCD_CLIENT names. The peer port speaks only HTTP/1.1.
 etcd_ask() {
-  curl -gsS --http1.1 --fail-with-body --connect-timeout 2 -m 10 --cacert "$PKI/etcd/ca.crt" --cert "$PKI/$ETCD_CLIENT.crt" \
+  curl -gsS --noproxy '*' --http1.1 --fail-with-body --connect-timeout 2 -m 10 --cacert "$PKI/etcd/ca.crt" --cert "$PKI/$ETCD_CLIENT.crt" \
     --key "$PKI/$ETCD_CLIENT.key" ${4:+-d "$4"} "https://$(url_host "$1"):$2/$3" 2>&1
 }
 

@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/e2e/lab"
+)
+
+func adminTLS(t *testing.T, c *lab.Cluster) *tls.Config {
+	kubeconfig := c.Bootsmith("kubeconfig")
+	field := func(name string) []byte {
+		data, err := base64.StdEncoding.DecodeString(regexp.MustCompile(name + `-data: "?([^"\s]+)`).FindStringSubmatch(kubeconfig)[1])
+		require.NoError(t, err)
+		return data
+	}
+	pair, err := tls.X509KeyPair(field("client-certificate"), field("client-key"))
+	require.NoError(t, err)
+	roots := x509.NewCertPool()
+	require.True(t, roots.AppendCertsFromPEM(field("certificate-authority")))
+	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: "kubernetes"}
+}
+
+// pollAPI writes to the API twice a second, over a new connection each time. As a node does, it
+// goes on to the next control plane when one does not answer. The returned function stops it, and
+// fails the test if in any round none did.
+func pollAPI(t *testing.T, c *lab.Cluster, hosts ...int) (checkNoOutage func()) {
+	kubectl(t, c, "create", "configmap", "polled")
+	client := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{
+		TLSClientConfig: adminTLS(t, c), DisableKeepAlives: true, DialContext: (&net.Dialer{Timeout: time.Second}).DialContext,
+	}}
+	write := func(host, round int) error {
+		url := "https://" + net.JoinHostPort(c.Address(host), "6443") + "/api/v1/namespaces/default/configmaps/polled"
+		request, err := http.NewRequest(http.MethodPatch, url, strings.NewReader(fmt.Sprintf(`{"data": {"round": "%d"}}`, round)))
+		if err != nil {
+			return err
+		}
+		request.Header.Set("Content-Type", "application/merge-patch+json")
+		response, err := client.Do(request)
+		if err != nil {
+			return err
+		}
+		if err = response.Body.Close(); response.StatusCode != http.StatusOK {
+			err = errors.New(url + ": " + response.Status)
+		}
+		return err
+	}
+	var outages []string
+	var slowest time.Duration
+	rounds, stopped := 0, make(chan struct{})
+	ctx, stop := context.WithCancel(t.Context())
+	go func() {
+		defer close(stopped)
+		for ; ctx.Err() == nil; rounds++ {
+			start := time.Now()
+			var failures []error
+			for i := range hosts {
+				err := write(hosts[(rounds+i)%len(hosts)], rounds)
+				if err == nil {
+					break
+				}
+				failures = append(failures, err)
+			}
+			if slowest = max(slowest, time.Since(start)); len(failures) == len(hosts) {
+				outages = append(outages, fmt.Sprint(start.Format(time.TimeOnly), failures))
+			}
+			time.Sleep(500 * time.Millisecond)
+		}
+	}()
+	return func() {
+		stop()
+		<-stopped
+		t.Logf("%d writes, the slowest in %s", rounds, slowest.Round(10*time.Millisecond))
+		assert.Empty(t, outages)
+		assert.Greater(t, rounds, 100)
+	}
+}

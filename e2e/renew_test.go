@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/e2e/lab"
+)
+
+const shortLifetime = 10 * time.Minute
+
+// checkServedUntil checks, through `certs`, that every API server and etcd member serves a certificate that outlasts a time.
+func checkServedUntil(t *testing.T, c *lab.Cluster, until time.Time, endpoints int) {
+	t.Helper()
+	out, err := c.TryBootsmith("certs", "--json")
+	require.ErrorContains(t, err, "exit status 1", "these end within 30 days")
+	var report struct {
+		Served []struct {
+			Address, Error string
+			NotAfter       time.Time
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(out), &report))
+	require.Len(t, report.Served, endpoints)
+	for _, served := range report.Served {
+		assert.Empty(t, served.Error, served.Address)
+		assert.True(t, served.NotAfter.After(until), "%s ends at %s", served.Address, served.NotAfter)
+	}
+}
+
+// checkControllers needs the controller manager and the scheduler, whose certificates are in their kubeconfigs.
+func checkControllers(t *testing.T, c *lab.Cluster, name string) {
+	t.Helper()
+	kubectl(t, c, "create", "deployment", name, "--image", lab.ToolboxImage, "--", "httpd", "-f")
+	kubectl(t, c, "rollout", "status", "deployment/"+name, "--timeout", "3m", "--request-timeout", "0")
+	kubectl(t, c, "exec", "deployment/"+name, "--", "sh", "-c", ":")
+}
+
+func TestControlPlanesOutliveTheirCertificates(t *testing.T) {
+	t.Parallel() // it mostly waits
+	nodes := controlPlanes(3)
+	nodes[2].Roles = "control-plane, worker"
+	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: nodes, More: "pki: {controlPlaneLifetime: " + shortLifetime.String() + "}"})
+	c.PowerOn()
+	waitReady(t, c)
+	// Those that kubeadm made at boot end last.
+	allExpired := time.Now().Add(shortLifetime)
+	checkNoOutage := pollAPI(t, c, 11, 12, 13)
+	time.Sleep(time.Until(allExpired))
+	checkControllers(t, c, "later")
+	checkNoOutage()
+	checkServedUntil(t, c, allExpired, 6)
+	checkOneCluster(t, c, "cp1", "cp2", "cp3")
+
+	var turns []string
+	for name, m := range c.Machines {
+		for _, line := range regexp.MustCompile(`(?m)^(\S+) .*bootsmith: (restart(?:ed|ing)) its`).FindAllStringSubmatch(m.Log(), -1) {
+			turns = append(turns, line[1]+" "+line[2]+" "+name)
+		}
+		assert.Contains(t, m.Log(), "restarted its components")
+		assert.NotContains(t, m.Log(), "error")
+	}
+	slices.Sort(turns)
+	t.Log(strings.Join(turns, "\n"))
+	for i := 0; i+1 < len(turns); i += 2 {
+		assert.True(t, strings.HasSuffix(turns[i+1], "restarted "+strings.Fields(turns[i])[2]), "one at a time")
+	}
+
+	t.Run("no restart while an etcd member is down", func(t *testing.T) {
+		const restarts = "journalctl -t bootsmith | grep -c 'restarting its'"
+		cp1 := c.Machines["cp1"]
+		lab.Eventually(t, lab.Patience, "the last turn to end", func() error {
+			_, err := cp1.Try("test ! -e /var/lib/bootsmith/restart")
+			return err
+		})
+		c.Machines["cp3"].Unplug()
+		before := on(t, cp1, restarts)
+		// This makes a renewal due now.
+		on(t, cp1, "echo 99999 >/var/lib/bootsmith/lifetime; systemctl restart bootsmith-renew; sleep 30; test -e /var/lib/bootsmith/restart")
+		assert.Equal(t, before, on(t, cp1, restarts))
+		c.Machines["cp3"].Plug()
+		lab.Eventually(t, lab.Patience, "its restart", func() error {
+			_, err := cp1.Try(fmt.Sprintf(`test "$(%s)" != %s`, restarts, before))
+			return err
+		})
+	})
+}
+
+func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
+	t.Parallel() // it mostly waits
+	c := lab.NewSite(t).NewCluster(t, lab.Spec{
+		OS: "debian", Platform: "aws", More: "pki: {controlPlaneLifetime: " + shortLifetime.String() + "}",
+		Nodes:   []lab.Node{{Name: "cp1", Roles: "control-plane, worker", Host: 11}},
+		Patches: "  - kubeadm: {cluster: {controllerManager: {extraArgs: [{name: cluster-signing-duration, value: " + shortLifetime.String() + "}]}}}\n",
+	})
+	c.PowerOn()
+	waitReady(t, c)
+	m := c.Machines["cp1"]
+	lab.Eventually(t, lab.Patience, "the kubelet's spare credential", func() error {
+		_, err := m.Try("test -s /etc/kubernetes/bootstrap-kubelet.conf")
+		return err
+	})
+	// As if the power had failed in the middle of a renewal.
+	on(t, m, "cp -a /etc/kubernetes /var/lib/bootsmith/before-renewal; rm -r /var/lib/bootsmith/before-renewal/manifests; systemctl stop bootsmith-renew; : >/etc/kubernetes/pki/apiserver.key")
+	m.PowerOff()
+	time.Sleep(shortLifetime + 10*time.Second)
+	m.PowerOn()
+	m.WaitForLog(t, "restarted its components")
+	waitReady(t, c)
+	checkServedUntil(t, c, time.Now(), 2)
+	checkControllers(t, c, "later")
+}

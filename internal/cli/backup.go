@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/safefile"
+	"example.com/bootsmith/internal/seal"
+	"example.com/bootsmith/internal/snapshot"
+	"example.com/bootsmith/pki"
+)
+
+type backupOptions struct {
+	out, to string
+	force   bool
+}
+
+func (a *app) backupCommand() *cobra.Command {
+	var options backupOptions
+	cmd := &cobra.Command{
+		Use:   "backup",
+		Short: "Save a checked snapshot of etcd",
+		Long:  "Save all of the cluster's data, encrypted if there are secrets.recipients. A restore needs the state too.",
+		Args:  cobra.NoArgs,
+		RunE: work(func(cmd *cobra.Command, _ []string) error {
+			return a.change(func(c *cluster.Cluster) error { return a.backup(cmd.Context(), c, options) })
+		}),
+	}
+	a.serverFlag(cmd)
+	outFlag(cmd, &options.out)
+	cmd.Flags().StringVar(&options.to, "to", "", "a new `FILE`, or a folder (default: backups, beside cluster.yaml)")
+	cmd.Flags().BoolVar(&options.force, "force", false, "take a member's data although etcd has no quorum")
+	return cmd
+}
+
+func (a *app) backup(ctx context.Context, c *cluster.Cluster, options backupOptions) error {
+	state, client, err := a.connect(c, 0)
+	if err != nil {
+		return err
+	} else if state.Adopted() {
+		return errors.New("this cluster was adopted, so bootsmith has no key for its etcd\n  Use the tool that made the cluster")
+	}
+	target, err := a.backupPath(c, options.to)
+	if err != nil {
+		return err
+	}
+	var from live.Member
+	plain, summary, err := a.stageSnapshot(c, state, options.out, "the snapshot", func(file io.Writer) (err error) {
+		from, err = client.Snapshot(ctx, file, options.force)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer plain.Discard()
+	if options.to == "" {
+		if err := safefile.MakeSecretDir(filepath.Dir(target)); err != nil {
+			return err
+		}
+	}
+	staged, err := safefile.StageStream(target, safefile.Secret, true, func(file io.Writer) error {
+		return copySealed(file, plain.Temporary(), c.Secrets.Recipients)
+	})
+	if err != nil {
+		return err
+	}
+	if err := staged.CommitDurably(); err != nil {
+		return err
+	}
+	protection := "It is not encrypted: keep it secret."
+	if count := len(c.Secrets.Recipients); count > 0 {
+		protection = "It is encrypted to " + plural(count, "recipient") + "."
+	}
+	a.stderr.printf("Checked %s from %s, at revision %d. %s\n", plural(summary.Objects, "object"), from.Name, summary.Revision, protection)
+	a.stdout.printf("%s\n", target)
+	return nil
+}
+
+func (a *app) backupPath(c *cluster.Cluster, flag string) (string, error) {
+	target := a.beside(flag, "backups")
+	if info, err := os.Stat(target); flag == "" || err == nil && info.IsDir() {
+		target = filepath.Join(target, c.Name+a.now.UTC().Format("-20060102-150405")+".db")
+		if len(c.Secrets.Recipients) > 0 {
+			target += ".age"
+		}
+	} else if _, err := os.Stat(filepath.Dir(target)); errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("there is no folder %s\n  Make it first", filepath.Dir(target))
+	}
+	if _, err := os.Lstat(target); err == nil {
+		return "", fmt.Errorf("%s exists, and a backup never overwrites\n  Give --to a new name, or a folder", target)
+	}
+	return target, nil
+}
+
+func copySealed(to io.Writer, path string, recipients []string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if len(recipients) == 0 {
+		_, err = io.Copy(to, file)
+		return err
+	}
+	sealed, err := seal.Writer(to, recipients)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(sealed, file)
+	return errors.Join(err, sealed.Close())
+}
+
+// stageSnapshot checks a snapshot inside the output, the one place where secrets may lie in the clear.
+func (a *app) stageSnapshot(c *cluster.Cluster, state *pki.State, outFlag, name string, write func(io.Writer) error) (staged safefile.Staged, summary snapshot.Summary, err error) {
+	if _, err := a.openOutput(outFlag, state); err != nil {
+		return staged, summary, err
+	}
+	admin, err := state.Admin(c, a.now, 0)
+	if err != nil {
+		return staged, summary, err
+	}
+	dir := a.beside(outFlag, "out")
+	if err := safefile.MakeSecretDir(dir); err != nil {
+		return staged, summary, err
+	}
+	var failed error // spares it the name of a file that nobody asked for
+	staged, err = safefile.StageStream(filepath.Join(dir, output.RestoreDir+".db"), safefile.Secret, true, func(file io.Writer) error {
+		failed = write(file)
+		return failed
+	})
+	if failed != nil {
+		return staged, summary, failed
+	} else if err != nil {
+		return staged, summary, err
+	}
+	if summary, err = snapshot.Read(staged.Temporary()); err == nil {
+		err = summary.CheckCluster(c.Name, admin.Files["ca.crt"])
+	}
+	if err != nil {
+		staged.Discard()
+		return staged, summary, fmt.Errorf("%s: %w", name, err)
+	}
+	return staged, summary, nil
+}

@@ -1,0 +1,78 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/url"
+	"strconv"
+	"sync"
+	"time"
+
+	"example.com/bootsmith/internal/kube"
+)
+
+// Served is the certificate that one endpoint shows. Its JSON is part of `certs --json`.
+type Served struct {
+	Node     string    `json:"node,omitempty"`
+	Name     string    `json:"name"`
+	Address  string    `json:"address"`
+	NotAfter time.Time `json:"notAfter,omitzero"`
+	// Error says why it did not answer, or is not to be trusted.
+	Error string `json:"error,omitempty"`
+}
+
+// Certificates shakes hands with the endpoint, each API server and each etcd member.
+// For an operator outside, who may reach no node, that leaves out the API servers.
+func (c *Client) Certificates(ctx context.Context) (list []Served) {
+	t := c.topology
+	if server, err := url.Parse(c.servers[0]); err == nil && (c.outside || t.Endpoint.Host != "" || t.Endpoint.VIP != "") {
+		list = append(list, Served{Name: "endpoint", Address: net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))})
+	}
+	for _, node := range t.ControlPlanes {
+		if !c.outside {
+			list = append(list, Served{Node: node.Name, Name: "apiserver", Address: net.JoinHostPort(node.Address, strconv.Itoa(kube.APIPort))})
+		}
+	}
+	for _, node := range t.EtcdMembers {
+		if !t.Adopted {
+			list = append(list, Served{Node: node.Name, Name: "etcd/server", Address: net.JoinHostPort(node.Address, "2379")})
+		}
+	}
+	var group sync.WaitGroup
+	for i := range list {
+		group.Go(func() {
+			var err error
+			if list[i].NotAfter, err = c.shakeHands(ctx, list[i]); err != nil {
+				list[i].Error = printable(brief(err))
+			}
+		})
+	}
+	group.Wait()
+	return list
+}
+
+// shakeHands also returns the end of a certificate that it refuses.
+func (c *Client) shakeHands(ctx context.Context, endpoint Served) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
+	defer cancel()
+	dial, config := (&net.Dialer{Timeout: probeTimeout}).DialContext, c.apiTLS
+	if endpoint.Name == "etcd/server" {
+		dial, config = c.dialEtcd, c.etcdTLS
+	}
+	conn, err := dial(ctx, "tcp", endpoint.Address)
+	if err != nil {
+		return time.Time{}, err
+	}
+	defer func() { _ = conn.Close() }()
+	secure := tls.Client(conn, config)
+	err = secure.HandshakeContext(ctx)
+	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return refused.UnverifiedCertificates[0].NotAfter, err
+	} else if err != nil {
+		return time.Time{}, err
+	}
+	return secure.ConnectionState().PeerCertificates[0].NotAfter, nil
+}

@@ -1,0 +1,146 @@
+package upgrade_test
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/live"
+	. "example.com/bootsmith/internal/testkit"
+	"example.com/bootsmith/internal/upgrade"
+	"example.com/bootsmith/pki"
+)
+
+func at(t *testing.T, version, more string) *cluster.Cluster {
+	return Load(t, strings.Replace(Header, "1.36.4", version, 1)+more+`
+nodes:
+  - {name: w1, address: 10.0.0.21}
+  - {name: w2, address: 10.0.0.22}
+  - {name: cp1, roles: [control-plane], address: 10.0.0.11}
+  - {name: e1, roles: [etcd], address: 10.0.0.15}
+pools: [{name: general}]
+`)
+}
+
+func running(t *testing.T, c *cluster.Cluster) *pki.State {
+	var state pki.State
+	_, err := state.Update(c, time.Now())
+	require.NoError(t, err)
+	state.MarkRunning()
+	return &state
+}
+
+// survey asks a mock API for Nodes that are given as "NAME VERSION [IMAGE]". Names in down have no lease.
+func survey(t *testing.T, c *cluster.Cluster, state *pki.State, memberID, down string, nodes ...string) live.Survey {
+	var items, leases []any
+	for _, node := range nodes {
+		fields := strings.SplitN(node+" ", " ", 3)
+		labels := map[string]string{}
+		if strings.HasPrefix(node, "general") {
+			labels["bootsmith/pool"] = "general"
+		}
+		metadata := map[string]any{"name": fields[0], "labels": labels}
+		items = append(items, map[string]any{"metadata": metadata, "status": map[string]any{
+			"nodeInfo": map[string]string{"kubeletVersion": "v" + fields[1], "osImage": fields[2]}, "conditions": []any{map[string]string{"type": "Ready", "status": "True"}},
+		}})
+		if fields[0] != down {
+			leases = append(leases, map[string]any{"metadata": metadata, "spec": map[string]string{"renewTime": time.Now().Add(time.Hour).UTC().Format("2006-01-02T15:04:05.000000Z")}})
+		}
+	}
+	api := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.NoError(t, json.NewEncoder(w).Encode(map[string]any{"items": map[bool][]any{true: items, false: leases}[r.URL.Path == "/api/v1/nodes"]}))
+	}))
+	credentials, err := state.Credentials(c.Nodes[2])
+	require.NoError(t, err)
+	pair, err := tls.X509KeyPair([]byte(credentials.Files["apiserver.crt"]), []byte(credentials.Files["apiserver.key"]))
+	require.NoError(t, err)
+	api.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	api.StartTLS()
+	defer api.Close()
+
+	// With no nodes listed, the client dials nothing but the mock.
+	unlisted := *c
+	unlisted.Nodes = nil
+	client, err := live.New(&unlisted, state, api.URL, time.Now(), time.Hour)
+	require.NoError(t, err)
+	s := client.Survey(t.Context())
+	require.True(t, s.API.Ready, s.API.Error)
+	s.Nodes = append(s.Nodes, live.Node{Name: "e1", Listed: true, Ready: true})
+	s.Etcd.Members = []live.Member{{Name: "e1", ID: memberID}}
+	return s
+}
+
+func outline(steps []upgrade.Step) string {
+	var words []string
+	for _, step := range steps {
+		words = append(words, fmt.Sprint(step.Node, " ", step.Status))
+	}
+	return strings.Join(words, ", ")
+}
+
+func TestPlanResumesFromWhatRuns(t *testing.T) {
+	state, c := running(t, at(t, "1.35.2", "")), at(t, "1.36.4", "")
+	plan := func(memberID, down string, nodes ...string) string {
+		return outline(upgrade.Plan(c, state, survey(t, c, state, memberID, down, nodes...)))
+	}
+	prepare := func(node, memberID string) {
+		state.Supersede(node, memberID)
+		_, err := state.Update(c, time.Now())
+		require.NoError(t, err)
+	}
+	old := []string{"cp1 1.35.2", "w1 1.35.2", "w2 1.35.2", "general-a 1.35.2"}
+	assert.Equal(t, "e1 to do, cp1 to do, w2 to do, w1 to do, general-a to do", plan("1", "w2", old...))
+	prepare("e1", "1")
+	assert.Equal(t, "e1 waiting, cp1 to do, w1 to do, w2 to do, general-a to do", plan("1", "", old...))
+	assert.Equal(t, "e1 done, cp1 to do, w1 to do, w2 to do, general-a to do", plan("2", "", old...))
+	prepare("cp1", "")
+	assert.Contains(t, plan("2", "", old[1:]...), "cp1 waiting")
+	assert.Contains(t, plan("2", "", old...), "cp1 to do", "the old machine has registered again")
+	assert.Contains(t, plan("2", "cp1", "cp1 1.36.4"), "cp1 waiting")
+	assert.Equal(t, "e1 done, cp1 done, w2 done, w1 to do, general-b done", plan("2", "", "cp1 1.36.4", "w1 1.35.2", "w2 1.36.4+x", "general-b 1.36.4"))
+	assert.Equal(t, "e1 done, cp1 done, w1 to do, w2 to do", outline(upgrade.Plan(c, state, live.Survey{})))
+}
+
+func TestPlanFollowsThePinnedImage(t *testing.T) {
+	unpinned := at(t, "1.36.4", "")
+	state := running(t, unpinned)
+	nodes := []string{"cp1 1.36.4 Fedora CoreOS 44.20260802.3.1", "w1 1.36.4 Fedora CoreOS 44.20260707.3.1", "w2 1.36.4 Another OS 1.2.3"}
+	assert.NotContains(t, outline(upgrade.Plan(unpinned, state, survey(t, unpinned, state, "1", "", nodes...))), "to do")
+	c := at(t, "1.36.4", "versions: {fcos: 44.20260802.3.1}")
+	assert.Equal(t, "e1 to do, cp1 done, w2 done, w1 to do", outline(upgrade.Plan(c, state, survey(t, c, state, "1", "", nodes...))))
+}
+
+func TestSkewIsRefused(t *testing.T) {
+	for target, want := range map[string]string{
+		"1.33.4": "", "1.33.10": "", "1.34.0-rc.1": "", "1.34.3": "",
+		"1.33.3": "would be a downgrade", "1.33.4-rc.0": "would be a downgrade", "1.32.9": "would be a downgrade", "1.35.0": "would skip a minor release",
+	} {
+		state, c := running(t, at(t, "1.33.4", "")), at(t, target, "")
+		_, rendering := state.Update(c, time.Now())
+		for _, err := range []error{rendering, upgrade.CheckSkew(c, state, live.Survey{})} {
+			if want == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.ErrorContains(t, err, ":5:23: the cluster runs Kubernetes 1.33.4, and "+target+" "+want)
+			}
+		}
+		var unfounded pki.State
+		for _, c := range []*cluster.Cluster{at(t, "1.33.4", ""), c} {
+			_, err := unfounded.Update(c, time.Now())
+			assert.NoError(t, err, "until it runs, any release will do")
+		}
+	}
+	state, c := running(t, at(t, "1.33.4", "")), at(t, "1.34.3", "")
+	assert.ErrorContains(t, upgrade.CheckSkew(c, state, live.Survey{Nodes: []live.Node{{Name: "w1", Version: "v1.30.1"}}}), "w1 runs Kubernetes 1.30.1")
+	members := []live.Member{{Name: "a", Version: "3.5.21"}, {Name: "b", Version: "3.5.16"}}
+	assert.ErrorContains(t, upgrade.CheckSkew(c, state, live.Survey{Etcd: live.Etcd{Members: members}}), "b runs etcd 3.5.16")
+}

@@ -1,0 +1,54 @@
+package pki
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/bootsmith/cluster"
+)
+
+// A Certificate is one that the state holds.
+type Certificate struct {
+	// Node is "" for a CA.
+	Node string `json:"node,omitempty"`
+	// Name is its path under /etc/kubernetes/pki, without .crt.
+	Name     string    `json:"name"`
+	NotAfter time.Time `json:"notAfter"`
+}
+
+// Certificates lists the CAs, and then what the nodes were issued.
+func (s *State) Certificates(nodes []cluster.Node) (list []Certificate, err error) {
+	add := func(node string, pairs map[string]keyPair) {
+		for _, name := range slices.Sorted(maps.Keys(pairs)) {
+			certificate, failed := parseCertificate(pairs[name].Certificate)
+			if err = cmp.Or(err, failed); failed == nil {
+				list = append(list, Certificate{node, name, certificate.NotAfter})
+			}
+		}
+	}
+	add("", s.Authorities)
+	for _, node := range nodes {
+		add(node.Name, s.Nodes[node.Name].Certificates)
+	}
+	return list, err
+}
+
+// Renew drops those of a node's certificates that end before their CA, so that the
+// next Update issues them again, and counts them. Its earlier config stays good.
+func (s *State) Renew(node string) (count int) {
+	held := s.Nodes[node].Certificates
+	for name, pair := range held {
+		certificate, err := parseCertificate(pair.Certificate)
+		withCA := false
+		for _, ca := range s.issuers {
+			withCA = withCA || err == nil && certificate.NotAfter.Equal(ca.certificate.NotAfter)
+		}
+		if !withCA {
+			delete(held, name)
+			count++
+		}
+	}
+	return count
+}
