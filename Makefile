@@ -2,7 +2,10 @@
 RUN ?= .
 FUZZTIME ?= 3m
 
-.PHONY: build test fuzz lint e2e
+NODES ?= 10 500 5000 50000
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
+.PHONY: build test fuzz bench dist lint e2e
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bootsmith ./cmd/bootsmith
@@ -17,12 +20,19 @@ fuzz:
 		done; \
 	done
 
+bench: build
+	go run ./internal/bench bin/bootsmith $(NODES)
+
+# Needs git and dpkg-deb.
+dist:
+	packaging/dist.sh dist $(TARGETS)
+
 # Needs golangci-lint 2 and shellcheck.
 lint:
 	go build ./...
 	golangci-lint run
 	cd e2e && golangci-lint run
-	shellcheck --external-sources templates/scripts/*.sh e2e/*.sh e2e/lab/scripts/*.sh .ci/run
+	shellcheck --external-sources templates/scripts/*.sh e2e/*.sh e2e/lab/scripts/*.sh packaging/*.sh .ci/run
 
 # Needs root, on Debian or Ubuntu, and micromamba. docs/testing.md has the rest.
 e2e:

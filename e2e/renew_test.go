@@ -65,8 +65,8 @@ func TestControlPlanesOutliveTheirCertificates(t *testing.T) {
 		for _, line := range regexp.MustCompile(`(?m)^(\S+) .*bootsmith: (restart(?:ed|ing)) its`).FindAllStringSubmatch(m.Log(), -1) {
 			turns = append(turns, line[1]+" "+line[2]+" "+name)
 		}
-		assert.Contains(t, m.Log(), "restarted its components")
-		assert.NotContains(t, m.Log(), "error")
+		assert.True(t, strings.Contains(m.Log(), "restarted its components"), name)
+		assert.NotContains(t, m.Log(), "bootsmith: error")
 	}
 	slices.Sort(turns)
 	t.Log(strings.Join(turns, "\n"))

@@ -72,7 +72,7 @@ func (s *State) Adopt(c *cluster.Cluster, files map[string]string, now time.Time
 // checkedPair is a certificate with its own key. With no issuer, it must be a CA.
 func checkedPair(files map[string]string, name string, issuer *x509.Certificate) (keyPair, error) {
 	const fix = "\n  Copy the whole of /etc/kubernetes/pki from one control plane, as root"
-	pair := keyPair{files[name+".crt"], files[name+".key"]}
+	pair := keyPair{Certificate: files[name+".crt"], Key: files[name+".key"]}
 	if pair.Certificate == "" || pair.Key == "" {
 		return keyPair{}, fmt.Errorf("%s.crt or %[1]s.key is missing"+fix, name)
 	}

@@ -50,16 +50,19 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 		credentials.EncryptionKey = slices.Clone(s.EncryptionKey)
 	}
 	for file, pair := range held {
-		certificate, err := parseCertificate(pair.Certificate)
-		if err != nil {
-			return Credentials{}, err
+		if pair.notAfter.IsZero() {
+			certificate, err := parseCertificate(pair.Certificate)
+			if err != nil {
+				return Credentials{}, err
+			}
+			pair.notBefore, pair.notAfter = certificate.NotBefore, certificate.NotAfter
 		}
 		credentials.Files[file+".crt"], credentials.Files[file+".key"] = pair.Certificate, pair.Key
-		if certificate.NotBefore.After(credentials.NotBefore) {
-			credentials.NotBefore = certificate.NotBefore
+		if pair.notBefore.After(credentials.NotBefore) {
+			credentials.NotBefore = pair.notBefore
 		}
-		if certificate.NotAfter.Before(credentials.NotAfter) {
-			credentials.NotAfter = certificate.NotAfter
+		if pair.notAfter.Before(credentials.NotAfter) {
+			credentials.NotAfter = pair.notAfter
 		}
 	}
 	return credentials, nil

@@ -6,24 +6,37 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"sync"
 )
 
 const formatVersion = 2
 
-// An envelope lets every release tell a newer or a damaged file from its own.
-type envelope struct {
+// A header lets every release tell a newer or a damaged file from its own.
+type header struct {
 	Version  int    `json:"version"`
 	Checksum string `json:"checksum"`
 	// Recipients is here so that a change to them is a change to the file.
-	Recipients []string        `json:"recipients,omitempty"`
-	State      json.RawMessage `json:"state"`
+	Recipients []string `json:"recipients,omitempty"`
 }
 
-// checksum ignores white space, so that a copy with other line ends still opens.
-func checksum(state json.RawMessage) (string, error) {
+func (h header) equal(other header) bool {
+	return h.Version == other.Version && h.Checksum == other.Checksum && slices.Equal(h.Recipients, other.Recipients)
+}
+
+type envelope[T any] struct {
+	header
+	State T `json:"state"`
+}
+
+func checksum(compact []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(compact)) }
+
+// readHeader checks the checksum. That ignores white space, so that a copy with other line ends still opens.
+func readHeader(data []byte) (h header, whole bool) {
+	var e envelope[json.RawMessage]
 	var compact bytes.Buffer
-	err := json.Compact(&compact, state)
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(compact.Bytes())), err
+	whole = json.Unmarshal(data, &e) == nil && json.Compact(&compact, e.State) == nil && checksum(compact.Bytes()) == e.Checksum
+	return e.header, whole && e.Version >= 1
 }
 
 // damaged stands in for the decoders' own errors, which could quote a key.
@@ -31,23 +44,19 @@ func damaged(path string) error {
 	return fmt.Errorf("%s is damaged\n  Restore it from a backup, or from %s beside it", path, filepath.Base(path)+previousSuffix)
 }
 
-func (s *State) decode(path string) error {
-	var e envelope
-	if err := json.Unmarshal(bytes.TrimPrefix(s.plain, []byte("\ufeff")), &e); err != nil {
+func (s *State) decode(path string, data []byte) error {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	var whole bool
+	var checked sync.WaitGroup // each pass takes a while, for thousands of nodes
+	checked.Go(func() { s.saved, whole = readHeader(data) })
+	err := json.Unmarshal(data, &envelope[*contents]{State: &s.contents})
+	checked.Wait()
+	switch readable := whole && err == nil && s.Nodes != nil && s.loadIssuers() == nil; {
+	// The second has something that this release passed over.
+	case s.saved.Version > formatVersion, readable && s.saved.Version > s.format():
+		return fmt.Errorf("%s has format %d, which only a newer bootsmith reads\n  Upgrade bootsmith", path, s.saved.Version)
+	case !readable:
 		return damaged(path)
-	}
-	newer := fmt.Errorf("%s has format %d, which only a newer bootsmith reads\n  Upgrade bootsmith", path, e.Version)
-	if e.Version > formatVersion {
-		return newer
-	}
-	if sum, err := checksum(e.State); err != nil || sum != e.Checksum || e.Version < 1 {
-		return damaged(path)
-	}
-	if json.Unmarshal(e.State, &s.contents) != nil || s.Nodes == nil || s.loadIssuers() != nil {
-		return damaged(path)
-	}
-	if e.Version > s.format() {
-		return newer // it has something that this release passed over
 	}
 	return nil
 }
@@ -65,15 +74,12 @@ func (s *State) format() int {
 	return 1
 }
 
-func (s *State) encode() ([]byte, error) {
+// encode gives the file's header, and a function that makes the file if it turns out to be needed.
+func (s *State) encode() (header, func() ([]byte, error), error) {
 	state, err := json.Marshal(s.contents)
-	if err != nil {
-		return nil, err
-	}
-	sum, err := checksum(state)
-	if err != nil {
-		return nil, err
-	}
-	data, err := json.MarshalIndent(envelope{s.format(), sum, s.recipients, state}, "", " ")
-	return append(data, '\n'), err
+	h := header{s.format(), checksum(state), s.recipients}
+	return h, func() ([]byte, error) {
+		file, err := json.MarshalIndent(envelope[json.RawMessage]{h, state}, "", " ")
+		return append(file, '\n'), err
+	}, err
 }

@@ -28,6 +28,9 @@ func init() { log.Level = log.LevelFatal }
 type keyPair struct {
 	Certificate string `json:"certificate"`
 	Key         string `json:"key"`
+
+	// Update leaves these, so that Credentials need not parse the certificate again.
+	notBefore, notAfter time.Time
 }
 
 const caProfile = "ca"
@@ -92,15 +95,14 @@ func newAuthority(a authority, algorithm string, now time.Time) (keyPair, error)
 		Profile: caProfile, Subject: &signer.Subject{CN: a.commonName},
 		NotBefore: now.Add(-backdate), NotAfter: now.Add(caLifetime),
 	})
-	return keyPair{certificate, keyPEM}, err
+	return keyPair{Certificate: certificate, Key: keyPEM}, err
 }
 
 func sign(ca signer.Signer, key crypto.Signer, request signer.SignRequest) (string, error) {
-	signingRequest, err := csr.Generate(key, &csr.CertificateRequest{})
-	if err != nil {
+	var err error
+	if request.Request, err = signingRequest(key); err != nil {
 		return "", err
 	}
-	request.Request = string(signingRequest)
 	certificate, err := ca.Sign(request)
 	return string(certificate), err
 }
@@ -169,7 +171,7 @@ func (i issuer) issue(l leaf, algorithm string, now time.Time) (keyPair, error) 
 	if err != nil {
 		return keyPair{}, fmt.Errorf("issuing %s: %w", l.file, err)
 	}
-	return keyPair{certificate, keyPEM}, nil
+	return keyPair{certificate, keyPEM, now.Add(-backdate), i.expiry(l, now)}, nil
 }
 
 // matches says whether a certificate is what issue would have made of l on the day it was issued.

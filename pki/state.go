@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,11 +24,11 @@ import (
 // first Update. It may be read from several goroutines, but changed only from one.
 type State struct {
 	contents
-	issuers map[string]issuer
-	// The file that it was read from or last saved as, and that decrypted.
-	stored, plain []byte
-	recipients    []string
-	restored      bool // since then
+	issuers    map[string]issuer
+	stored     []byte // the file that it was read from or last saved as
+	saved      header // and what that said of itself
+	recipients []string
+	restored   bool // since then
 }
 
 // contents is what the state file holds.
@@ -93,10 +94,12 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 	nodes := slices.DeleteFunc(slices.Clone(c.Configured()), func(node cluster.Node) bool { return !s.Renders(node) })
 	updated, notes := make([]nodeState, len(nodes)), make([][]string, len(nodes))
 	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, node := range nodes {
+	var next atomic.Int64
+	for range runtime.GOMAXPROCS(0) {
 		group.Go(func() (err error) {
-			updated[i], notes[i], err = s.updateNode(t, node, now)
+			for i := int(next.Add(1)) - 1; i < len(nodes) && err == nil; i = int(next.Add(1)) - 1 {
+				updated[i], notes[i], err = s.updateNode(t, nodes[i], now)
+			}
 			return err
 		})
 	}
@@ -163,6 +166,8 @@ func (s *State) updateNode(t *topology.Topology, node cluster.Node, now time.Tim
 				notes, held = append(notes, fmt.Sprintf("%s: reissued %s, which was not valid until %s", node.Name, l.file, date(certificate.NotBefore))), false
 			case !ca.matches(certificate, l):
 				notes, held = append(notes, fmt.Sprintf("%s: reissued %s, as its names or lifetime changed", node.Name, l.file)), false
+			default:
+				pair.notBefore, pair.notAfter = certificate.NotBefore, certificate.NotAfter
 			}
 		}
 		if !held {

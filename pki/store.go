@@ -46,13 +46,13 @@ func Open(dir string, c *cluster.Cluster) (*State, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read the state: %w", err)
 	}
-	s := &State{stored: stored, plain: stored}
+	s, plain := &State{stored: stored}, stored
 	if s.sealTo(c); filepath.Base(path) == sealedFile {
-		if s.plain, err = unseal(path, stored, c); err != nil {
+		if plain, err = unseal(path, stored, c); err != nil {
 			return nil, err
 		}
 	}
-	if err := s.decode(path); err != nil {
+	if err := s.decode(path, plain); err != nil {
 		return nil, err
 	}
 	if c.Lock.CA != "" && c.Lock.CA != s.Fingerprint() {
@@ -93,8 +93,8 @@ func (s *State) Save(dir string) (err error) {
 	if s.issuers == nil {
 		return errors.New("the state is empty; it needs an Update")
 	}
-	plain, err := s.encode()
-	if err != nil || bytes.Equal(plain, s.plain) && !s.needsSealing(dir) {
+	header, encode, err := s.encode()
+	if err != nil || header.equal(s.saved) && !s.needsSealing(dir) {
 		return err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -116,20 +116,26 @@ func (s *State) Save(dir string) (err error) {
 	if err := safefile.MakeSecretDir(dir); err != nil {
 		return err
 	}
-	if err := s.commit(path, plain); err != nil {
-		return err
+	// A file that was decrypted by hand still names its recipients.
+	if !header.equal(s.saved) || len(s.recipients) > 0 && filepath.Base(path) != sealedFile {
+		if err := s.commit(path, encode); err != nil {
+			return err
+		}
+		s.saved = header
 	}
 	return s.finishSealing(dir)
 }
 
 // commit replaces what was read from path.
-func (s *State) commit(path string, plain []byte) (err error) {
-	target, data, before := path, plain, s.stored
+func (s *State) commit(path string, encode func() ([]byte, error)) error {
+	data, err := encode()
+	if err != nil {
+		return err
+	}
+	target, before := path, s.stored
 	if len(s.recipients) > 0 {
-		if target = filepath.Join(filepath.Dir(path), sealedFile); target == path && bytes.Equal(plain, s.plain) {
-			return nil
-		}
-		if data, err = s.seal(plain); err != nil {
+		target = filepath.Join(filepath.Dir(path), sealedFile)
+		if data, err = s.seal(data); err != nil {
 			return err
 		}
 	} else if filepath.Base(path) == sealedFile {
@@ -148,6 +154,6 @@ func (s *State) commit(path string, plain []byte) (err error) {
 	if err := safefile.Write(target, data, safefile.Secret); err != nil {
 		return err
 	}
-	s.stored, s.plain, s.restored = data, plain, false
+	s.stored, s.restored = data, false
 	return nil
 }

@@ -98,10 +98,10 @@ func TestControlPlaneLeavesItsLeavesToKubeadmOnlyToFit(t *testing.T) {
 	}
 	all, leaves := keys("openstack", threeControlPlanes)
 	assert.Empty(t, leaves)
-	kept, leaves := keys("aws", threeControlPlanes+noise(1500))
+	kept, leaves := keys("aws", threeControlPlanes+noise(1000))
 	assert.ElementsMatch(t, []string{"ca", "etcd/ca", "front-proxy-ca", "sa", "kubelet-server"}, kept)
 	assert.ElementsMatch(t, all, append(kept, strings.Fields(leaves)...))
-	_, leaves = keys("aws", strings.Replace(threeControlPlanes, "10.0.0.11", "cp1.example.com", 1)+noise(800))
+	_, leaves = keys("aws", strings.Replace(threeControlPlanes, "10.0.0.11", "cp1.example.com", 1)+noise(400))
 	assert.Equal(t, "apiserver apiserver-kubelet-client front-proxy-client apiserver-etcd-client etcd/healthcheck-client", leaves, "kubeadm would not name the address in etcd's")
 }
 

@@ -54,7 +54,10 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	env.Set("TIME_UNITS", timeUnits...)
 	env.Set("KUBERNETES_VERSION", t.Kubernetes.Version)
 	env.Set("BIN_DIR", os.BinDir)
-	env.Set("DOWNLOADS", downloadWords(download.Programs(t.Cluster, node)...)...)
+	downloads, _ := once(&r.documents, node.OS+" "+node.Arch+" "+node.Binaries, func() (string, error) {
+		return strings.Join(downloadWords(download.Programs(t.Cluster, node)...), " "), nil
+	})
+	env.Set("DOWNLOADS", downloads)
 
 	revocation := kube.Revocation(node.Name, credentials.Generation)
 	env.Set("REVOCATION", revocation)

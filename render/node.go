@@ -35,9 +35,13 @@ func (l *fileList) at(path string) func(string, error) {
 }
 
 // ownFiles is what differs from node to node.
-func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]plan.File, error) {
+func (r *Renderer) ownFiles(node cluster.Node, kind string, credentials pki.Credentials) ([]plan.File, error) {
 	t := r.topology
 	var files fileList
+	// These depend on nothing else of a node.
+	shared := func(name string, build func(*topology.Topology, cluster.Node) (string, error)) (string, error) {
+		return once(&r.documents, fmt.Sprintf("%s %s %q %q", name, kind, node.Labels, node.Taints), func() (string, error) { return build(t, node) })
+	}
 	files.Add(etcDir+"node.env", 0o600, r.nodeEnvironment(node, credentials))
 	files.Files = append(files.Files, machine.NetworkFiles(node)...)
 	if t.Proxy.HTTP != "" {
@@ -49,14 +53,15 @@ func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]p
 	}
 	r.addRestore(&files, node, credentials)
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
-		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf")(kubeadm.Kubelet(t, node))
+		files.at("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf")(shared("kubelet", kubeadm.Kubelet))
 	}
 	if node.Has(cluster.RoleControlPlane) {
 		r.addControlPlane(&files, node)
 		files.at(kubeadm.EncryptionConfig)(kubeadm.Encryption(credentials.EncryptionKey))
 	} else if node.Has(cluster.RoleWorker) {
-		files.at(etcDir + "kubeadm.yaml")(kubeadm.Join(t, node))
-		files.at(kubeadm.EnrolKubeconfig)(r.kubeconfig("enrol"))
+		join, err := shared("join", kubeadm.Join)
+		files.at(etcDir+"kubeadm.yaml")(kubeadm.Named(join, node), err)
+		files.at(kubeadm.EnrolKubeconfig)(once(&r.documents, kubeadm.EnrolKubeconfig, func() (string, error) { return r.kubeconfig("enrol") }))
 	}
 	for _, name := range slices.Sorted(maps.Keys(credentials.Files)) {
 		mode := fs.FileMode(0o644)

@@ -45,7 +45,8 @@ type Config struct {
 type Renderer struct {
 	topology *topology.Topology
 	state    *pki.State
-	encoders sync.Map // from a kind of node to its func() (encoder, error)
+	// What many nodes share is made once, under a key for their kind.
+	encoders, documents sync.Map
 }
 
 // An encoder holds what a kind of node shares, and adds each node's own files.
@@ -91,12 +92,12 @@ func (r *Renderer) Node(node cluster.Node) (Config, error) {
 }
 
 func (r *Renderer) config(node cluster.Node, credentials pki.Credentials, lean bool) (config Config, fits bool, err error) {
-	own, err := r.ownFiles(node, credentials)
+	kind := r.kind(node, lean)
+	own, err := r.ownFiles(node, kind, credentials)
 	if err != nil {
 		return Config{}, false, err
 	}
-	shared, _ := r.encoders.LoadOrStore(r.kind(node, lean), sync.OnceValues(func() (encoder, error) { return r.newEncoder(node, own, lean) }))
-	e, err := shared.(func() (encoder, error))()
+	e, err := once(&r.encoders, kind, func() (encoder, error) { return r.newEncoder(node, own, lean) })
 	if err != nil {
 		return Config{}, false, err
 	}
@@ -113,6 +114,14 @@ func (r *Renderer) config(node cluster.Node, credentials pki.Credentials, lean b
 	}
 	fits, err = r.addUserData(&config, node)
 	return config, fits, err
+}
+
+func once[T any](made *sync.Map, key string, build func() (T, error)) (T, error) {
+	result, ok := made.Load(key)
+	if !ok {
+		result, _ = made.LoadOrStore(key, sync.OnceValues(build))
+	}
+	return result.(func() (T, error))()
 }
 
 func usesIgnition(node cluster.Node) bool { return profile.OSes()[node.OS].Butane != nil }

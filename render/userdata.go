@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/assets"
@@ -74,9 +75,16 @@ func (r *Renderer) tooLarge(config Config, node cluster.Node) error {
 		fix, list, index)}
 }
 
+var compressors = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestCompression) // fails only on a bad level
+	return writer
+}}
+
 func compress(data []byte) ([]byte, error) {
 	var packed bytes.Buffer
-	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression) // fails only on a bad level
+	writer := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(writer)
+	writer.Reset(&packed)
 	// The keys come last, and a block of their own gives them a code table of their own: 3% smaller.
 	keys := max(bytes.Index(data, []byte("PRIVATE")), 0)
 	_, textErr := writer.Write(data[:keys])

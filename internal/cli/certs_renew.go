@@ -49,8 +49,8 @@ func (a *app) renew(c *cluster.Cluster, names []string, out string) error {
 
 func (a *app) warnOfExpiry(r report) {
 	var warnings []string
-	for _, node := range r.rendered {
-		if end := r.expiries[node.Name]; end.Before(a.now.AddDate(0, 0, warningDays)) {
+	for i, node := range r.rendered {
+		if end := r.expiries[i]; end.Before(a.now.AddDate(0, 0, warningDays)) {
 			warnings = append(warnings, fmt.Sprintf("the config of %s expires on %s. `%s` extends it.", node.Name, date(end), a.command("certs renew")))
 		}
 	}

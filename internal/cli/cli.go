@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/output"
 )
 
 const (
@@ -61,6 +63,16 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		return exitUsage
 	}
 	return 0
+}
+
+// Commands is the tree of commands, for those that document it.
+func Commands() *cobra.Command {
+	return (&app{stdout: &printer{Writer: io.Discard}, stderr: &printer{Writer: io.Discard}}).rootCommand()
+}
+
+// JSONOutputs has the shape of each, for the test that pins them.
+func JSONOutputs() map[string]any {
+	return map[string]any{"nodes": []nodeRow{}, "status": live.Survey{}, "certs": certsReport{}, "upgrade": upgradePlan{}, output.ManifestFile: output.Manifest{}}
 }
 
 func (a *app) rootCommand() *cobra.Command {

@@ -37,7 +37,7 @@ func (a *app) validate() error {
 	if _, err := state.Update(c, a.now); err != nil {
 		return err
 	}
-	if _, err := renderNodes(c, &state, c.Configured()); err != nil {
+	if err := eachConfig(c, &state, c.Configured(), discardConfig); err != nil {
 		return err
 	}
 	a.stdout.printf("%s is valid: %s, Kubernetes %s.\n", a.file, plural(len(c.Nodes), "node"), c.Kubernetes.Version)
@@ -76,15 +76,16 @@ func (a *app) nodesCommand() *cobra.Command {
 	return cmd
 }
 
+type nodeRow struct {
+	Name    string         `json:"name"`
+	Address string         `json:"address"`
+	Roles   []cluster.Role `json:"roles"`
+}
+
 func (a *app) printNodesJSON(nodes []cluster.Node) {
-	type row struct {
-		Name    string         `json:"name"`
-		Address string         `json:"address"`
-		Roles   []cluster.Role `json:"roles"`
-	}
-	rows := make([]row, len(nodes))
+	rows := make([]nodeRow, len(nodes))
 	for i, node := range nodes {
-		rows[i] = row{node.Name, node.Address, node.Roles}
+		rows[i] = nodeRow{node.Name, node.Address, node.Roles}
 	}
 	a.stdout.json(rows)
 }

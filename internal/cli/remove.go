@@ -12,7 +12,6 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/strict"
 )
 
@@ -75,7 +74,9 @@ func (a *app) remove(ctx context.Context, c *cluster.Cluster, name string, optio
 	if err := state.Save(a.statePath()); err != nil {
 		return err
 	}
-	changes, err := out.Write(output.Render{Cluster: c, CA: state.Fingerprint(), Kept: func(node string) bool { return node != name }})
+	batch := out.Begin()
+	defer batch.Discard()
+	changes, err := batch.Commit(c, state.Fingerprint(), func(node string) bool { return node != name })
 	if err != nil {
 		return err
 	}

@@ -1,20 +1,17 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
-	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/download"
 	"example.com/bootsmith/internal/lockfile"
 	"example.com/bootsmith/internal/output"
-	"example.com/bootsmith/internal/strict"
 	"example.com/bootsmith/pki"
 	"example.com/bootsmith/render"
 )
@@ -73,24 +70,29 @@ func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
 	return output.Open(dir, state.Fingerprint())
 }
 
-// writeConfigs writes nothing until all is made, and then the state before anything that depends on it.
+// writeConfigs gives no file its name until all are made, and the state before anything that depends on it.
 func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, outFlag string) (report, error) {
 	r := report{Cluster: c, state: state, rendered: nodes, outDir: a.beside(outFlag, "out"), first: state.Fingerprint() == ""}
 	out, err := a.openOutput(outFlag, state)
 	if err != nil {
 		return r, err
 	}
+	var done atomic.Int64
+	stopProgress := a.showProgress(len(nodes), &done)
+	defer stopProgress()
 	reissued, err := state.Update(c, a.now)
 	if err != nil {
 		return r, err
 	}
-	configs, err := renderNodes(c, state, nodes)
-	if err != nil {
+	batch := out.Begin()
+	defer batch.Discard()
+	r.expiries = make([]time.Time, len(nodes))
+	if err := eachConfig(c, state, nodes, func(i int, config render.Config) error {
+		done.Add(1)
+		r.expiries[i] = config.NotAfter
+		return batch.Add(nodes[i].Name, config)
+	}); err != nil {
 		return r, err
-	}
-	r.expiries = map[string]time.Time{}
-	for name, config := range configs {
-		r.expiries[name] = config.NotAfter
 	}
 
 	if err := state.Save(a.statePath()); err != nil {
@@ -99,26 +101,14 @@ func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster
 	if _, err := lockfile.Save(c.Lock, state.Fingerprint(), download.All(c)); err != nil {
 		return r, err
 	}
+	stopProgress()
 	a.stderr.list("", reissued)
 	listed := map[string]bool{}
 	for _, node := range c.Configured() {
 		listed[node.Name] = true
 	}
-	r.Changes, err = out.Write(output.Render{Cluster: c, CA: state.Fingerprint(), Configs: configs, Kept: func(node string) bool { return listed[node] }})
+	r.Changes, err = batch.Commit(c, state.Fingerprint(), func(node string) bool { return listed[node] })
 	return r, err
-}
-
-// dryRender makes all that a render would, from a copy of the state that is never saved.
-func (a *app) dryRender(c *cluster.Cluster) (*pki.State, map[string]render.Config, error) {
-	state, err := pki.Open(a.statePath(), c)
-	if err != nil {
-		return nil, nil, err
-	}
-	if _, err := state.Update(c, a.now); err != nil {
-		return nil, nil, err
-	}
-	configs, err := renderNodes(c, state, rendered(state, c.Configured()))
-	return state, configs, err
 }
 
 func outFlag(cmd *cobra.Command, dir *string) {
@@ -140,41 +130,4 @@ func separate(stateDir, outDir string) error {
 		return fmt.Errorf("the state, %s, would be inside the output, %s\n  Give each a directory of its own", stateDir, outDir)
 	}
 	return nil
-}
-
-// renderNodes reports the problems of all nodes together, each once.
-func renderNodes(c *cluster.Cluster, state *pki.State, nodes []cluster.Node) (map[string]render.Config, error) {
-	renderer, err := render.New(c, state)
-	if err != nil {
-		return nil, err
-	}
-	configs, errs := make([]render.Config, len(nodes)), make([]error, len(nodes))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, node := range nodes {
-		group.Go(func() error {
-			configs[i], errs[i] = renderer.Node(node)
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in errs
-
-	byName, seen := map[string]render.Config{}, map[cluster.Problem]bool{}
-	var all cluster.Problems
-	for i, node := range nodes {
-		problems, ok := errors.AsType[cluster.Problems](errs[i])
-		if errs[i] != nil && !ok {
-			return nil, fmt.Errorf("rendering %s: %w", node.Name, errs[i])
-		}
-		for _, problem := range problems {
-			if !seen[problem] && len(all) < strict.MaxFindings {
-				all, seen[problem] = append(all, problem), true
-			}
-		}
-		byName[node.Name] = configs[i]
-	}
-	if len(all) > 0 {
-		return nil, all
-	}
-	return byName, nil
 }

@@ -19,7 +19,7 @@ type report struct {
 	rendered []cluster.Node
 	outDir   string
 	first    bool
-	expiries map[string]time.Time
+	expiries []time.Time // of the rendered
 	output.Changes
 }
 

@@ -4,6 +4,7 @@ package cloudinit
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,10 +14,6 @@ import (
 )
 
 type config struct {
-	// All three, or RHEL would take the cloud's name and Debian the first label.
-	Hostname   string `json:"hostname,omitempty"`
-	FQDN       string `json:"fqdn,omitempty"`
-	PreferFQDN bool   `json:"prefer_fqdn_over_hostname,omitempty"`
 	// Some images turn these on, which would keep their own name or rewrite /etc/hosts at every boot.
 	PreserveHostname bool `json:"preserve_hostname"`
 	ManageEtcHosts   bool `json:"manage_etc_hosts"`
@@ -34,24 +31,46 @@ type file struct {
 
 // An Encoder makes the configs of nodes that differ only in their own files.
 type Encoder struct {
-	shared config
-	layers []json.RawMessage
+	// shared ends with the list of files, so that more can follow.
+	shared string
 }
 
-// New prepares what the nodes share.
+const filesKey = "write_files"
+
+// New encodes what the nodes share.
 func New(shared plan.Plan, patches []json.RawMessage) (*Encoder, error) {
-	e := &Encoder{shared: config{SSHKeys: shared.SSHKeys, Files: files(shared.Files)}}
+	base := config{SSHKeys: shared.SSHKeys}
+	for _, f := range shared.Files {
+		base.Files = append(base.Files, encode(f))
+	}
 	for _, unit := range shared.Units {
 		if unit.Content != "" {
-			e.shared.Files = append(e.shared.Files, encode(plan.File{Path: plan.UnitDir + unit.Name, Mode: 0o644, Content: unit.Content}))
+			base.Files = append(base.Files, encode(plan.File{Path: plan.UnitDir + unit.Name, Mode: 0o644, Content: unit.Content}))
 		}
 	}
 	// After the users' own commands, which may prepare disks or drivers.
 	last, err := json.Marshal(struct {
 		Commands [][]string `json:"runcmd"`
 	}{commands(shared.Units)})
-	e.layers = slices.Concat(patches, []json.RawMessage{last})
-	return e, err
+	if err != nil {
+		return nil, err
+	}
+	merged, err := patch.Apply(base, patch.AppendLists, slices.Concat(patches, []json.RawMessage{last})...)
+	if err != nil {
+		return nil, err
+	}
+	files, filesErr := plan.YAML(map[string]any{filesKey: merged[filesKey]})
+	delete(merged, filesKey)
+	rest, err := plan.YAML(merged)
+	return &Encoder{"#cloud-config\n" + unended(rest) + unended(files)}, errors.Join(filesErr, err)
+}
+
+// unended drops the mark that ends a document after a block with trailing blank lines.
+func unended(document string) string {
+	if text, ok := strings.CutSuffix(document, "\n...\n"); ok {
+		return text + "\n"
+	}
+	return document
 }
 
 // commands are argument lists, which cloud-init quotes for its shell. Each
@@ -74,18 +93,33 @@ func commands(units []plan.Unit) [][]string {
 
 // Encode adds one node's files, and its name unless that is "".
 func (e *Encoder) Encode(hostname string, own []plan.File) ([]byte, error) {
-	c := e.shared
-	c.Hostname, _, _ = strings.Cut(hostname, ".")
-	c.FQDN, c.PreferFQDN, c.Files = hostname, hostname != "", slices.Concat(c.Files, files(own))
-	text, err := patch.YAML(c, patch.AppendLists, e.layers...)
-	return []byte("#cloud-config\n" + text), err
+	data := append(make([]byte, 0, len(e.shared)+plan.EncodedSize(own)), e.shared...)
+	for _, f := range own {
+		if !isSimple(f) {
+			text, err := patch.YAML(config{Files: []file{encode(f)}}, patch.AppendLists)
+			if err != nil {
+				return nil, err
+			}
+			_, item, _ := strings.Cut(text, filesKey+":\n")
+			data = append(data, unended(item)...)
+			continue
+		}
+		data = fmt.Appendf(data, "- path: %q\n  permissions: \"%04o\"\n  content: |\n", f.Path, uint32(f.Mode))
+		for line := range strings.Lines(f.Content) {
+			data = append(append(data, "    "...), line...)
+		}
+	}
+	if label, _, _ := strings.Cut(hostname, "."); hostname != "" {
+		// All three, or RHEL would take the cloud's name and Debian the first label. Go quotes DNS names as YAML does.
+		data = fmt.Appendf(data, "fqdn: %q\nhostname: %q\nprefer_fqdn_over_hostname: true\n", hostname, label)
+	}
+	return data, nil
 }
 
-func files(planned []plan.File) (list []file) {
-	for _, f := range planned {
-		list = append(list, encode(f))
-	}
-	return list
+// isSimple says whether a file is a YAML block as it stands. Nearly all of a node's own are, and the library takes far longer.
+func isSimple(f plan.File) bool {
+	text, ended := strings.CutSuffix(f.Content, "\n")
+	return ended && text != "" && text[0] > ' ' && text[len(text)-1] > ' ' && plan.IsPlainText(text) && plan.IsPlainText(f.Path)
 }
 
 func encode(f plan.File) file {

@@ -2,12 +2,14 @@
 package ignition
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	compact "github.com/clarketm/json"
@@ -21,7 +23,20 @@ import (
 )
 
 // An Encoder makes the configs of nodes that differ only in their own files.
-type Encoder struct{ shared types.Config }
+type Encoder struct {
+	// The shared config's JSON, before and after the place for more files.
+	head, tail []byte
+}
+
+// No file can have this path.
+const placeForFiles = "\x00"
+
+func newEncoder(shared types.Config) (*Encoder, error) {
+	shared.Storage.Files = append(slices.Clip(shared.Storage.Files), types.File{Node: types.Node{Path: placeForFiles}})
+	data, err := marshal(shared)
+	head, tail, _ := bytes.Cut(data, []byte(`{"path":"\u0000"}`))
+	return &Encoder{head, tail}, err
+}
 
 // New has Butane translate, once, what the nodes share.
 func New(os profile.OS, shared plan.Plan, patches []json.RawMessage) (*Encoder, error) {
@@ -45,30 +60,39 @@ func New(os profile.OS, shared plan.Plan, patches []json.RawMessage) (*Encoder, 
 	if report := validate.ValidateWithContext(config, nil); report.IsFatal() {
 		return nil, fmt.Errorf("together, the patches are not valid Ignition: %s", strings.TrimSpace(report.String()))
 	}
-	return &Encoder{config}, nil
+	return newEncoder(config)
 }
 
-// Encode adds one node's files, and its name unless that is "".
+// Encode adds one node's files, at least one, and its name unless that is "".
 func (e *Encoder) Encode(hostname string, own []plan.File) ([]byte, error) {
-	config := e.shared
-	config.Storage.Files = slices.Clip(config.Storage.Files)
 	if hostname != "" {
 		own = slices.Concat([]plan.File{{Path: "/etc/hostname", Mode: 0o644, Content: hostname + "\n"}}, own)
 	}
-	for _, file := range own {
-		config.Storage.Files = append(config.Storage.Files, types.File{
-			Node:          types.Node{Path: file.Path, Overwrite: new(true)},
-			FileEmbedded1: types.FileEmbedded1{Mode: new(int(file.Mode)), Contents: types.Resource{Source: new(file.DataURL())}},
-		})
+	data := append(make([]byte, 0, len(e.head)+len(e.tail)+plan.EncodedSize(own)), e.head...)
+	for i, file := range own {
+		path, err := json.Marshal(file.Path)
+		if err != nil {
+			return nil, err
+		}
+		if i > 0 {
+			data = append(data, ',')
+		}
+		data = append(append(data, `{"overwrite":true,"path":`...), path...)
+		data = file.AppendDataURL(append(data, `,"contents":{"source":"`...)) // which has nothing to escape
+		data = append(strconv.AppendUint(append(data, `"},"mode":`...), uint64(file.Mode), 10), '}')
 	}
-	return marshal(config)
+	return append(data, e.tail...), nil
 }
 
 // Plain encodes a small plan of bootsmith's own, for which Butane would only cost time.
 func Plain(hostname string, p plan.Plan) ([]byte, error) {
-	e := Encoder{types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String()}}}
+	config := types.Config{Ignition: types.Ignition{Version: types.MaxVersion.String()}}
 	for _, unit := range p.Units {
-		e.shared.Systemd.Units = append(e.shared.Systemd.Units, types.Unit{Name: unit.Name, Contents: &unit.Content, Enabled: &unit.Enabled})
+		config.Systemd.Units = append(config.Systemd.Units, types.Unit{Name: unit.Name, Contents: &unit.Content, Enabled: &unit.Enabled})
+	}
+	e, err := newEncoder(config)
+	if err != nil {
+		return nil, err
 	}
 	return e.Encode(hostname, p.Files)
 }

@@ -85,7 +85,7 @@ func ImageListConfig(t *topology.Topology) (string, error) {
 	return start + "---\n" + text, err
 }
 
-// Join is a worker's configuration, for `kubeadm join`.
+// Join is a worker's configuration, for `kubeadm join`. It lacks the name, so that many can share it.
 func Join(t *topology.Topology, node cluster.Node) (string, error) {
 	config := joinConfiguration{
 		typeMeta: kubeadmKind("JoinConfiguration"),
@@ -96,6 +96,15 @@ func Join(t *topology.Topology, node cluster.Node) (string, error) {
 	}
 	config.Discovery.File.KubeConfigPath = EnrolKubeconfig
 	return patch.YAML(config, patch.AppendLists, kubeadmPatches(t, node, "join")...)
+}
+
+// Named gives what Join made the name of one node. A pool's machines find theirs at boot.
+func Named(join string, node cluster.Node) string {
+	const section = "\nnodeRegistration:\n"
+	if node.Pool {
+		return join
+	}
+	return strings.Replace(join, section, section+"  name: "+strconv.Quote(node.Name)+"\n", 1)
 }
 
 func kubeadmPatches(t *topology.Topology, node cluster.Node, document string) []json.RawMessage {
@@ -112,7 +121,7 @@ func registration(t *topology.Topology, node cluster.Node, ignore ...string) nod
 		ignore = append(ignore, "FileExisting-conntrack")
 	}
 	r := nodeRegistration{CRISocket: criSocket, Taints: taints(node), IgnorePreflightErrors: ignore}
-	if !node.Pool {
+	if node.Has(cluster.RoleControlPlane) {
 		r.Name = node.Name
 	}
 	if own, _ := Labels(node); len(own) > 0 {

@@ -1,7 +1,6 @@
 package output
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -28,9 +27,6 @@ type Entry struct {
 	Size   int    `json:"size"`
 	Digest string `json:"digest"`
 }
-
-// Digest is that of an Entry.
-func Digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
 
 // ReadManifest leaves out any entry that is not a file of the directory's own.
 func ReadManifest(dir string) (m Manifest, err error) {

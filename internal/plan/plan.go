@@ -4,7 +4,6 @@ package plan
 import (
 	"encoding/base64"
 	"io/fs"
-	"strings"
 )
 
 // A Plan is some or all of a node's first boot.
@@ -48,22 +47,38 @@ func (p *Plan) Add(path string, mode fs.FileMode, content string) {
 
 // DataURL holds the file's content. Text stays legible, which also lets it
 // compress when the whole config must be packed.
-func (f File) DataURL() string {
-	const plain, hex = "-_.~/:=+,@$*;!()", "0123456789ABCDEF"
-	if !IsPlainText(f.Content) {
-		return "data:;base64," + base64.StdEncoding.EncodeToString([]byte(f.Content))
+func (f File) DataURL() string { return string(f.AppendDataURL(nil)) }
+
+var plainInURL = func() (plain [256]bool) {
+	for _, b := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.~/:=+,@$*;!()") {
+		plain[b] = true
 	}
-	var url strings.Builder
-	url.Grow(len(f.Content) * 3 / 2)
-	url.WriteString("data:,")
+	return plain
+}()
+
+// AppendDataURL is DataURL, into a buffer.
+func (f File) AppendDataURL(url []byte) []byte {
+	const hex = "0123456789ABCDEF"
+	if !IsPlainText(f.Content) {
+		return base64.StdEncoding.AppendEncode(append(url, "data:;base64,"...), []byte(f.Content))
+	}
+	url = append(url, "data:,"...)
 	for _, b := range []byte(f.Content) {
-		if 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte(plain, b) >= 0 {
-			url.WriteByte(b)
+		if plainInURL[b] {
+			url = append(url, b)
 		} else {
-			url.Write([]byte{'%', hex[b>>4], hex[b&15]})
+			url = append(url, '%', hex[b>>4], hex[b&15])
 		}
 	}
-	return url.String()
+	return url
+}
+
+// EncodedSize is room enough for most files in either format.
+func EncodedSize(files []File) (size int) {
+	for _, file := range files {
+		size += 128 + len(file.Content)*5/4
+	}
+	return size
 }
 
 // IsPlainText says whether text is all printable ASCII, tabs and newlines.

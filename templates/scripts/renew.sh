@@ -60,9 +60,14 @@ take_turn() {
   case $reply in *'"succeeded"'*) ;; *) return 1 ;; esac
 }
 
+# The kubelet makes each pod a folder. The API's own view of them lags by a minute.
+pods() {
+  find /var/log/pods -maxdepth 1 | grep -E "/kube-system_kube-(apiserver|controller-manager|scheduler)-${NODE_NAME}_"
+}
+
 restarted() {
-  api -n kube-system get pods -l "bootsmith/renewed=$stamp" --field-selector "spec.nodeName=$NODE_NAME" \
-    -o 'jsonpath={..containerStatuses..ready}' | grep -x 'true true true'
+  [ "$(pods | grep -cvFx "$before")" = 3 ] &&
+    api --server "https://$(url_host "$ADDRESS"):6443" --tls-server-name kubernetes get --raw /readyz
 }
 
 umask 077
@@ -81,12 +86,12 @@ if [ -e "$VAR/restart" ]; then
     sleep 5
   done
   say "restarting its components"
-  stamp=$(date +%s)
+  stamp=$(date +%s) before=$(pods)
   for name in apiserver controller-manager scheduler; do
     sed "/^    bootsmith\/renewed:/d; s|^  labels:\$|&\n    bootsmith/renewed: \"$stamp\"|" "$MANIFESTS/kube-$name.yaml" | put "$MANIFESTS/kube-$name.yaml"
   done
-  within 400 "its components" restarted
   rm "$VAR/restart"
+  within 400 "its components" restarted
   say "restarted its components"
   quorum lease/revoke "{\"ID\":$lease}"
 fi

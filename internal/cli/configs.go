@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/strict"
+	"example.com/bootsmith/pki"
+	"example.com/bootsmith/render"
+)
+
+// eachConfig renders the nodes on every core, and hands each config over with its index.
+// It reports the problems of all nodes together, each once.
+func eachConfig(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, take func(int, render.Config) error) error {
+	renderer, err := render.New(c, state)
+	if err != nil {
+		return err
+	}
+	found := make([]cluster.Problems, len(nodes))
+	var next, refused atomic.Int64
+	var group errgroup.Group
+	for range runtime.GOMAXPROCS(0) {
+		group.Go(func() error {
+			for refused.Load() < strict.MaxFindings {
+				i := int(next.Add(1)) - 1
+				if i >= len(nodes) {
+					break
+				}
+				config, err := renderer.Node(nodes[i])
+				if problems, ok := errors.AsType[cluster.Problems](err); ok {
+					found[i] = problems
+					refused.Add(1)
+				} else if err != nil {
+					return fmt.Errorf("rendering %s: %w", nodes[i].Name, err)
+				} else if refused.Load() == 0 {
+					if err := take(i, config); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); refused.Load() == 0 {
+		return err
+	}
+	var all cluster.Problems
+	seen := map[cluster.Problem]bool{}
+	for _, problems := range found {
+		for _, problem := range problems {
+			if !seen[problem] && len(all) < strict.MaxFindings {
+				all, seen[problem] = append(all, problem), true
+			}
+		}
+	}
+	return all
+}
+
+func discardConfig(int, render.Config) error { return nil }
+
+// renderNodes is eachConfig for those who need them all at once.
+func renderNodes(c *cluster.Cluster, state *pki.State, nodes []cluster.Node) (map[string]render.Config, error) {
+	var mutex sync.Mutex
+	configs := map[string]render.Config{}
+	err := eachConfig(c, state, nodes, func(i int, config render.Config) error {
+		mutex.Lock()
+		defer mutex.Unlock()
+		configs[nodes[i].Name] = config
+		return nil
+	})
+	return configs, err
+}
+
+// dryRender makes all that a render would, from a copy of the state that is never saved.
+func (a *app) dryRender(c *cluster.Cluster) (*pki.State, map[string]render.Config, error) {
+	state, err := pki.Open(a.statePath(), c)
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := state.Update(c, a.now); err != nil {
+		return nil, nil, err
+	}
+	configs, err := renderNodes(c, state, rendered(state, c.Configured()))
+	return state, configs, err
+}

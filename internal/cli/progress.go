@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"io/fs"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const progressInterval = 500 * time.Millisecond
+
+// showProgress keeps one line up to date on a terminal, once the work has taken a moment. stop clears it.
+func (a *app) showProgress(total int, done *atomic.Int64) (stop func()) {
+	file, ok := a.stderr.Writer.(*os.File)
+	if !ok {
+		return func() {}
+	}
+	if info, err := file.Stat(); err != nil || info.Mode()&fs.ModeCharDevice == 0 {
+		return func() {}
+	}
+	stopped, start := make(chan struct{}), time.Now()
+	var shown sync.WaitGroup
+	shown.Go(func() {
+		for used := false; ; used = true {
+			select {
+			case <-stopped:
+				if used {
+					a.stderr.printf("\r%60s\r", "")
+				}
+				return
+			case <-time.After(progressInterval):
+			}
+			if count := done.Load(); count == 0 {
+				a.stderr.printf("\rIssuing certificates for %d nodes: %s ", total, time.Since(start).Round(time.Second))
+			} else {
+				a.stderr.printf("\rRendering: %d of %d%30s", count, total, "")
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(stopped)
+		shown.Wait()
+	})
+}

@@ -1,0 +1,193 @@
+package output
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/safefile"
+	"example.com/bootsmith/internal/topology"
+	"example.com/bootsmith/render"
+)
+
+// A Batch brings the directory up to date, and touches no file that already is. Files are all
+// written out before any takes its name, so a full disk changes nothing, and none is kept in memory.
+type Batch struct {
+	*Dir
+	prepare func() error
+
+	mutex   sync.Mutex
+	entries []Entry
+	staged  map[string]safefile.Staged
+	dirs    map[string]bool // that exist by now
+	made    []string        // and did not before
+}
+
+// Changes lists paths within the directory, in order.
+type Changes struct{ Written, Removed []string }
+
+// Begin starts a Batch, which must end with Discard.
+func (d *Dir) Begin() *Batch {
+	b := &Batch{Dir: d, staged: map[string]safefile.Staged{}, dirs: map[string]bool{}}
+	b.prepare = sync.OnceValue(func() error {
+		if _, err := os.Lstat(d.path); errors.Is(err, fs.ErrNotExist) {
+			b.made = []string{filepath.Join(d.path, ".gitignore"), d.path}
+		}
+		err := safefile.MakeSecretDir(d.path)
+		for _, dir := range subdirs {
+			err = errors.Join(err, safefile.RemoveStaged(filepath.Join(d.path, dir))) // what a killed run left
+		}
+		return err
+	})
+	return b
+}
+
+// Add takes a node's config, from any goroutine.
+func (b *Batch) Add(node string, config render.Config) error {
+	d := digesters.Get().(*digester)
+	digest := d.digest(config.Data)
+	digesters.Put(d)
+	for file, data := range filesOf(node, config) {
+		entry := Entry{file, node, len(data), digest}
+		if !bytes.Equal(data, config.Data) {
+			entry.Digest = Digest(data)
+		}
+		b.mutex.Lock()
+		b.entries = append(b.entries, entry)
+		b.mutex.Unlock()
+		if err := b.stage(file, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Batch) stage(file string, data []byte) error {
+	if b.holds(file, data, true) {
+		return nil
+	}
+	if err := b.makeDir(path.Dir(file)); err != nil {
+		return err
+	}
+	// Not durable: after a power cut, the next render finds and mends any of these.
+	staged, err := safefile.Stage(filepath.Join(b.path, file), data, safefile.Secret, false)
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if err == nil {
+		b.staged[file] = staged
+	}
+	return err
+}
+
+func (b *Batch) makeDir(dir string) error {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if err := b.prepare(); err != nil || b.dirs[dir] {
+		return err
+	}
+	err := os.Mkdir(filepath.Join(b.path, dir), 0o700)
+	if err == nil {
+		b.made = slices.Insert(b.made, 0, filepath.Join(b.path, dir))
+	} else if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	b.dirs[dir] = true
+	return nil
+}
+
+// Discard leaves the directory as it was, unless the batch was committed.
+func (b *Batch) Discard() {
+	for _, file := range b.staged {
+		file.Discard()
+	}
+	for _, path := range b.made {
+		_ = os.Remove(path) // it stays if it is not empty
+	}
+}
+
+// Commit gives the files their names. kept says whether to leave alone those of a node that was not added.
+func (b *Batch) Commit(c *cluster.Cluster, ca string, kept func(node string) bool) (changes Changes, err error) {
+	changes.Written = slices.Sorted(maps.Keys(b.staged))
+	after := Manifest{Version: 1, Cluster: c.Name, CA: ca, Platform: c.Platform, APINames: topology.Of(c).SharedAPINames()}
+	after.Files, changes.Removed = b.merge(kept)
+	listing, err := json.MarshalIndent(after, "", "  ")
+	if err == nil {
+		err = b.makeDir(".")
+	}
+	if err == nil {
+		err = b.stage(ManifestFile, append(listing, '\n'))
+	}
+	if err != nil {
+		return Changes{}, err
+	}
+	b.made = nil
+	for _, file := range changes.Removed {
+		if err := os.Remove(filepath.Join(b.path, file)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return Changes{}, err
+		}
+	}
+	for _, file := range append(slices.Clip(changes.Written), ManifestFile) {
+		if staged, ok := b.staged[file]; ok {
+			if err := staged.Commit(); err != nil {
+				return Changes{}, err
+			}
+			delete(b.staged, file)
+		}
+	}
+	return changes, nil
+}
+
+// merge sorts the last manifest's files into those that stay beside the new ones, and those that go.
+func (b *Batch) merge(kept func(node string) bool) (files []Entry, stale []string) {
+	paths, nodes := map[string]bool{}, map[string]bool{}
+	for _, entry := range b.entries {
+		paths[entry.Path], nodes[entry.Node] = true, true
+	}
+	files = b.entries
+	for _, old := range b.before.Files {
+		switch {
+		case paths[old.Path] || !isOutput(old.Path):
+		case !nodes[old.Node] && kept(old.Node):
+			files = append(files, old)
+		default:
+			stale = append(stale, old.Path)
+		}
+	}
+	slices.SortFunc(files, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+	return files, stale
+}
+
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// holds says whether a file has this content and, if that matters, is private.
+func (d *Dir) holds(name string, data []byte, private bool) bool {
+	full := filepath.Join(d.path, name)
+	info, err := os.Lstat(full)
+	if err != nil || info.Size() != int64(len(data)) || private && runtime.GOOS != "windows" && info.Mode() != safefile.Secret {
+		return false
+	}
+	file, err := os.Open(full)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	buffer := buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(buffer)
+	for part := range slices.Chunk(data, len(buffer)) {
+		if _, err := io.ReadFull(file, buffer[:len(part)]); err != nil || !bytes.Equal(buffer[:len(part)], part) {
+			return false
+		}
+	}
+	return true
+}
