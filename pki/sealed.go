@@ -26,7 +26,11 @@ func unseal(path string, stored []byte, c *cluster.Cluster) ([]byte, error) {
 		return nil, cluster.Problems{c.ProblemAt(path+" is encrypted, but there are no secrets.recipients",
 			"Put them back. To keep a plain state, decrypt that file to "+stateFile+" with `age -d`, and delete it.", "secrets", "recipients")}
 	}
-	reader, err := seal.Reader(bytes.NewReader(bytes.TrimPrefix(stored, []byte("\ufeff"))))
+	// One that age itself has written again may not be text.
+	if bytes.Contains(stored, []byte("-----END AGE")) {
+		stored = []byte(seal.Tidy(stored))
+	}
+	reader, err := seal.Reader(bytes.NewReader(stored))
 	if errors.Is(err, seal.ErrDamaged) {
 		return nil, damaged(path)
 	} else if err != nil {

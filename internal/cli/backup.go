@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,22 +55,27 @@ func (a *app) backup(ctx context.Context, c *cluster.Cluster, options backupOpti
 	if err != nil {
 		return err
 	}
+	out, err := a.openOutput(options.out, state)
+	if err != nil {
+		return err
+	}
+	scratch := out.Begin()
+	defer scratch.Discard()
 	var from live.Member
-	plain, summary, err := a.stageSnapshot(c, state, options.out, "the snapshot", func(file io.Writer) (err error) {
+	plain, summary, err := a.checkSnapshot(c, state, scratch, "the snapshot", func(file io.Writer) (err error) {
 		from, err = client.Snapshot(ctx, file, options.force)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	defer plain.Discard()
 	if options.to == "" {
 		if err := safefile.MakeSecretDir(filepath.Dir(target)); err != nil {
 			return err
 		}
 	}
 	staged, err := safefile.StageStream(target, safefile.Secret, true, func(file io.Writer) error {
-		return copySealed(file, plain.Temporary(), c.Secrets.Recipients)
+		return copySealed(file, plain, c.Secrets.Recipients)
 	})
 	if err != nil {
 		return err
@@ -120,35 +126,25 @@ func copySealed(to io.Writer, path string, recipients []string) error {
 	return errors.Join(err, sealed.Close())
 }
 
-// stageSnapshot checks a snapshot inside the output, the one place where secrets may lie in the clear.
-func (a *app) stageSnapshot(c *cluster.Cluster, state *pki.State, outFlag, name string, write func(io.Writer) error) (staged safefile.Staged, summary snapshot.Summary, err error) {
-	if _, err := a.openOutput(outFlag, state); err != nil {
-		return staged, summary, err
-	}
+// checkSnapshot does so inside the output, the one place where secrets may lie in the clear.
+func (a *app) checkSnapshot(c *cluster.Cluster, state *pki.State, scratch *output.Batch, name string, write func(io.Writer) error) (path string, summary snapshot.Summary, err error) {
 	admin, err := state.Admin(c, a.now, 0)
 	if err != nil {
-		return staged, summary, err
-	}
-	dir := a.beside(outFlag, "out")
-	if err := safefile.MakeSecretDir(dir); err != nil {
-		return staged, summary, err
+		return "", summary, err
 	}
 	var failed error // spares it the name of a file that nobody asked for
-	staged, err = safefile.StageStream(filepath.Join(dir, output.RestoreDir+".db"), safefile.Secret, true, func(file io.Writer) error {
+	path, err = scratch.Scratch("snapshot", func(file io.Writer) error {
 		failed = write(file)
 		return failed
 	})
-	if failed != nil {
-		return staged, summary, failed
-	} else if err != nil {
-		return staged, summary, err
+	if err != nil {
+		return "", summary, cmp.Or(failed, err)
 	}
-	if summary, err = snapshot.Read(staged.Temporary()); err == nil {
+	if summary, err = snapshot.Read(path); err == nil {
 		err = summary.CheckCluster(c.Name, admin.Files["ca.crt"])
 	}
 	if err != nil {
-		staged.Discard()
-		return staged, summary, fmt.Errorf("%s: %w", name, err)
+		return "", summary, fmt.Errorf("%s: %w", name, err)
 	}
-	return staged, summary, nil
+	return path, summary, nil
 }

@@ -71,6 +71,7 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 	if err != nil {
 		return err
 	}
+	a.warnOfVersion(r)
 	a.stderr.printf("warning: what %s kept in local volumes is lost with its disk.\n", node.Name)
 	if options.offline {
 		a.stdout.printf("Left undone: nothing checked that %s is dead or that etcd keeps its quorum, its Node was not deleted,\n"+

@@ -44,9 +44,7 @@ func (a *app) report(r report) {
 	}
 	a.reportFiles(r)
 	a.warnOfExpiry(r)
-	if oldest, _ := r.state.Versions(); oldest != "" && oldest != r.Kubernetes.Version && !r.state.Adopted() {
-		a.stderr.printf("The cluster was last seen running Kubernetes %s. `%s` takes it to %s, in a safe order.\n", oldest, a.command("upgrade"), r.Kubernetes.Version)
-	}
+	a.warnOfVersion(r)
 	deadline := r.state.FoundingDeadline()
 	founding := !r.state.Running() && a.now.Before(deadline)
 	if !r.state.Running() && !founding {
@@ -68,6 +66,13 @@ func (a *app) report(r report) {
 	a.printSteps(append(r.bootSteps("each machine", ending), a.command("wait"), fmt.Sprintf("(umask 077; %s > kubeconfig)", a.command("kubeconfig"))))
 	if !r.first {
 		a.stdout.printf("A config runs once: a machine that has booted sees changes only when it is provisioned again.\n")
+	}
+}
+
+func (a *app) warnOfVersion(r report) {
+	if oldest, _ := r.state.Versions(); oldest != "" && oldest != r.Kubernetes.Version && !r.state.Adopted() {
+		a.stderr.printf("These configs have Kubernetes %s, and the cluster was last seen running %s. `%s` replaces its machines in a safe order.\n",
+			r.Kubernetes.Version, oldest, a.command("upgrade"))
 	}
 }
 

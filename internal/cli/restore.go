@@ -72,11 +72,16 @@ func (a *app) restore(ctx context.Context, c *cluster.Cluster, path string, opti
 	} else if state.Adopted() {
 		return errors.New("this cluster was adopted, so bootsmith cannot make its control planes\n  Use the tool that made it")
 	}
-	staged, summary, err := a.stageSnapshot(c, state, options.out, path, func(file io.Writer) error { return copyUnsealed(file, path) })
+	out, err := a.openOutput(options.out, state)
 	if err != nil {
 		return err
 	}
-	defer staged.Discard()
+	scratch := out.Begin()
+	defer scratch.Discard()
+	staged, summary, err := a.checkSnapshot(c, state, scratch, path, func(file io.Writer) error { return copyUnsealed(file, path) })
+	if err != nil {
+		return err
+	}
 	if err := checkRestorable(c, summary); err != nil {
 		return err
 	}
@@ -102,7 +107,7 @@ func (a *app) restore(ctx context.Context, c *cluster.Cluster, path string, opti
 	}
 	dir := filepath.Join(r.outDir, output.RestoreDir)
 	published := filepath.Join(dir, name)
-	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700), os.Rename(staged.Temporary(), published)); err != nil {
+	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700), os.Rename(staged, published)); err != nil {
 		return fmt.Errorf("%w\n  Run this again", err)
 	}
 	r.Written = append(r.Written, filepath.Join(output.RestoreDir, name))

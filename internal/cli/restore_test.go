@@ -102,7 +102,7 @@ func TestRestoreRefusesAndChangesNothing(t *testing.T) {
 	noise := strings.Repeat("x", 8192)
 	sum := sha256.Sum256([]byte(noise))
 	const url = " --url https://example.com/"
-	for _, c := range []struct{ arguments, want string }{
+	cases := []struct{ arguments, want string }{
 		{snapshotOf(t, stranger, "1.36.4") + url, "a snapshot of another cluster"},
 		{snapshotOf(t, file, "1.34.3") + url, ":5:23: the snapshot is of Kubernetes 1.34.3"},
 		{snapshotOf(t, file, "1.37.0") + url, ":5:23: the snapshot is of Kubernetes 1.37.0"},
@@ -113,7 +113,9 @@ func TestRestoreRefusesAndChangesNothing(t *testing.T) {
 		{"gone.db" + url, "no such file"},
 		{good, "Give --url"},
 		{good + " --url s3://bucket/", "--url takes"},
-	} {
+	}
+	require.NoError(t, os.RemoveAll(outPath(file))) // as in a fresh clone
+	for _, c := range cases {
 		before := tree(t, file)
 		r := run(file, strings.Fields("restore --offline "+c.arguments)...)
 		assert.NotZero(t, r.status)

@@ -152,6 +152,8 @@ func TestEncryptedStateIsNeverReplacedOrQuoted(t *testing.T) {
 	rewrite(t, file, Pair+sealedTo(o))
 	path := filepath.Join(filepath.Dir(file), "state", "state.json.age")
 	whole := Read(t, path)
+	rewrite(t, path, "\ufeff"+strings.ReplaceAll(whole, "\n", " \r\n"))
+	mustRun(t, file, "render")
 	for _, broken := range []string{"", whole[:100], whole[:len(whole)/2], whole[:900] + "AAAA" + whole[904:], "<<<<<<< HEAD\n" + whole} {
 		rewrite(t, path, broken)
 		refused("state.json.age is damaged")

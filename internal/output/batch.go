@@ -32,6 +32,7 @@ type Batch struct {
 	staged  map[string]safefile.Staged
 	dirs    map[string]bool // that exist by now
 	made    []string        // and did not before
+	isNew   bool            // the same for the directory itself
 }
 
 // Changes lists paths within the directory, in order.
@@ -41,10 +42,9 @@ type Changes struct{ Written, Removed []string }
 func (d *Dir) Begin() *Batch {
 	b := &Batch{Dir: d, staged: map[string]safefile.Staged{}, dirs: map[string]bool{}}
 	b.prepare = sync.OnceValue(func() error {
-		if _, err := os.Lstat(d.path); errors.Is(err, fs.ErrNotExist) {
-			b.made = []string{filepath.Join(d.path, ".gitignore"), d.path}
-		}
-		err := safefile.MakeSecretDir(d.path)
+		_, err := os.Lstat(d.path)
+		b.isNew = errors.Is(err, fs.ErrNotExist)
+		err = safefile.MakeSecretDir(d.path)
 		for _, dir := range subdirs {
 			err = errors.Join(err, safefile.RemoveStaged(filepath.Join(d.path, dir))) // what a killed run left
 		}
@@ -98,12 +98,24 @@ func (b *Batch) makeDir(dir string) error {
 	}
 	err := os.Mkdir(filepath.Join(b.path, dir), 0o700)
 	if err == nil {
-		b.made = slices.Insert(b.made, 0, filepath.Join(b.path, dir))
+		b.made = append(b.made, filepath.Join(b.path, dir))
 	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	b.dirs[dir] = true
 	return nil
+}
+
+// Scratch writes a secret file that lasts until Discard, and returns its path.
+func (b *Batch) Scratch(name string, write func(io.Writer) error) (string, error) {
+	if err := b.makeDir("."); err != nil {
+		return "", err
+	}
+	staged, err := safefile.StageStream(filepath.Join(b.path, name), safefile.Secret, true, write)
+	if err == nil {
+		b.staged[name] = staged
+	}
+	return staged.Temporary(), err
 }
 
 // Discard leaves the directory as it was, unless the batch was committed.
@@ -113,6 +125,9 @@ func (b *Batch) Discard() {
 	}
 	for _, path := range b.made {
 		_ = os.Remove(path) // it stays if it is not empty
+	}
+	if left, _ := os.ReadDir(b.path); b.isNew && len(left) == 1 {
+		_ = os.RemoveAll(b.path) // only its .gitignore
 	}
 }
 
@@ -131,7 +146,6 @@ func (b *Batch) Commit(c *cluster.Cluster, ca string, kept func(node string) boo
 	if err != nil {
 		return Changes{}, err
 	}
-	b.made = nil
 	for _, file := range changes.Removed {
 		if err := os.Remove(filepath.Join(b.path, file)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return Changes{}, err

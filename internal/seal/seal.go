@@ -64,6 +64,15 @@ func Text(plain []byte, recipients []string) ([]byte, error) {
 	return text.Bytes(), err
 }
 
+// Tidy undoes what editors do to a key file, or to what Text made.
+func Tidy(data []byte) string {
+	var text strings.Builder
+	for line := range strings.FieldsFuncSeq(strict.Text(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		text.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	return text.String()
+}
+
 // ErrDamaged means that no key would open the file.
 var ErrDamaged = errors.New("it is damaged")
 
@@ -107,15 +116,12 @@ func identities() ([]age.Identity, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w"+fix, IdentityVariable, err)
 	}
-	var text strings.Builder
-	for line := range strings.Lines(strict.Text(data)) {
-		text.WriteString(strings.TrimSpace(line) + "\n")
-	}
+	text := Tidy(data)
 	// The parsers' own errors could quote the key.
-	if keys, err := age.ParseIdentities(strings.NewReader(text.String())); err == nil {
+	if keys, err := age.ParseIdentities(strings.NewReader(text)); err == nil {
 		return keys, nil
 	}
-	if key, err := agessh.ParseIdentity([]byte(text.String())); err == nil {
+	if key, err := agessh.ParseIdentity([]byte(text)); err == nil {
 		return []age.Identity{key}, nil
 	}
 	return nil, errors.New(path + " is not a private key that bootsmith reads" + fix)
