@@ -118,3 +118,22 @@ func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
 	checkServedUntil(t, c, time.Now(), 2)
 	checkControllers(t, c, "later")
 }
+
+// kubeadm would neither issue nor renew the certificate for an external etcd.
+func TestLeanControlPlaneRenewsBesideAnExternalEtcd(t *testing.T) {
+	site := lab.NewSite(t)
+	c := site.NewCluster(t, lab.Spec{OS: "rocky", Platform: "aws", Nodes: []lab.Node{
+		{Name: "cp1", Roles: "control-plane, worker", Host: 11, Address: site.Name(t, "cp1", 11)}, {Name: "e1", Roles: "etcd", Host: 12},
+	}})
+	require.Contains(t, c.Bootsmith("explain", "cp1"), "front-proxy-client apiserver-etcd-client.")
+	c.PowerOn()
+	waitReady(t, c)
+	m := c.Machines["cp1"]
+	const digest = "sha256sum </etc/kubernetes/pki/apiserver-etcd-client.crt"
+	before := on(t, m, digest)
+	on(t, m, "echo 999999999 >/var/lib/bootsmith/lifetime; systemctl restart bootsmith-renew")
+	m.WaitForLog(t, "restarted its components")
+	assert.NotEqual(t, before, on(t, m, digest))
+	checkControllers(t, c, "later")
+	c.Bootsmith("certs")
+}

@@ -10,7 +10,11 @@ import (
 	"sync"
 )
 
-const formatVersion = 2
+const (
+	formatVersion = 2
+	// Nobody reads a larger state, and indenting it would slow every render.
+	maxIndentedBytes = 256 << 10
+)
 
 // A header lets every release tell a newer or a damaged file from its own.
 type header struct {
@@ -79,7 +83,11 @@ func (s *State) encode() (header, func() ([]byte, error), error) {
 	state, err := json.Marshal(s.contents)
 	h := header{s.format(), checksum(state), s.recipients}
 	return h, func() ([]byte, error) {
-		file, err := json.MarshalIndent(envelope[json.RawMessage]{h, state}, "", " ")
-		return append(file, '\n'), err
+		if len(state) < maxIndentedBytes {
+			file, err := json.MarshalIndent(envelope[json.RawMessage]{h, state}, "", " ")
+			return append(file, '\n'), err
+		}
+		head, err := json.Marshal(h)
+		return slices.Concat(bytes.TrimSuffix(head, []byte("}")), []byte(`,"state":`), state, []byte("}\n")), err
 	}, err
 }

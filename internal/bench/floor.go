@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,14 +29,17 @@ func floor(dir string, nodes int) (time.Duration, error) {
 		return 0, err
 	}
 	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range nodes {
-		group.Go(func() error {
-			name, file := "floor-"+strconv.Itoa(i), make([]byte, floorFileBytes)
-			first, firstErr := credential(name, authority)
-			second, secondErr := credential(name, authority)
-			copy(file, append(first, second...))
-			return errors.Join(firstErr, secondErr, os.WriteFile(filepath.Join(dir, name), file, 0o600))
+	var next atomic.Int64
+	for range runtime.GOMAXPROCS(0) {
+		group.Go(func() (err error) {
+			for i := int(next.Add(1)); i <= nodes && err == nil; i = int(next.Add(1)) {
+				name, file := "floor-"+strconv.Itoa(i), make([]byte, floorFileBytes)
+				first, firstErr := credential(name, authority)
+				second, secondErr := credential(name, authority)
+				copy(file, append(first, second...))
+				err = errors.Join(firstErr, secondErr, os.WriteFile(filepath.Join(dir, name), file, 0o600))
+			}
+			return err
 		})
 	}
 	err = group.Wait()

@@ -104,3 +104,12 @@ func TestRendersAtOnceMakeOnePKI(t *testing.T) {
 	assert.Equal(t, 1, made)
 	assert.Contains(t, mustRun(t, file, "render"), "No config changed")
 }
+
+func TestLargeStateOpensAndIsNotRewritten(t *testing.T) {
+	file := Write(t, withWorkers(200))
+	mustRun(t, file, "render")
+	require.Equal(t, 1, strings.Count(Read(t, filepath.Join(filepath.Dir(file), "state", "state.json")), "\n"), "it is past the size that is indented")
+	before := tree(t, file)
+	mustRun(t, file, "render")
+	assert.True(t, assert.ObjectsAreEqual(before, tree(t, file)))
+}

@@ -29,6 +29,9 @@ func snapshotOf(t *testing.T, file, version string, revocations ...string) strin
 	for _, name := range revocations {
 		objects = append(objects, [2]string{"bootsmith/" + name, "{}"})
 	}
+	revision := func(main int) []byte {
+		return append(binary.BigEndian.AppendUint64(nil, uint64(main)), "_\x00\x00\x00\x00\x00\x00\x00\x00"...)
+	}
 	path := filepath.Join(t.TempDir(), "backup.db")
 	db, err := bolt.Open(path, 0o600, nil)
 	require.NoError(t, err)
@@ -39,8 +42,9 @@ func snapshotOf(t *testing.T, file, version string, revocations ...string) strin
 		for i, object := range objects {
 			pair := protowire.AppendString([]byte{1<<3 | 2}, "/registry/configmaps/"+object[0])
 			pair = protowire.AppendString(append(pair, 2<<3, 7, 5<<3|2), object[1])
-			require.NoError(t, revisions.Put(append(binary.BigEndian.AppendUint64(nil, uint64(i+1)), "_\x00\x00\x00\x00\x00\x00\x00\x00"...), pair))
+			require.NoError(t, revisions.Put(revision(i+1), pair))
 		}
+		require.NoError(t, revisions.Put(revision(1000), []byte{})) // from an earlier restore
 		return err
 	}))
 	require.NoError(t, db.Close())
@@ -65,6 +69,7 @@ func TestRestoreRendersFoundersOfTheirOwn(t *testing.T) {
 	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(plain)))
 	name := "etcd-" + digest[:16] + ".db"
 	assert.Contains(t, said, " at https://example.com/private/"+name+",")
+	assert.Contains(t, said, "3 objects, at revision 1000")
 	assert.Equal(t, plain, Read(t, outPath(file, "restore", name)))
 	assert.Contains(t, renderedFile(t, file, "e1", env), `SNAPSHOT_SHA256="`+digest)
 	assert.Contains(t, mustRun(t, file, "explain", "e1"), "it may restore the cluster from a snapshot")

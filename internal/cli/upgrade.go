@@ -12,6 +12,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/download"
+	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/internal/upgrade"
@@ -98,7 +99,7 @@ func (a *app) upgrade(ctx context.Context, c *cluster.Cluster, options upgradeOp
 }
 
 func (p upgradePlan) addonsLag(state *pki.State) bool {
-	return p.Live && !state.Adopted() && p.Addons != p.Kubernetes
+	return p.Live && !state.Adopted() && kube.CompareVersions(p.Addons, p.Kubernetes) < 0
 }
 
 // learn records what the cluster runs, even if the upgrade is then refused.

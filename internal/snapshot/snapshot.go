@@ -105,7 +105,8 @@ func (s *Summary) scan(tx *bolt.Tx) error {
 			return errors.New("it has a record that etcd could not read\n  Use another backup")
 		}
 		s.Revision = int64(binary.BigEndian.Uint64(revision) & (1<<63 - 1))
-		if len(revision) > revisionBytes {
+		// A restore leaves an empty record where it bumped the revision.
+		if len(revision) > revisionBytes || len(pair) == 0 {
 			delete(live, key)
 			return nil
 		}
@@ -145,7 +146,7 @@ func keyValue(message []byte) (key string, value []byte, ok bool) {
 		}
 		message = message[length:]
 	}
-	return key, value, key != ""
+	return key, value, true
 }
 
 // CheckCluster refuses a snapshot whose cluster had another CA.
