@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -125,8 +126,15 @@ func TestLeanControlPlaneRenewsBesideAnExternalEtcd(t *testing.T) {
 	c := site.NewCluster(t, lab.Spec{OS: "rocky", Platform: "aws", Nodes: []lab.Node{
 		{Name: "cp1", Roles: "control-plane, worker", Host: 11, Address: site.Name(t, "cp1", 11)}, {Name: "e1", Roles: "etcd", Host: 12},
 	}})
-	require.Contains(t, c.Bootsmith("explain", "cp1"), "front-proxy-client apiserver-etcd-client.")
-	c.PowerOn()
+	for ballast := "x"; !strings.Contains(c.Bootsmith("explain", "cp1"), "front-proxy-client apiserver-etcd-client."); {
+		for range 20 {
+			ballast += rand.Text()
+		}
+		c.More = "files: [{path: /etc/ballast, content: " + ballast + "}]"
+		c.WriteSpec()
+		c.Bootsmith("render")
+	}
+	provisionAgain(c, "cp1", "e1")
 	waitReady(t, c)
 	m := c.Machines["cp1"]
 	const digest = "sha256sum </etc/kubernetes/pki/apiserver-etcd-client.crt"
