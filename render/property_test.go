@@ -115,7 +115,8 @@ func checkWellFormed(t *rapid.T, m Machine) {
 		switch {
 		case strings.HasPrefix(path, "/etc/x"):
 		case strings.HasSuffix(path, ".sh"):
-			require.Equal(t, fixedScript(path, file.Content), file.Content, "scripts are the same on every node")
+			code := commands(file.Content)
+			require.Equal(t, fixedScript(path, code), code, "scripts are the same on every node")
 		case strings.HasSuffix(path, ".yaml"):
 			for text := range strings.SplitAfterSeq(file.Content, "\n---\n") {
 				converted, err := yaml.YAMLToJSONStrict([]byte(text))
@@ -132,6 +133,17 @@ func checkWellFormed(t *rapid.T, m Machine) {
 }
 
 var firstSeen = map[string]string{}
+
+// commands leaves out the comments and indentation, as a config that has to be small does.
+func commands(script string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(script) {
+		if line = strings.TrimLeft(line, " "); !strings.HasPrefix(line, "# ") {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
 
 func fixedScript(path, content string) string {
 	if firstSeen[path] == "" {
