@@ -5,7 +5,7 @@ FUZZTIME ?= 3m
 NODES ?= 10 500 5000 50000
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build test fuzz bench dist lint e2e
+.PHONY: build test fuzz bench dist lint e2e bench-lab
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bootsmith ./cmd/bootsmith
@@ -38,3 +38,7 @@ lint:
 e2e:
 	e2e/install-packages.sh
 	cd e2e && go test -v -count=1 -timeout 240m -run '$(RUN)' .
+
+bench-lab:
+	e2e/install-packages.sh
+	cd e2e && go test -run '^$$' -bench . -benchtime 1x -count 3 -timeout 60m .

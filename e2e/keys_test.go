@@ -11,54 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/e2e/lab"
-	"example.com/bootsmith/e2e/parts"
 )
-
-// As Kubespray does, this keeps the keys in ssl. The rest is what the lab's containers need.
-const plainKubeadm = `
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: InitConfiguration
-nodeRegistration: {ignorePreflightErrors: [SystemVerification]}
----
-apiVersion: kubeadm.k8s.io/v1beta4
-kind: ClusterConfiguration
-kubernetesVersion: v%s
-certificatesDir: /etc/kubernetes/ssl
-networking: {podSubnet: 10.244.0.0/16}
----
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-failCgroupV1: false
-imageGCHighThresholdPercent: 100
-evictionHard: {nodefs.available: 0%%, imagefs.available: 0%%}
----
-apiVersion: kubeproxy.config.k8s.io/v1alpha1
-kind: KubeProxyConfiguration
-conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
-`
-
-// initByHand uses a worker's config only to install the programs, and then does as kubeadm's guide says.
-func initByHand(t *testing.T, c *lab.Cluster, m *lab.Machine) {
-	m.PowerOn()
-	m.WaitForLog(t, "step join")
-	on(t, m, fmt.Sprintf(`
-systemctl disable --now bootsmith.service bootsmith-status.socket bootsmith-hosts.timer
-rm -r /etc/kubernetes /etc/bootsmith
-sed -i '/bootsmith/d' /etc/hosts
-cat >/etc/systemd/system/kubelet.service.d/20-bootsmith.conf <<'END'
-[Service]
-EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
-ExecStart=
-ExecStart=/usr/local/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS
-END
-systemctl daemon-reload
-cat >/root/kubeadm.yaml <<'END'
-%s
-END
-kubeadm init --config /root/kubeadm.yaml --node-name cp1 --skip-token-print
-kubectl --kubeconfig /etc/kubernetes/admin.conf apply -f https://%s/files/raw.githubusercontent.com/flannel-io/flannel/v%s/Documentation/kube-flannel.yml
-`, fmt.Sprintf(plainKubeadm, lab.KubernetesVersion()), c.Mirror.Host, parts.FlannelVersion))
-}
 
 func forget(t *testing.T, c *lab.Cluster, names ...string) {
 	for _, name := range names {
@@ -79,7 +32,9 @@ func TestWorkerJoinsAClusterOfPlainKubeadm(t *testing.T) {
 		{Name: "unused", Roles: "control-plane", Host: 99}, {Name: "cp1", Host: 11, OS: "debian"},
 	}})
 	cp := c.Machines["cp1"]
-	initByHand(t, c, cp)
+	cp.PowerOn()
+	takeOver(t, cp)
+	initByHand(t, c, "certificatesDir: /etc/kubernetes/ssl", "") // as Kubespray has it
 	forget(t, c, "state", "out", "cluster.lock")
 
 	c.Nodes = append(controlPlanes(1), lab.Node{Name: "w1", Host: 21, More: `labels: {node-role.kubernetes.io/new: ""}`})

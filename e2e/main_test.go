@@ -24,7 +24,7 @@ func sharedFile(t *testing.T, elem ...string) string {
 }
 
 // on runs a script that must succeed on a machine.
-func on(t *testing.T, m *lab.Machine, script string) string {
+func on(t testing.TB, m *lab.Machine, script string) string {
 	t.Helper()
 	out, err := m.Try(script)
 	require.NoError(t, err)

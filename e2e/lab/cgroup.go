@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -65,17 +66,49 @@ func joinCgroups(name string, pid int) error {
 	return err
 }
 
-// removeCgroups removes one machine's groups or, with no name, all of the lab's.
-func removeCgroups(name string) error {
-	if name == "" {
-		name = "*"
+// thawUntil lets a killed machine die or, with no name, all. runc freezes a container
+// for a moment as it changes its limits, and under version 1 no signal reaches what is frozen.
+func thawUntil(name string, stopped <-chan struct{}) {
+	for {
+		select {
+		case <-stopped:
+			return
+		case <-time.After(time.Second):
+		}
+		groups, _ := labGroups(name) // the machine could not have started without them
+		for _, group := range groups {
+			for _, dir := range subgroups(group) {
+				_ = os.WriteFile(filepath.Join(dir, "freezer.state"), []byte("THAWED"), 0) // only one hierarchy has it
+			}
+		}
 	}
+}
+
+// labGroups lists one machine's groups or, with no name, all of the lab's.
+func labGroups(name string) (groups []string, err error) {
 	all, err := hierarchies()
 	for _, h := range all {
-		groups, _ := filepath.Glob(filepath.Join(h.own, cgroupPrefix+name)) // the pattern is valid
-		for _, group := range groups {
-			err = errors.Join(err, removeTree(group))
+		found, _ := filepath.Glob(filepath.Join(h.own, cgroupPrefix+cmp.Or(name, "*"))) // the pattern is valid
+		groups = append(groups, found...)
+	}
+	return groups, err
+}
+
+// subgroups lists a group and all below it, parents first.
+func subgroups(group string) (dirs []string) {
+	_ = filepath.WalkDir(group, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			dirs = append(dirs, path)
 		}
+		return nil
+	})
+	return dirs
+}
+
+func removeCgroups(name string) error {
+	groups, err := labGroups(name)
+	for _, group := range groups {
+		err = errors.Join(err, removeTree(group))
 	}
 	return err
 }
@@ -83,14 +116,7 @@ func removeCgroups(name string) error {
 // removeTree retries, as the kernel takes a moment to let go of dead processes.
 func removeTree(group string) (err error) {
 	for range 100 {
-		var dirs []string
-		_ = filepath.WalkDir(group, func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				dirs = append(dirs, path)
-			}
-			return nil
-		})
-		for _, dir := range slices.Backward(dirs) {
+		for _, dir := range slices.Backward(subgroups(group)) {
 			err = os.Remove(dir)
 		}
 		if err == nil {

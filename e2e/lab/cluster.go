@@ -67,11 +67,11 @@ type Cluster struct {
 	*Site
 	Spec
 	Machines map[string]*Machine
-	t        *testing.T
+	t        testing.TB
 }
 
 // NewCluster writes cluster.yaml, runs `lock` and `render`, and makes the machines, all powered off.
-func (s *Site) NewCluster(t *testing.T, spec Spec) *Cluster {
+func (s *Site) NewCluster(t testing.TB, spec Spec) *Cluster {
 	c := &Cluster{Site: s, Spec: spec, Machines: map[string]*Machine{}, t: t}
 	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "lab-ca.pem"), []byte(s.Mirror.CA), 0o644))
 	c.WriteSpec()
@@ -155,7 +155,7 @@ func (c *Cluster) TryBootsmith(args ...string) (string, error) {
 func (c *Cluster) Config(node string) []byte { return Config(c.t, c.Dir, node) }
 
 // Config reads a node's config from what was rendered in a folder.
-func Config(t *testing.T, dir, node string) []byte {
+func Config(t testing.TB, dir, node string) []byte {
 	for _, file := range []string{"user-data/" + node, "nodes/" + node + ".ign", "nodes/" + node + ".yaml", "pools/" + node + ".ign"} {
 		if data, err := os.ReadFile(filepath.Join(dir, "out", file)); err == nil {
 			return data
@@ -191,7 +191,7 @@ func (c *Cluster) PowerOn(names ...string) {
 
 // WaitReady waits until every machine has finished its bootstrap and, unless
 // it only runs etcd, has reported Ready since it last booted.
-func (c *Cluster) WaitReady(t *testing.T) {
+func (c *Cluster) WaitReady(t testing.TB) {
 	t.Helper()
 	start := time.Now()
 	for _, node := range c.Nodes {

@@ -28,7 +28,7 @@ var (
 )
 
 // downloads packs the programs and images as their makers publish them, and maps URLs to files.
-func downloads(t *testing.T) map[string]string {
+func downloads(t testing.TB) map[string]string {
 	packOnce.Do(func() {
 		for _, program := range []string{"kubeadm", "kubelet", "kubectl"} {
 			for _, version := range append([]string{KubernetesVersion()}, parts.PackagedKubernetes...) {

@@ -90,6 +90,7 @@ func supervise() (status int, err error) {
 	go func() {
 		<-interrupted
 		_ = tests.Process.Kill() // and with it, all in its namespace
+		thawUntil("", nil)
 	}()
 	if tests.Wait() != nil {
 		return 1, nil // the tests have said why

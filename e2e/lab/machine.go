@@ -26,7 +26,7 @@ type Machine struct {
 	// Host is the last part of its addresses.
 	Host int
 
-	t       *testing.T
+	t       testing.TB
 	site    *Site
 	os      standIn
 	dir     string
@@ -42,7 +42,7 @@ type Machine struct {
 }
 
 // NewMachine makes a machine with a fresh image of an OS, which will boot from the config.
-func (s *Site) NewMachine(t *testing.T, name, system string, host int, config []byte) *Machine {
+func (s *Site) NewMachine(t testing.TB, name, system string, host int, config []byte) *Machine {
 	dir, err := os.MkdirTemp(s.Dir, name+"-")
 	require.NoError(t, err)
 	m := &Machine{Name: name, Host: host, t: t, site: s, os: standIns[system], dir: dir, config: config}
@@ -196,7 +196,7 @@ func (m *Machine) PowerOff() {
 		return
 	}
 	_ = m.init.Process.Kill() // it may have stopped by itself
-	<-m.stopped
+	thawUntil(m.id(), m.stopped)
 	m.init = nil
 	_ = exec.Command("ip", "link", "delete", m.id()).Run() // it goes with the namespace, but only in time
 	require.NoError(m.t, removeCgroups(m.id()))
@@ -233,7 +233,7 @@ func (m *Machine) Log() string {
 }
 
 // WaitForLog waits until the bootstrap unit has said something.
-func (m *Machine) WaitForLog(t *testing.T, text string) {
+func (m *Machine) WaitForLog(t testing.TB, text string) {
 	t.Helper()
 	Eventually(t, Patience, m.Name+" to say "+strconv.Quote(text), func() error {
 		if log := m.Log(); !strings.Contains(log, text) {

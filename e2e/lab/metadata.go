@@ -33,7 +33,7 @@ var clouds = map[string]cloud{
 const ec2UUID = "ec2e1916-9099-7caf-fd21-012345abcdef"
 
 // NewCloudSite makes a site whose machines get their configs from a mock of a platform's metadata service.
-func NewCloudSite(t *testing.T, platform string) *Site {
+func NewCloudSite(t testing.TB, platform string) *Site {
 	s := NewSite(t)
 	s.cloud = new(clouds[platform])
 	metadataOnce.Do(func() {

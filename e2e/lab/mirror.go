@@ -41,7 +41,7 @@ type Mirror struct {
 	requests []string
 }
 
-func newMirror(t *testing.T, s *Site) *Mirror {
+func newMirror(t testing.TB, s *Site) *Mirror {
 	m := &Mirror{Host: s.Name(t, "mirror", 1), Proxy: net.JoinHostPort(s.Name(t, "proxy", 1), "3128"), files: maps.Clone(downloads(t))}
 	secure := net.JoinHostPort(s.Address(1), "443")
 	serve(t, secure, m.certify(t), m)
@@ -49,7 +49,7 @@ func newMirror(t *testing.T, s *Site) *Mirror {
 	return m
 }
 
-func serve(t *testing.T, address string, config *tls.Config, handler http.Handler) {
+func serve(t testing.TB, address string, config *tls.Config, handler http.Handler) {
 	listener, err := net.Listen("tcp", address)
 	require.NoError(t, err)
 	if config != nil {
@@ -60,7 +60,7 @@ func serve(t *testing.T, address string, config *tls.Config, handler http.Handle
 	t.Cleanup(func() { _ = server.Close() })
 }
 
-func (m *Mirror) certify(t *testing.T) *tls.Config {
+func (m *Mirror) certify(t testing.TB) *tls.Config {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	from, until := time.Now().Add(-time.Hour), time.Now().AddDate(0, 0, 1)

@@ -80,7 +80,7 @@ func (c *Cluster) Serve(flags ...string) *Process {
 }
 
 // LeaseAddresses runs, on a host of its own, a DHCP server that knows nothing of booting but for the given options.
-func (s *Site) LeaseAddresses(t *testing.T, options ...string) {
+func (s *Site) LeaseAddresses(t testing.TB, options ...string) {
 	command := exec.Command("sh", append([]string{"-ec", `read -r _; exec dnsmasq "$@"`, "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--leasefile-ro",
 		"--no-ping", "--dhcp-authoritative", "--dhcp-range=" + s.IPv4(100) + "," + s.IPv4(199), "--dhcp-option=option:router," + s.IPv4(1),
 		// iPXE would otherwise wait for router advertisements.
@@ -107,7 +107,7 @@ func (s *Site) MAC(host, card int) string {
 }
 
 // Boot powers a virtual machine on. Its output is its serial console.
-func (s *Site) Boot(t *testing.T, vm VM) *Process {
+func (s *Site) Boot(t testing.TB, vm VM) *Process {
 	argv := []string{"-accel", "tcg", "-machine", "q35", "-cpu", "max", "-m", "4096", "-smp", "1", "-nographic", "-monitor", "none", "-nodefaults", "-serial", "stdio", "-device", "virtio-rng-pci"}
 	first := ",bootindex=0"
 	if vm.UEFI {
@@ -128,14 +128,14 @@ func (s *Site) Boot(t *testing.T, vm VM) *Process {
 }
 
 // BlankDisk makes a disk image.
-func BlankDisk(t *testing.T) string {
+func BlankDisk(t testing.TB) string {
 	path := filepath.Join(t.TempDir(), "disk")
 	require.NoError(t, errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 64<<20)))
 	return path
 }
 
 // ServeFolder stands for any web server, and returns its URL.
-func (s *Site) ServeFolder(t *testing.T, dir string) string {
+func (s *Site) ServeFolder(t testing.TB, dir string) string {
 	serve(t, s.IPv4(1)+":8000", nil, http.FileServer(http.Dir(dir)))
 	return "http://" + s.IPv4(1) + ":8000"
 }

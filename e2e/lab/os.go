@@ -68,7 +68,7 @@ proc-sys-fs-binfmt_misc.automount sys-kernel-debug.mount sys-kernel-tracing.moun
 dev-hugepages.mount sys-fs-fuse-connections.mount`
 
 // layer writes what turns the stand-in's root into an image for a network.
-func (s standIn) layer(t *testing.T, dir, nameServer string) {
+func (s standIn) layer(t testing.TB, dir, nameServer string) {
 	files := map[string]string{
 		"etc/machine-id":  "uninitialized\n", // a first boot, on which systemd applies Ignition's presets
 		"etc/hosts":       "127.0.0.1 localhost\n::1 localhost\n",
@@ -90,7 +90,7 @@ func (s standIn) layer(t *testing.T, dir, nameServer string) {
 	writeTree(t, dir, files)
 }
 
-func writeTree(t *testing.T, dir string, files map[string]string) {
+func writeTree(t testing.TB, dir string, files map[string]string) {
 	for name, content := range files {
 		path := filepath.Join(dir, name)
 		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))

@@ -21,7 +21,7 @@ type Process struct {
 	read    int // how much of the output WaitFor has passed
 }
 
-func start(t *testing.T, command *exec.Cmd) *Process {
+func start(t testing.TB, command *exec.Cmd) *Process {
 	log, err := os.CreateTemp(workPath(), filepath.Base(command.Path)+"-*.log")
 	require.NoError(t, err)
 	command.Stdout, command.Stderr = log, log
@@ -46,7 +46,7 @@ func (p *Process) Output() string {
 const emulationPatience = 12 * time.Minute
 
 // WaitFor waits until it prints the text, after what the last call found.
-func (p *Process) WaitFor(t *testing.T, text string) {
+func (p *Process) WaitFor(t testing.TB, text string) {
 	t.Helper()
 	start := time.Now()
 	Eventually(t, emulationPatience, strconv.Quote(text), func() error {

@@ -68,7 +68,7 @@ var (
 )
 
 // buildKubernetes makes the images of a release, unless they are there.
-func buildKubernetes(t *testing.T, version string) {
+func buildKubernetes(t testing.TB, version string) {
 	building.Lock()
 	defer building.Unlock()
 	for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"} {
@@ -79,7 +79,7 @@ func buildKubernetes(t *testing.T, version string) {
 	}
 }
 
-func buildImages(t *testing.T) {
+func buildImages(t testing.TB) {
 	require.NoError(t, os.MkdirAll(workPath("blobs"), 0o755))
 	// Debian makes these links in scripts that an extracted root has not run.
 	links := map[string]string{}
@@ -97,7 +97,7 @@ func buildImages(t *testing.T) {
 	buildKubernetes(t, KubernetesVersion())
 }
 
-func buildImage(t *testing.T, name string, r recipe) {
+func buildImage(t testing.TB, name string, r recipe) {
 	dir := workPath("images", name)
 	writeTree(t, dir, r.scripts)
 	for path, source := range r.programs {
@@ -116,20 +116,20 @@ func buildImage(t *testing.T, name string, r recipe) {
 }
 
 // layer is not compressed, which spares the machines' few cores.
-func layer(t *testing.T, tarArguments ...string) oci.Descriptor {
+func layer(t testing.TB, tarArguments ...string) oci.Descriptor {
 	Run(t, append([]string{"tar", "-cf", workPath("layer")}, tarArguments...)...)
 	data, err := os.ReadFile(workPath("layer"))
 	require.NoError(t, err)
 	return blob(t, oci.MediaTypeImageLayer, data)
 }
 
-func document(t *testing.T, mediaType string, value any) oci.Descriptor {
+func document(t testing.TB, mediaType string, value any) oci.Descriptor {
 	data, err := json.Marshal(value)
 	require.NoError(t, err)
 	return blob(t, mediaType, data)
 }
 
-func blob(t *testing.T, mediaType string, data []byte) oci.Descriptor {
+func blob(t testing.TB, mediaType string, data []byte) oci.Descriptor {
 	descriptor := oci.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(data), Size: int64(len(data))}
 	require.NoError(t, os.WriteFile(workPath("blobs", descriptor.Digest.String()), data, 0o644))
 	return descriptor

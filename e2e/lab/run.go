@@ -33,7 +33,7 @@ func TryWithInput(input string, argv ...string) (string, error) {
 }
 
 // Run is Try for what must succeed.
-func Run(t *testing.T, argv ...string) string {
+func Run(t testing.TB, argv ...string) string {
 	t.Helper()
 	out, err := Try(argv...)
 	require.NoError(t, err)
@@ -41,7 +41,7 @@ func Run(t *testing.T, argv ...string) string {
 }
 
 // Eventually polls until check passes, and otherwise fails with its last error.
-func Eventually(t *testing.T, limit time.Duration, what string, check func() error) {
+func Eventually(t testing.TB, limit time.Duration, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(limit)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {

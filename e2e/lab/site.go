@@ -29,12 +29,12 @@ type Site struct {
 var sites atomic.Int32
 
 // NewSite makes a site whose machines have addresses of both families, and go by the IPv4 one.
-func NewSite(t *testing.T) *Site { return newSite(t, false) }
+func NewSite(t testing.TB) *Site { return newSite(t, false) }
 
 // NewIPv6Site makes a site whose machines have IPv6 addresses only.
-func NewIPv6Site(t *testing.T) *Site { return newSite(t, true) }
+func NewIPv6Site(t testing.TB) *Site { return newSite(t, true) }
 
-func newSite(t *testing.T, ipv6 bool) *Site {
+func newSite(t testing.TB, ipv6 bool) *Site {
 	s := &Site{number: int(sites.Add(1)), ipv6: ipv6}
 	s.Dir = workPath("site" + strconv.Itoa(s.number))
 	require.NoError(t, os.MkdirAll(s.Dir, 0o755))
@@ -66,7 +66,7 @@ func (s *Site) Address(host int) string {
 }
 
 // plug gives a process's network namespace an eth0. Its default route is a dead end.
-func (s *Site) plug(t *testing.T, port string, host, pid int) {
+func (s *Site) plug(t testing.TB, port string, host, pid int) {
 	Run(t, "ip", "link", "add", port, "up", "master", s.bridge(), "type", "veth", "peer", "name", "eth0", "address", s.mac(host), "netns", strconv.Itoa(pid))
 	commands := fmt.Sprintf("link set lo up\nlink set eth0 up\naddress add %s/64 dev eth0 nodad\nroute add default via %s\n", s.IPv6(host), s.IPv6(1))
 	if !s.ipv6 {
@@ -77,7 +77,7 @@ func (s *Site) plug(t *testing.T, port string, host, pid int) {
 }
 
 // BlockOperator keeps the operator from a port of the machines, until the returned function is called.
-func (s *Site) BlockOperator(t *testing.T, port string) (unblock func()) {
+func (s *Site) BlockOperator(t testing.TB, port string) (unblock func()) {
 	rule := func(verb string) {
 		Run(t, "ip", "rule", verb, "iif", "lo", "to", s.IPv4(0)+"/24", "ipproto", "tcp", "dport", port, "prohibit")
 	}
@@ -86,7 +86,7 @@ func (s *Site) BlockOperator(t *testing.T, port string) (unblock func()) {
 }
 
 // Name gives a host a DNS name, or moves the name to it, and returns the full name.
-func (s *Site) Name(t *testing.T, label string, host int) string {
+func (s *Site) Name(t testing.TB, label string, host int) string {
 	name := fmt.Sprintf("%s.site%d.test", label, s.number)
 	s.names.Store(name+".", net.ParseIP(s.Address(host)))
 	// The operator's own commands look in this file.
@@ -106,7 +106,7 @@ var (
 	operatorHosts = map[string]string{"localhost": "127.0.0.1"}
 )
 
-func (s *Site) serveDNS(t *testing.T) {
+func (s *Site) serveDNS(t testing.TB) {
 	conn, err := net.ListenPacket("udp", net.JoinHostPort(s.Address(1), "53"))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })

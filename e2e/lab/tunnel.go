@@ -20,7 +20,7 @@ func join(client net.Conn, fromClient io.Reader, server net.Conn) {
 }
 
 // Balance runs a TCP load balancer at host 1, in front of the hosts' API servers.
-func (s *Site) Balance(t *testing.T, port string, hosts ...int) {
+func (s *Site) Balance(t testing.TB, port string, hosts ...int) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(s.Address(1), port))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })

@@ -21,6 +21,12 @@ exists() {
 # once_per_cluster NAME FUNCTION: the work may race, but once any node has
 # finished it, it never runs again: that would undo what admins have changed.
 once_per_cluster() {
+  # The first to begin gets a head start, so that the work is seldom done thrice.
+  if [ ! -e "$VAR/$1.begun" ] && ! exists "configmap/bootsmith-$1"; then
+    touch "$VAR/$1.begun"
+    api -n kube-system create configmap "bootsmith-$1-begun" 2>/dev/null ||
+      api -n kube-system wait --for create "configmap/bootsmith-$1" --timeout 30s || true
+  fi
   if ! exists "configmap/bootsmith-$1"; then
     "$2"
     api -n kube-system create configmap "bootsmith-$1" || api -n kube-system get configmap "bootsmith-$1"
@@ -112,9 +118,10 @@ case $1 in
     api annotate --overwrite node "$NODE_NAME" kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
     # shellcheck disable=SC2086
     [ -z "$ADMIN_LABELS" ] || api label --overwrite node "$NODE_NAME" $ADMIN_LABELS
-    # Otherwise the kubelet would keep a certificate that it cannot renew.
-    within 60 "the kubelet's own certificate" test -s /var/lib/kubelet/pki/kubelet-client-current.pem
-    phase kubelet-finalize all
+    # At its next start the kubelet must not find a certificate that it cannot renew. kubeadm would also restart it now.
+    renewing=/var/lib/kubelet/pki/kubelet-client-current.pem
+    within 60 "the kubelet's own certificate" test -s "$renewing"
+    (umask 077 && sed "s|\(client-[a-z]*\)-data: .*|\1: $renewing|" /etc/kubernetes/kubelet.conf | put /etc/kubernetes/kubelet.conf)
     # Only now does its credential work. Nothing above needed the floating address.
     [ ! -e "$ETC/kube-vip.yaml" ] || put "$MANIFESTS/kube-vip.yaml" <"$ETC/kube-vip.yaml"
     ;;

@@ -8,10 +8,17 @@ api() {
   kubectl --kubeconfig "$ETC/enrol.conf" --request-timeout 10s "$@"
 }
 
+# kubectl is costly to start, so curl knocks first. Its status 7 says that nothing listens.
+admits_workers() {
+  curl -gsS -m 2 -o /dev/null --cacert "$PKI/ca.crt" "$server" || [ $? != 7 ] || return
+  # The first control plane to come up grants this last.
+  api -n kube-system get configmap kubelet-config
+}
+
 # The API may need this machine's etcd before it can answer.
 if has_role etcd; then standalone_kubelet; fi
-# The first control plane to come up grants this last.
-within 60 "the API at $API_NAME to admit workers" api -n kube-system get configmap kubelet-config
+server=$(api config view -o 'jsonpath={..server}')
+within 60 "the API at $API_NAME to admit workers" admits_workers
 
 # The API would refuse it anyway, but only the kubelet's log would say so.
 # Before the first revocation, asking is forbidden.
