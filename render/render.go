@@ -14,6 +14,7 @@ import (
 	"example.com/bootsmith/internal/cloudinit"
 	"example.com/bootsmith/internal/download"
 	"example.com/bootsmith/internal/ignition"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/machine"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/profile"
@@ -44,7 +45,7 @@ type Config struct {
 // A Renderer renders the nodes of one cluster, from any number of goroutines.
 type Renderer struct {
 	topology *topology.Topology
-	state    *pki.State
+	state    *keyring.State
 	// What many nodes share is made once, under a key for their kind.
 	encoders, documents sync.Map
 }
@@ -60,11 +61,11 @@ func New(c *cluster.Cluster, state *pki.State) (*Renderer, error) {
 	if problems := download.Unpinned(c); len(problems) > 0 {
 		return nil, problems
 	}
-	t := topology.Of(c)
-	if state.Adopted() {
-		t.Adopted, t.APIName = true, state.APIHost(c)
+	t, keys := topology.Of(c), (*keyring.State)(state)
+	if keys.Adopted() {
+		t.Adopted, t.APIName = true, keys.APIHost(c)
 	}
-	return &Renderer{topology: t, state: state}, nil
+	return &Renderer{topology: t, state: keys}, nil
 }
 
 // Node renders one of the cluster's nodes, or a pool from Configured. If the cause of an
@@ -91,7 +92,7 @@ func (r *Renderer) Node(node cluster.Node) (Config, error) {
 	return config, nil
 }
 
-func (r *Renderer) config(node cluster.Node, credentials pki.Credentials, lean bool) (config Config, fits bool, err error) {
+func (r *Renderer) config(node cluster.Node, credentials keyring.Credentials, lean bool) (config Config, fits bool, err error) {
 	kind := r.kind(node, lean)
 	own, err := r.ownFiles(node, kind, credentials)
 	if err != nil {

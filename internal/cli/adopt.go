@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/lockfile"
 	"example.com/bootsmith/internal/unpack"
-	"example.com/bootsmith/pki"
 )
 
 func (a *app) adoptCommand() *cobra.Command {
@@ -43,7 +43,7 @@ func (a *app) adopt(c *cluster.Cluster, dir string) error {
 	}
 	unlocked := *c
 	unlocked.Lock.CA = "" // an adopted cluster's lost state is made again in the same way
-	state, err := pki.Open(a.statePath(), &unlocked)
+	state, err := keyring.Open(a.statePath(), &unlocked)
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (a *app) adopt(c *cluster.Cluster, dir string) error {
 }
 
 // saveTakenKeys commits a state whose keys came from elsewhere, if they are those that the lock names.
-func (a *app) saveTakenKeys(c *cluster.Cluster, state *pki.State) error {
+func (a *app) saveTakenKeys(c *cluster.Cluster, state *keyring.State) error {
 	if c.Lock.CA != "" && c.Lock.CA != state.Fingerprint() {
 		return fmt.Errorf("these are another cluster's keys: their CA is %s, but %s names %s\n  Give this cluster's files, or use a folder of its own for the other",
 			state.Fingerprint(), c.Lock.Path, c.Lock.CA)

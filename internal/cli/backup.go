@@ -13,12 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/safefile"
 	"example.com/bootsmith/internal/seal"
 	"example.com/bootsmith/internal/snapshot"
-	"example.com/bootsmith/pki"
 )
 
 type backupOptions struct {
@@ -127,7 +127,7 @@ func copySealed(to io.Writer, path string, recipients []string) error {
 }
 
 // checkSnapshot does so inside the output, the one place where secrets may lie in the clear.
-func (a *app) checkSnapshot(c *cluster.Cluster, state *pki.State, scratch *output.Batch, name string, write func(io.Writer) error) (path string, summary snapshot.Summary, err error) {
+func (a *app) checkSnapshot(c *cluster.Cluster, state *keyring.State, scratch *output.Batch, name string, write func(io.Writer) error) (path string, summary snapshot.Summary, err error) {
 	admin, err := state.Admin(c, a.now, 0)
 	if err != nil {
 		return "", summary, err

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/output"
-	"example.com/bootsmith/pki"
 )
 
 const warningDays = 30
@@ -27,10 +27,10 @@ type certsOptions struct {
 
 // certsReport is the JSON of `certs --json`.
 type certsReport struct {
-	OK      bool              `json:"ok"`
-	Issued  []pki.Certificate `json:"issued"`
-	Served  []live.Served     `json:"served"`
-	Configs []configExpiry    `json:"configs"`
+	OK      bool                  `json:"ok"`
+	Issued  []keyring.Certificate `json:"issued"`
+	Served  []live.Served         `json:"served"`
+	Configs []configExpiry        `json:"configs"`
 	// Problems are what makes the exit status 1.
 	Problems []string `json:"problems"`
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/strict"
 	"example.com/bootsmith/pki"
 	"example.com/bootsmith/render"
@@ -17,8 +18,8 @@ import (
 
 // eachConfig renders the nodes on every core, and hands each config over with its index.
 // It reports the problems of all nodes together, each once.
-func eachConfig(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, take func(int, render.Config) error) error {
-	renderer, err := render.New(c, state)
+func eachConfig(c *cluster.Cluster, state *keyring.State, nodes []cluster.Node, take func(int, render.Config) error) error {
+	renderer, err := render.New(c, (*pki.State)(state))
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func eachConfig(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, take
 func discardConfig(int, render.Config) error { return nil }
 
 // renderNodes is eachConfig for those who need them all at once.
-func renderNodes(c *cluster.Cluster, state *pki.State, nodes []cluster.Node) (map[string]render.Config, error) {
+func renderNodes(c *cluster.Cluster, state *keyring.State, nodes []cluster.Node) (map[string]render.Config, error) {
 	var mutex sync.Mutex
 	configs := map[string]render.Config{}
 	err := eachConfig(c, state, nodes, func(i int, config render.Config) error {
@@ -78,8 +79,8 @@ func renderNodes(c *cluster.Cluster, state *pki.State, nodes []cluster.Node) (ma
 }
 
 // dryRender makes all that a render would, from a copy of the state that is never saved.
-func (a *app) dryRender(c *cluster.Cluster) (*pki.State, map[string]render.Config, error) {
-	state, err := pki.Open(a.statePath(), c)
+func (a *app) dryRender(c *cluster.Cluster) (*keyring.State, map[string]render.Config, error) {
+	state, err := keyring.Open(a.statePath(), c)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/topology"
-	"example.com/bootsmith/pki"
 )
 
 func (a *app) serverFlag(cmd *cobra.Command) {
@@ -44,7 +44,7 @@ func serverURL(server string) (string, error) {
 }
 
 // connect makes a client whose certificates outlast a command of the given length.
-func (a *app) connect(c *cluster.Cluster, length time.Duration) (*pki.State, *live.Client, error) {
+func (a *app) connect(c *cluster.Cluster, length time.Duration) (*keyring.State, *live.Client, error) {
 	state, err := a.existingState(c)
 	if err != nil {
 		return nil, nil, err

@@ -5,12 +5,12 @@ import (
 	"maps"
 	"slices"
 
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/pki"
 )
 
 // markSeen records that the cluster runs, and what, so that later commands can refuse offline a release that it could not take.
-func markSeen(state *pki.State, survey live.Survey) {
+func markSeen(state *keyring.State, survey live.Survey) {
 	state.MarkRunning()
 	if oldest, newest := survey.ControlPlaneVersions(); oldest != "" {
 		state.RecordVersions(oldest, newest)
@@ -21,7 +21,7 @@ func markSeen(state *pki.State, survey live.Survey) {
 // state knows no later one, as after `recover` or an old backup.
 type outdatedNodes map[string]int
 
-func (a *app) outdated(ctx context.Context, state *pki.State, client *live.Client) (outdatedNodes, error) {
+func (a *app) outdated(ctx context.Context, state *keyring.State, client *live.Client) (outdatedNodes, error) {
 	revoked, err := client.Revoked(ctx)
 	behind, known := outdatedNodes{}, state.Generations()
 	for _, node := range slices.Sorted(maps.Keys(revoked)) {
@@ -33,14 +33,14 @@ func (a *app) outdated(ctx context.Context, state *pki.State, client *live.Clien
 	return behind, err
 }
 
-func (behind outdatedNodes) retire(state *pki.State) {
+func (behind outdatedNodes) retire(state *keyring.State) {
 	for node, revoked := range behind {
 		state.RetireThrough(node, revoked)
 	}
 }
 
 // catchUp comes before a node is retired, or its next config could be the one that is in use.
-func (a *app) catchUp(ctx context.Context, state *pki.State, client *live.Client) error {
+func (a *app) catchUp(ctx context.Context, state *keyring.State, client *live.Client) error {
 	behind, err := a.outdated(ctx, state, client)
 	behind.retire(state)
 	return err

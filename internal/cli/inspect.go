@@ -9,7 +9,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/download"
-	"example.com/bootsmith/pki"
+	"example.com/bootsmith/internal/keyring"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -33,7 +33,7 @@ func (a *app) validate() error {
 			c.Lock.Downloads = append(c.Lock.Downloads, file.Pin)
 		}
 	}
-	var state pki.State
+	var state keyring.State
 	if _, err := state.Update(c, a.now); err != nil {
 		return err
 	}

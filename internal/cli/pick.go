@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/strict"
-	"example.com/bootsmith/pki"
 )
 
 func (a *app) completeNodes(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -52,7 +52,7 @@ func (a *app) pick(c *cluster.Cluster, names []string) (nodes []cluster.Node, er
 }
 
 // pickRendered is pick for those that get configs.
-func (a *app) pickRendered(c *cluster.Cluster, state *pki.State, names []string) ([]cluster.Node, error) {
+func (a *app) pickRendered(c *cluster.Cluster, state *keyring.State, names []string) ([]cluster.Node, error) {
 	nodes, err := a.pick(c, names)
 	if i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return !state.Renders(n) }); i >= 0 && len(names) > 0 {
 		return nil, notOurs(nodes[i].Name)
@@ -60,7 +60,7 @@ func (a *app) pickRendered(c *cluster.Cluster, state *pki.State, names []string)
 	return rendered(state, nodes), err
 }
 
-func rendered(state *pki.State, nodes []cluster.Node) []cluster.Node {
+func rendered(state *keyring.State, nodes []cluster.Node) []cluster.Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return !state.Renders(n) })
 }
 

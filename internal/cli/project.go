@@ -14,7 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/pki"
+	"example.com/bootsmith/internal/keyring"
 )
 
 // load reads cluster.yaml and prints its warnings.
@@ -70,8 +70,8 @@ func (a *app) beside(flag, name string) string {
 func (a *app) statePath() string { return a.beside(a.stateDir, "state") }
 
 // existingState is for commands that have nothing to do before the first render.
-func (a *app) existingState(c *cluster.Cluster) (*pki.State, error) {
-	state, err := pki.Open(a.statePath(), c)
+func (a *app) existingState(c *cluster.Cluster) (*keyring.State, error) {
+	state, err := keyring.Open(a.statePath(), c)
 	if err == nil && state.Fingerprint() == "" {
 		return nil, fmt.Errorf("there is no state in %s yet\n  Run `%s` first", a.statePath(), a.command("render"))
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/internal/unpack"
-	"example.com/bootsmith/pki"
 )
 
 func (a *app) recoverCommand() *cobra.Command {
@@ -32,10 +32,10 @@ func (a *app) recoverCommand() *cobra.Command {
 func (a *app) recover(c *cluster.Cluster, paths []string) error {
 	unlocked := *c
 	unlocked.Lock.CA = ""
-	if state, err := pki.Open(a.statePath(), &unlocked); err != nil || state.Fingerprint() != "" {
+	if state, err := keyring.Open(a.statePath(), &unlocked); err != nil || state.Fingerprint() != "" {
 		return fmt.Errorf("%s is not empty, and nothing in it is ever overwritten\n  If it is damaged, move it away first", a.statePath())
 	}
-	t, nodes := topology.Of(c), map[string]pki.Credentials{}
+	t, nodes := topology.Of(c), map[string]keyring.Credentials{}
 	for _, path := range paths {
 		err := eachNodeIn(path, func(files unpack.Files) {
 			held := files.Credentials(t)
@@ -47,7 +47,7 @@ func (a *app) recover(c *cluster.Cluster, paths []string) error {
 			return err
 		}
 	}
-	state, err := pki.Recover(c, nodes)
+	state, err := keyring.Recover(c, nodes)
 	if err != nil {
 		return err
 	}

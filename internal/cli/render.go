@@ -10,9 +10,9 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/download"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/lockfile"
 	"example.com/bootsmith/internal/output"
-	"example.com/bootsmith/pki"
 	"example.com/bootsmith/render"
 )
 
@@ -39,7 +39,7 @@ func (a *app) renderCommand() *cobra.Command {
 }
 
 func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) error {
-	state, err := pki.Open(a.statePath(), c)
+	state, err := keyring.Open(a.statePath(), c)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (a *app) render(c *cluster.Cluster, names []string, options renderOptions) 
 	return err
 }
 
-func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
+func (a *app) openOutput(flag string, state *keyring.State) (*output.Dir, error) {
 	dir := a.beside(flag, "out")
 	if err := separate(a.statePath(), dir); err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (a *app) openOutput(flag string, state *pki.State) (*output.Dir, error) {
 }
 
 // writeConfigs gives no file its name until all are made, and the state before anything that depends on it.
-func (a *app) writeConfigs(c *cluster.Cluster, state *pki.State, nodes []cluster.Node, outFlag string) (report, error) {
+func (a *app) writeConfigs(c *cluster.Cluster, state *keyring.State, nodes []cluster.Node, outFlag string) (report, error) {
 	r := report{Cluster: c, state: state, rendered: nodes, outDir: a.beside(outFlag, "out"), first: state.Fingerprint() == ""}
 	out, err := a.openOutput(outFlag, state)
 	if err != nil {

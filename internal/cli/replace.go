@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/topology"
-	"example.com/bootsmith/pki"
 )
 
 type replaceOptions struct {
@@ -83,7 +83,7 @@ func (a *app) replace(ctx context.Context, c *cluster.Cluster, name string, opti
 }
 
 // reissue gives a node its next config and, if the survey has an API, shuts the last one out.
-func (a *app) reissue(ctx context.Context, c *cluster.Cluster, state *pki.State, client *live.Client, survey live.Survey, name, out string) (report, error) {
+func (a *app) reissue(ctx context.Context, c *cluster.Cluster, state *keyring.State, client *live.Client, survey live.Survey, name, out string) (report, error) {
 	if survey.API.Ready {
 		if err := a.catchUp(ctx, state, client); err != nil {
 			return report{}, err

@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/profile"
-	"example.com/bootsmith/pki"
 )
 
 // report is what a render did.
 type report struct {
 	*cluster.Cluster
-	state    *pki.State
+	state    *keyring.State
 	rendered []cluster.Node
 	outDir   string
 	first    bool

@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/seal"
 	"example.com/bootsmith/internal/snapshot"
-	"example.com/bootsmith/pki"
 )
 
 type restoreOptions struct {
@@ -97,7 +97,7 @@ func (a *app) restore(ctx context.Context, c *cluster.Cluster, path string, opti
 	}
 
 	outdatedNodes(summary.Revoked).retire(state)
-	from := pki.Snapshot{URL: source, SHA256: summary.SHA256, RevisionBump: summary.RevisionBump(a.now)}
+	from := keyring.Snapshot{URL: source, SHA256: summary.SHA256, RevisionBump: summary.RevisionBump(a.now)}
 	if err := state.Restore(c, from, a.now, a.now.Add(options.window)); err != nil {
 		return err
 	}

@@ -12,11 +12,11 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/download"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/internal/upgrade"
-	"example.com/bootsmith/pki"
 )
 
 type upgradeOptions struct {
@@ -98,12 +98,12 @@ func (a *app) upgrade(ctx context.Context, c *cluster.Cluster, options upgradeOp
 	return nil
 }
 
-func (p upgradePlan) addonsLag(state *pki.State) bool {
+func (p upgradePlan) addonsLag(state *keyring.State) bool {
 	return p.Live && !state.Adopted() && kube.CompareVersions(p.Addons, p.Kubernetes) < 0
 }
 
 // learn records what the cluster runs, even if the upgrade is then refused.
-func (a *app) learn(ctx context.Context, state *pki.State, client *live.Client, survey live.Survey) (addons string, err error) {
+func (a *app) learn(ctx context.Context, state *keyring.State, client *live.Client, survey live.Survey) (addons string, err error) {
 	markSeen(state, survey)
 	if err := state.Save(a.statePath()); err != nil {
 		return "", err
@@ -111,7 +111,7 @@ func (a *app) learn(ctx context.Context, state *pki.State, client *live.Client, 
 	return client.StoredVersion(ctx)
 }
 
-func (a *app) printUpgrade(c *cluster.Cluster, state *pki.State, plan upgradePlan) {
+func (a *app) printUpgrade(c *cluster.Cluster, state *keyring.State, plan upgradePlan) {
 	rows := [][]string{{"NODE", "ROLES", "RUNS", "UPGRADE"}}
 	add := func(steps []upgrade.Step) {
 		for _, step := range steps {

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/upgrade"
-	"example.com/bootsmith/pki"
 )
 
 // upgradeNext makes one machine ready to be provisioned again. It refuses while another is on its way.
-func (a *app) upgradeNext(ctx context.Context, c *cluster.Cluster, state *pki.State, client *live.Client, survey live.Survey, plan upgradePlan, options upgradeOptions) error {
+func (a *app) upgradeNext(ctx context.Context, c *cluster.Cluster, state *keyring.State, client *live.Client, survey live.Survey, plan upgradePlan, options upgradeOptions) error {
 	step, pending := upgrade.Next(plan.Steps)
 	switch {
 	case step.Status == upgrade.Waiting && step.Pool != "":
@@ -62,7 +62,7 @@ func (a *app) upgradeNext(ctx context.Context, c *cluster.Cluster, state *pki.St
 	return nil
 }
 
-func (a *app) upgradePoolMachine(ctx context.Context, c *cluster.Cluster, state *pki.State, client *live.Client, step upgrade.Step, out string) error {
+func (a *app) upgradePoolMachine(ctx context.Context, c *cluster.Cluster, state *keyring.State, client *live.Client, step upgrade.Step, out string) error {
 	r, err := a.writeConfigs(c, state, rendered(state, c.Configured()), out)
 	if err != nil {
 		return err

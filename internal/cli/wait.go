@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/pki"
 )
 
 const pollInterval = 2 * time.Second
@@ -72,11 +72,11 @@ func (a *app) wait(ctx context.Context, timeout time.Duration) error {
 }
 
 // tend does what had to wait for the API.
-func (a *app) tend(ctx context.Context, c *cluster.Cluster, state *pki.State, client *live.Client, survey live.Survey) error {
+func (a *app) tend(ctx context.Context, c *cluster.Cluster, state *keyring.State, client *live.Client, survey live.Survey) error {
 	oldest, newest := survey.ControlPlaneVersions()
 	wasOldest, wasNewest := state.Versions()
 	if !state.Running() && (survey.API.Ready || survey.Etcd.HasQuorum) || oldest != "" && (oldest != wasOldest || newest != wasNewest) {
-		if err := a.record(c, state, func(s *pki.State) { markSeen(s, survey) }); err != nil {
+		if err := a.record(c, state, func(s *keyring.State) { markSeen(s, survey) }); err != nil {
 			return err
 		}
 	}
@@ -97,7 +97,7 @@ func (a *app) tend(ctx context.Context, c *cluster.Cluster, state *pki.State, cl
 }
 
 // record makes a change to the stored state as well, which it reads again, as other commands may have run meanwhile.
-func (a *app) record(c *cluster.Cluster, known *pki.State, change func(*pki.State)) error {
+func (a *app) record(c *cluster.Cluster, known *keyring.State, change func(*keyring.State)) error {
 	return a.alone(func() error {
 		state, err := a.existingState(c)
 		if err != nil {
@@ -112,7 +112,7 @@ func (a *app) record(c *cluster.Cluster, known *pki.State, change func(*pki.Stat
 	})
 }
 
-func (a *app) gaveUp(state *pki.State, timeout time.Duration, stuck []string) error {
+func (a *app) gaveUp(state *keyring.State, timeout time.Duration, stuck []string) error {
 	var text strings.Builder
 	(&printer{Writer: &text}).list("  ", stuck)
 	advice := "Nodes keep trying: mend the cause, and wait again"

@@ -20,9 +20,9 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/topology"
-	"example.com/bootsmith/pki"
 )
 
 // How long to wait for a machine that may be off, and for one that has answered.
@@ -44,7 +44,7 @@ type Client struct {
 }
 
 // New makes a client with certificates of its own. If server is not empty, it is the API's URL.
-func New(c *cluster.Cluster, state *pki.State, server string, now time.Time, lifetime time.Duration) (*Client, error) {
+func New(c *cluster.Cluster, state *keyring.State, server string, now time.Time, lifetime time.Duration) (*Client, error) {
 	admin, err := state.Admin(c, now, lifetime)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func New(c *cluster.Cluster, state *pki.State, server string, now time.Time, lif
 	return client, err
 }
 
-func tlsConfig(admin pki.Credentials, dir, serverName string) (*tls.Config, error) {
+func tlsConfig(admin keyring.Credentials, dir, serverName string) (*tls.Config, error) {
 	pair, err := tls.X509KeyPair([]byte(admin.Files[dir+"admin.crt"]), []byte(admin.Files[dir+"admin.key"]))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(admin.Files[dir+"ca.crt"]))

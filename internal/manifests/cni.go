@@ -38,13 +38,17 @@ type podNetwork struct {
 
 // Kustomization fits the pod network's upstream manifest.yaml to the cluster's ranges and mirrors.
 func Kustomization(t *topology.Topology) (string, error) {
-	network, err := flannel(t)
 	if t.Network.CNI == "calico" {
-		network, err = calico(t), nil
+		return calico(t).kustomization(t)
 	}
+	network, err := flannel(t)
 	if err != nil {
 		return "", err
 	}
+	return network.kustomization(t)
+}
+
+func (network podNetwork) kustomization(t *topology.Topology) (string, error) {
 	// The real DaemonSet type would write a null selector, which deletes it.
 	var daemonSet struct {
 		meta.TypeMeta

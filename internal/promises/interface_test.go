@@ -88,6 +88,9 @@ func exported(file *ast.File) (lines []string) {
 }
 
 func typeLines(spec *ast.TypeSpec) []string {
+	if _, borrowed := spec.Type.(*ast.SelectorExpr); borrowed {
+		return []string{spec.Name.Name} // what an internal package calls it is no promise
+	}
 	structure, ok := spec.Type.(*ast.StructType)
 	if !ok {
 		return []string{spec.Name.Name + " " + types.ExprString(spec.Type)}
@@ -165,7 +168,7 @@ func TestJSONOutputs(t *testing.T) {
 
 func TestImportsRunOneWay(t *testing.T) {
 	// Nothing that a layer imports, however indirectly, may be one before it.
-	layers := []string{"cmd/bootsmith", "internal/cli", "internal/output", "render", "pki", "internal/topology", "cluster", "internal/profile", "profiles"}
+	layers := []string{"cmd/bootsmith", "internal/cli", "internal/output", "render", "pki", "internal/keyring", "internal/topology", "cluster", "internal/profile", "profiles"}
 	var reach func(dir string, seen map[string]bool)
 	reach = func(dir string, seen map[string]bool) {
 		for _, file := range sources(t, dir) {

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/pki"
 )
 
 // A Status is how far one step has come.
@@ -59,7 +59,7 @@ func (s Step) tier() int {
 }
 
 // Plan lists the steps in order. If the survey has no API, they come from the state alone.
-func Plan(c *cluster.Cluster, state *pki.State, survey live.Survey) []Step {
+func Plan(c *cluster.Cluster, state *keyring.State, survey live.Survey) []Step {
 	steps, seen, configured := []Step{}, map[string]live.Node{}, map[string]cluster.Node{}
 	for _, node := range survey.Nodes {
 		seen[node.Name] = node

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/live"
 	. "example.com/bootsmith/internal/testkit"
 	"example.com/bootsmith/internal/upgrade"
-	"example.com/bootsmith/pki"
 )
 
 func at(t *testing.T, version, more string) *cluster.Cluster {
@@ -31,8 +31,8 @@ pools: [{name: general}]
 `)
 }
 
-func running(t *testing.T, c *cluster.Cluster) *pki.State {
-	var state pki.State
+func running(t *testing.T, c *cluster.Cluster) *keyring.State {
+	var state keyring.State
 	_, err := state.Update(c, time.Now())
 	require.NoError(t, err)
 	state.MarkRunning()
@@ -40,7 +40,7 @@ func running(t *testing.T, c *cluster.Cluster) *pki.State {
 }
 
 // survey asks a mock API for Nodes that are given as "NAME VERSION [IMAGE]". Names in down have no lease.
-func survey(t *testing.T, c *cluster.Cluster, state *pki.State, memberID, down string, nodes ...string) live.Survey {
+func survey(t *testing.T, c *cluster.Cluster, state *keyring.State, memberID, down string, nodes ...string) live.Survey {
 	var items, leases []any
 	for _, node := range nodes {
 		fields := strings.SplitN(node+" ", " ", 3)
@@ -133,7 +133,7 @@ func TestSkewIsRefused(t *testing.T) {
 				assert.ErrorContains(t, err, ":5:23: the cluster runs Kubernetes 1.33.4, and "+target+" "+want)
 			}
 		}
-		var unfounded pki.State
+		var unfounded keyring.State
 		for _, c := range []*cluster.Cluster{at(t, "1.33.4", ""), c} {
 			_, err := unfounded.Update(c, time.Now())
 			assert.NoError(t, err, "until it runs, any release will do")

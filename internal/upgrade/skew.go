@@ -5,16 +5,16 @@ import (
 	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/keyring"
 	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/pki"
 )
 
 // A kubelet may be this many minor releases behind the API.
 const kubeletSkew = 3
 
 // CheckSkew refuses a release that some part of the cluster could not run beside.
-func CheckSkew(c *cluster.Cluster, state *pki.State, survey live.Survey) error {
+func CheckSkew(c *cluster.Cluster, state *keyring.State, survey live.Survey) error {
 	target := c.Kubernetes.Version
 	refuse := func(problem, fix string) error {
 		return cluster.Problems{c.ProblemAt(problem, fix, "kubernetes", "version")}

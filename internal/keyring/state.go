@@ -1,9 +1,6 @@
-// Package pki makes and keeps a cluster's keys and certificates.
-//
-// Open the state, Update it for the cluster as it is now, and Save it before
-// any config that was rendered from it leaves the program. A State never
-// replaces the cluster's CA: one that is lost, damaged or another cluster's is an error.
-package pki
+// Package keyring makes and keeps a cluster's keys and certificates, and what is
+// known of its life. Package pki is the part of it that other programs may rely on.
+package keyring
 
 import (
 	"crypto/rand"

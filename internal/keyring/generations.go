@@ -1,4 +1,4 @@
-package pki
+package keyring
 
 // Retire drops a node's or a pool's keys. The next Update gives it new ones of
 // the next generation, which cannot found a cluster.

@@ -1,4 +1,4 @@
-package pki_test
+package keyring_test
 
 import (
 	"testing"
@@ -7,12 +7,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/bootsmith/internal/keyring"
 	. "example.com/bootsmith/internal/testkit"
-	"example.com/bootsmith/pki"
 )
 
 func TestRotatedGenerationsStayGoodUntilRetired(t *testing.T) {
-	var state pki.State
+	var state keyring.State
 	_, err := state.Update(Load(t, Pair+"pools: [{name: p}]"), time.Now())
 	require.NoError(t, err)
 	for _, step := range []struct {
