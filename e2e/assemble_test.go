@@ -88,12 +88,13 @@ func TestPairAssemblesThroughCloudInit(t *testing.T) {
 
 func checkPair(t *testing.T, c *lab.Cluster) {
 	cp, worker := c.Machines["cp1"], c.Machines["w1.example.com"]
-	t.Run("programs come from the mirror and images from the registry", func(t *testing.T) { checkSources(t, c) })
 	t.Run("cluster.yaml took effect", func(t *testing.T) { checkSettings(t, c, cp, worker) })
 	t.Run("a pod resolves a Service and reaches it across nodes", func(t *testing.T) {
 		checkServiceAcrossNodes(t, c, cp.Name, worker.Name)
 		assert.Contains(t, kubectl(t, c, "logs", "one"), "response:200")
 	})
+	// Only now, as a Node can be Ready before it has pulled kube-proxy.
+	t.Run("programs come from the mirror and images from the registry", func(t *testing.T) { checkSources(t, c) })
 	t.Run("a Secret is encrypted in etcd", func(t *testing.T) { checkEncryption(t, c, cp) })
 	t.Run("the worker's credential reads no Secret and gets no other name", func(t *testing.T) { checkEnrolment(t, c, worker) })
 	t.Run("both nodes come back after a reboot", func(t *testing.T) {
