@@ -12,13 +12,14 @@ import (
 	"example.com/bootsmith/internal/unpack"
 )
 
-var commentOrIndent = regexp.MustCompile(`(?m)^ *# .*\n|^ +`)
+var commentOrIndent = regexp.MustCompile(`(?m)^ *(?:(# shellcheck .*\n)|# .*\n)?`)
 
-// script is one that runs on nodes. A lean config has no room for its comments or its indentation.
+// script is one that runs on nodes. A lean config has no room for its
+// indentation or its comments, but keeps what lets shellcheck pass it on the node.
 func script(name string, lean bool) string {
 	text := assets.Read("scripts/" + name + ".sh")
 	if lean {
-		return commentOrIndent.ReplaceAllString(text, "")
+		return commentOrIndent.ReplaceAllString(text, "$1")
 	}
 	return text
 }
