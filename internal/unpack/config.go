@@ -54,7 +54,10 @@ func Config(data []byte) (Machine, error) {
 		}
 		text := strict.Text(data)
 		if strings.HasPrefix(text, "#cloud-config") {
-			return m, m.readCloudConfig(text)
+			if err := m.readCloudConfig(text); err != nil {
+				return Machine{}, err
+			}
+			return m, nil
 		}
 		var config types.Config
 		if json.Unmarshal([]byte(text), &config) != nil {
