@@ -149,6 +149,15 @@ func TestAssemblyConvergesThroughFiftyKills(t *testing.T) {
 	}
 }
 
+// Random kills find these only by chance.
+func TestLeftoversOfAnEarlierTryAreCleared(t *testing.T) {
+	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: controlPlanes(1)})
+	c.PowerOn()
+	on(t, c.Machines["cp1"], `cd /etc/kubernetes; test ! -e /var/lib/bootsmith/etcd.done
+mkdir scheduler.conf; echo 'clusters: [' >controller-manager.conf`)
+	waitReady(t, c)
+}
+
 func TestWaitNamesTheNodeStepAndURLOfABrokenMirror(t *testing.T) {
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "debian", Nodes: append(controlPlanes(1), workers(1)...)})
 	c.Mirror.Serve(lab.KubernetesURL("kubelet"), "")

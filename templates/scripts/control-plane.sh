@@ -102,8 +102,8 @@ case $1 in
       say "waiting for etcd's quorum at $ETCD_MEMBERS"
       sleep 1
     done
-    # kubeadm stops at a file that a power cut left half written.
-    for name in admin super-admin kubelet controller-manager scheduler; do rm -f "/etc/kubernetes/$name.conf"; done
+    # kubeadm stops at a file that a power cut left half written. If a pod starts just as its file is gone, containerd makes a folder there.
+    for name in admin super-admin kubelet controller-manager scheduler; do rm -rf "/etc/kubernetes/$name.conf"; done
     # Local clients dial the IP address, which was not known when the certificate was made.
     [ "$NODE_IP" = "$ADDRESS" ] || rm -f "$PKI/apiserver.crt" "$PKI/apiserver.key"
     rm -f "$VAR/standalone.env"
