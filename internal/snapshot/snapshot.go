@@ -21,7 +21,6 @@ import (
 // A Summary is what a snapshot holds.
 type Summary struct {
 	SHA256   string
-	Size     int64
 	Revision int64
 	Objects  int
 	// Kubernetes is the release in kubeadm's stored config, if it can be read.
@@ -46,7 +45,7 @@ var errNotWhole = errors.New("it is not a whole etcd snapshot: its checksum is m
 
 // Read checks a snapshot's checksum and every record.
 func Read(path string) (s Summary, err error) {
-	if s.SHA256, s.Size, err = checkTrailer(path); err != nil {
+	if s.SHA256, err = checkTrailer(path); err != nil {
 		return s, err
 	}
 	defer func() {
@@ -64,30 +63,31 @@ func Read(path string) (s Summary, err error) {
 }
 
 // checkTrailer compares the file's last bytes with the digest of the rest, and returns that of the whole.
-func checkTrailer(path string) (digest string, size int64, err error) {
+func checkTrailer(path string) (digest string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return "", 0, err
+		return "", err
 	}
 	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err != nil {
-		return "", 0, err
+		return "", err
 	}
 	const sector = 512
-	if size = info.Size(); size < sector || size%sector != sha256.Size {
-		return "", 0, errNotWhole
+	size := info.Size()
+	if size < sector || size%sector != sha256.Size {
+		return "", errNotWhole
 	}
 	hash := sha256.New()
 	if _, err := io.CopyN(hash, file, size-sha256.Size); err != nil {
-		return "", 0, err
+		return "", err
 	}
 	computed := hash.Sum(nil)
 	trailer, err := io.ReadAll(io.TeeReader(file, hash))
 	if err == nil && !bytes.Equal(trailer, computed) {
 		err = errNotWhole
 	}
-	return fmt.Sprintf("%x", hash.Sum(nil)), size, err
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
 }
 
 // scan replays the revisions, which etcd keeps in order as MAIN_SUB, with a t after those that delete.
