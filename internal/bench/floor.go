@@ -11,12 +11,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"example.com/bootsmith/internal/parallel"
 )
 
 const floorFileBytes = 12 << 10
@@ -28,21 +26,13 @@ func floor(dir string, nodes int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	var group errgroup.Group
-	var next atomic.Int64
-	for range runtime.GOMAXPROCS(0) {
-		group.Go(func() (err error) {
-			for i := int(next.Add(1)); i <= nodes && err == nil; i = int(next.Add(1)) {
-				name, file := "floor-"+strconv.Itoa(i), make([]byte, floorFileBytes)
-				first, firstErr := credential(name, authority)
-				second, secondErr := credential(name, authority)
-				copy(file, append(first, second...))
-				err = errors.Join(firstErr, secondErr, os.WriteFile(filepath.Join(dir, name), file, 0o600))
-			}
-			return err
-		})
-	}
-	err = group.Wait()
+	err = parallel.Each(nodes, func(i int) error {
+		name, file := "floor-"+strconv.Itoa(i+1), make([]byte, floorFileBytes)
+		first, firstErr := credential(name, authority)
+		second, secondErr := credential(name, authority)
+		copy(file, append(first, second...))
+		return errors.Join(firstErr, secondErr, os.WriteFile(filepath.Join(dir, name), file, 0o600))
+	})
 	return time.Since(start), err
 }
 

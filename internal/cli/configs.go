@@ -3,14 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/keyring"
+	"example.com/bootsmith/internal/parallel"
 	"example.com/bootsmith/internal/strict"
 	"example.com/bootsmith/pki"
 	"example.com/bootsmith/render"
@@ -24,31 +22,23 @@ func eachConfig(c *cluster.Cluster, state *keyring.State, nodes []cluster.Node, 
 		return err
 	}
 	found := make([]cluster.Problems, len(nodes))
-	var next, refused atomic.Int64
-	var group errgroup.Group
-	for range runtime.GOMAXPROCS(0) {
-		group.Go(func() error {
-			for refused.Load() < strict.MaxFindings {
-				i := int(next.Add(1)) - 1
-				if i >= len(nodes) {
-					break
-				}
-				config, err := renderer.Node(nodes[i])
-				if problems, ok := errors.AsType[cluster.Problems](err); ok {
-					found[i] = problems
-					refused.Add(1)
-				} else if err != nil {
-					return fmt.Errorf("rendering %s: %w", nodes[i].Name, err)
-				} else if refused.Load() == 0 {
-					if err := take(i, config); err != nil {
-						return err
-					}
-				}
-			}
+	var refused atomic.Int64
+	err = parallel.Each(len(nodes), func(i int) error {
+		if refused.Load() >= strict.MaxFindings {
 			return nil
-		})
-	}
-	if err := group.Wait(); refused.Load() == 0 {
+		}
+		config, err := renderer.Node(nodes[i])
+		if problems, ok := errors.AsType[cluster.Problems](err); ok {
+			found[i] = problems
+			refused.Add(1)
+		} else if err != nil {
+			return fmt.Errorf("rendering %s: %w", nodes[i].Name, err)
+		} else if refused.Load() == 0 {
+			return take(i, config)
+		}
+		return nil
+	})
+	if refused.Load() == 0 {
 		return err
 	}
 	var all cluster.Problems

@@ -6,14 +6,11 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
-	"runtime"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/parallel"
 	"example.com/bootsmith/internal/topology"
 )
 
@@ -90,17 +87,10 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 	}
 	nodes := slices.DeleteFunc(slices.Clone(c.Configured()), func(node cluster.Node) bool { return !s.Renders(node) })
 	updated, notes := make([]nodeState, len(nodes)), make([][]string, len(nodes))
-	var group errgroup.Group
-	var next atomic.Int64
-	for range runtime.GOMAXPROCS(0) {
-		group.Go(func() (err error) {
-			for i := int(next.Add(1)) - 1; i < len(nodes) && err == nil; i = int(next.Add(1)) - 1 {
-				updated[i], notes[i], err = s.updateNode(t, nodes[i], now)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	if err := parallel.Each(len(nodes), func(i int) (err error) {
+		updated[i], notes[i], err = s.updateNode(t, nodes[i], now)
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	for i, node := range nodes {

@@ -8,16 +8,14 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/parallel"
 	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/unpack"
 )
@@ -93,16 +91,12 @@ func Dir(dir string, manifest output.Manifest, at time.Time) Result {
 }
 
 func (r *rehearsal) eachConfig(take func(node, error)) {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, entry := range r.manifest.Configs() {
-		group.Go(func() error {
-			machine, err := unpack.ConfigFile(filepath.Join(r.dir, entry.Path))
-			take(node{entry.Node, machine}, err)
-			return nil
-		})
-	}
-	_ = group.Wait() // none fails
+	configs := r.manifest.Configs()
+	_ = parallel.Each(len(configs), func(i int) error { // none fails
+		machine, err := unpack.ConfigFile(filepath.Join(r.dir, configs[i].Path))
+		take(node{configs[i].Node, machine}, err)
+		return nil
+	})
 }
 
 // checkFiles holds a node's files to the manifest, and its user data to the platform and to its config.

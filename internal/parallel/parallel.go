@@ -1,0 +1,25 @@
+// Package parallel spreads work on many nodes over the cores.
+package parallel
+
+import (
+	"runtime"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Each calls do with every index below count, and returns the first error. It starts one
+// goroutine for each core, not for each index, and one that has met an error takes no more.
+func Each(count int, do func(i int) error) error {
+	var group errgroup.Group
+	var next atomic.Int64
+	for range runtime.GOMAXPROCS(0) {
+		group.Go(func() (err error) {
+			for i := int(next.Add(1)) - 1; i < count && err == nil; i = int(next.Add(1)) - 1 {
+				err = do(i)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
