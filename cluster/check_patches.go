@@ -70,9 +70,8 @@ func (c *checker) butanePatch(here strict.Path, config json.RawMessage, nodes []
 			}
 		}
 	}
-	type entry struct{ Path string }
+	c.writtenPaths(here, patch.WrittenByButane(config), nodes)
 	fields := view[struct {
-		Storage struct{ Files, Links, Directories []entry }
 		Systemd struct {
 			Units []struct {
 				Name          string
@@ -81,13 +80,6 @@ func (c *checker) butanePatch(here strict.Path, config json.RawMessage, nodes []
 			}
 		}
 	}](config)
-	for kind, entries := range map[string][]entry{"files": fields.Storage.Files, "links": fields.Storage.Links, "directories": fields.Storage.Directories} {
-		for i, e := range entries {
-			if path.IsAbs(e.Path) { // Butane has reported the others
-				c.nodePath(here.At("storage", kind, i, "path"), path.Clean(e.Path), nodes)
-			}
-		}
-	}
 	for i, unit := range fields.Systemd.Units {
 		if unit.Contents != nil || unit.Mask != nil && *unit.Mask || unit.Enabled != nil && !*unit.Enabled {
 			c.unitOwner(here.At("systemd", "units", i, "name"), unit.Name)
@@ -99,11 +91,12 @@ func (c *checker) cloudInitPatch(here strict.Path, config json.RawMessage, nodes
 	if config == nil {
 		return
 	}
-	nodes = c.provisionedBy(here, false, nodes)
-	for i, file := range view[struct {
-		Files []struct{ Path string } `json:"write_files"`
-	}](config).Files {
-		c.nodePath(here.At("write_files", i, "path"), file.Path, nodes)
+	c.writtenPaths(here, patch.WrittenByCloudInit(config), c.provisionedBy(here, false, nodes))
+}
+
+func (c *checker) writtenPaths(here strict.Path, all []patch.Written, nodes []Node) {
+	for _, written := range all {
+		c.nodePath(here.At(written.At...), written.Path, nodes)
 	}
 }
 

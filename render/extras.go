@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -10,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/patch"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/profile"
 	"example.com/bootsmith/internal/strict"
@@ -71,30 +71,17 @@ func (r *Renderer) withExtras(system plan.Plan, own []plan.File, node cluster.No
 }
 
 func (r *Renderer) patchClaims(node cluster.Node) (claims []claim) {
-	type entries []struct{ Path string }
-	for i, patch := range r.topology.Patches {
-		add := func(list entries, origin ...any) {
-			for j, entry := range list {
-				at := slices.Concat([]any{"patches", i}, origin, []any{j, "path"})
-				claims = append(claims, claim{path: entry.Path, origin: at, dir: slices.Contains(origin, "directories"), layer: true})
-			}
+	for i, p := range r.topology.Patches {
+		if !p.Selects(node) {
+			continue
 		}
-		var written struct {
-			Storage    struct{ Files, Links, Directories entries }
-			WriteFiles entries `json:"write_files"`
+		format, all := "cloudInit", patch.WrittenByCloudInit(p.CloudInit)
+		if usesIgnition(node) {
+			format, all = "butane", patch.WrittenByButane(p.Butane)
 		}
-		// Each fits its schema, or is absent.
-		switch {
-		case !patch.Selects(node):
-		case usesIgnition(node):
-			_ = json.Unmarshal(patch.Butane, &written)
-		default:
-			_ = json.Unmarshal(patch.CloudInit, &written)
+		for _, written := range all {
+			claims = append(claims, claim{path: written.Path, origin: slices.Concat([]any{"patches", i, format}, written.At), dir: written.Dir, layer: true})
 		}
-		add(written.Storage.Files, "butane", "storage", "files")
-		add(written.Storage.Links, "butane", "storage", "links")
-		add(written.Storage.Directories, "butane", "storage", "directories")
-		add(written.WriteFiles, "cloudInit", "write_files")
 	}
 	return claims
 }

@@ -51,15 +51,8 @@ func leaveToKubeadm(credentials *keyring.Credentials, node cluster.Node) {
 	}
 	credentials.NotBefore, credentials.NotAfter = time.Time{}, time.Time{}
 	for name := range credentials.Files {
-		kept := unpack.Files(credentials.Files).Certificate(name)
-		if kept == nil {
-			continue
-		}
-		if kept.NotBefore.After(credentials.NotBefore) {
-			credentials.NotBefore = kept.NotBefore
-		}
-		if credentials.NotAfter.IsZero() || kept.NotAfter.Before(credentials.NotAfter) {
-			credentials.NotAfter = kept.NotAfter
+		if kept := unpack.Files(credentials.Files).Certificate(name); kept != nil {
+			credentials.Narrow(kept.NotBefore, kept.NotAfter)
 		}
 	}
 }

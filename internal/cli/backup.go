@@ -62,7 +62,7 @@ func (a *app) backup(ctx context.Context, c *cluster.Cluster, options backupOpti
 	scratch := out.Begin()
 	defer scratch.Discard()
 	var from live.Member
-	plain, summary, err := a.checkSnapshot(c, state, scratch, "the snapshot", func(file io.Writer) (err error) {
+	plain, summary, err := checkSnapshot(c, state, scratch, "the snapshot", func(file io.Writer) (err error) {
 		from, err = client.Snapshot(ctx, file, options.force)
 		return err
 	})
@@ -127,11 +127,7 @@ func copySealed(to io.Writer, path string, recipients []string) error {
 }
 
 // checkSnapshot does so inside the output, the one place where secrets may lie in the clear.
-func (a *app) checkSnapshot(c *cluster.Cluster, state *keyring.State, scratch *output.Batch, name string, write func(io.Writer) error) (path string, summary snapshot.Summary, err error) {
-	admin, err := state.Admin(c, a.now, 0)
-	if err != nil {
-		return "", summary, err
-	}
+func checkSnapshot(c *cluster.Cluster, state *keyring.State, scratch *output.Batch, name string, write func(io.Writer) error) (path string, summary snapshot.Summary, err error) {
 	var failed error // spares it the name of a file that nobody asked for
 	path, err = scratch.Scratch("snapshot", func(file io.Writer) error {
 		failed = write(file)
@@ -141,7 +137,7 @@ func (a *app) checkSnapshot(c *cluster.Cluster, state *keyring.State, scratch *o
 		return "", summary, cmp.Or(failed, err)
 	}
 	if summary, err = snapshot.Read(path); err == nil {
-		err = summary.CheckCluster(c.Name, admin.Files["ca.crt"])
+		err = summary.CheckCluster(c.Name, state.ClusterCA())
 	}
 	if err != nil {
 		return "", summary, fmt.Errorf("%s: %w", name, err)

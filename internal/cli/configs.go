@@ -68,15 +68,21 @@ func renderNodes(c *cluster.Cluster, state *keyring.State, nodes []cluster.Node)
 	return configs, err
 }
 
-// dryRender makes all that a render would, from a copy of the state that is never saved.
-func (a *app) dryRender(c *cluster.Cluster) (*keyring.State, map[string]render.Config, error) {
+// draftState is the state as a render would leave it, in a copy that is never saved.
+func (a *app) draftState(c *cluster.Cluster) (*keyring.State, error) {
 	state, err := keyring.Open(a.statePath(), c)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if _, err := state.Update(c, a.now); err != nil {
-		return nil, nil, err
+	_, err = state.Update(c, a.now)
+	return state, err
+}
+
+// dryRender fails as a render would, and keeps nothing.
+func (a *app) dryRender(c *cluster.Cluster) error {
+	state, err := a.draftState(c)
+	if err != nil {
+		return err
 	}
-	configs, err := renderNodes(c, state, rendered(state, c.Configured()))
-	return state, configs, err
+	return eachConfig(c, state, rendered(state, c.Configured()), discardConfig)
 }

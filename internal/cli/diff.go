@@ -43,7 +43,11 @@ func (a *app) diff(out string) error {
 	if err != nil {
 		return err
 	}
-	state, configs, err := a.dryRender(c)
+	state, err := a.draftState(c)
+	if err != nil {
+		return err
+	}
+	configs, err := renderNodes(c, state, rendered(state, c.Configured()))
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (a *app) restore(ctx context.Context, c *cluster.Cluster, path string, opti
 	}
 	scratch := out.Begin()
 	defer scratch.Discard()
-	staged, summary, err := a.checkSnapshot(c, state, scratch, path, func(file io.Writer) error { return copyUnsealed(file, path) })
+	staged, summary, err := checkSnapshot(c, state, scratch, path, func(file io.Writer) error { return copyUnsealed(file, path) })
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func (a *app) upgradeNext(ctx context.Context, c *cluster.Cluster, state *keyrin
 		return err
 	}
 	// What would stop the render must show before a pod is moved.
-	if _, _, err := a.dryRender(c); err != nil {
+	if err := a.dryRender(c); err != nil {
 		return err
 	}
 	machine, _ := survey.Node(step.Node)

@@ -23,6 +23,16 @@ type Credentials struct {
 	FoundUntil time.Time
 }
 
+// Narrow shortens their time to that of one more certificate.
+func (c *Credentials) Narrow(notBefore, notAfter time.Time) {
+	if notBefore.After(c.NotBefore) {
+		c.NotBefore = notBefore
+	}
+	if c.NotAfter.IsZero() || notAfter.Before(c.NotAfter) {
+		c.NotAfter = notAfter
+	}
+}
+
 // Credentials returns a node's share of the state, as of the last Update.
 func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 	if !s.Renders(node) {
@@ -58,15 +68,13 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 			pair.notBefore, pair.notAfter = certificate.NotBefore, certificate.NotAfter
 		}
 		credentials.Files[file+".crt"], credentials.Files[file+".key"] = pair.Certificate, pair.Key
-		if pair.notBefore.After(credentials.NotBefore) {
-			credentials.NotBefore = pair.notBefore
-		}
-		if pair.notAfter.Before(credentials.NotAfter) {
-			credentials.NotAfter = pair.notAfter
-		}
+		credentials.Narrow(pair.notBefore, pair.notAfter)
 	}
 	return credentials, nil
 }
+
+// ClusterCA is the certificate that signs the API server's, as PEM.
+func (s *State) ClusterCA() string { return s.Authorities[clusterCA].Certificate }
 
 // Admin issues an administrator's certificates: admin for the API and etcd/admin
 // for etcd, unless the cluster is adopted, each beside its ca.crt.
