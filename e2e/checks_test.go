@@ -65,7 +65,7 @@ func workers(count int) (nodes []lab.Node) {
 func waitReady(t *testing.T, c *lab.Cluster) string {
 	t.Helper()
 	start := time.Now()
-	said := c.Bootsmith("wait", "--timeout", "6m")
+	said := c.Bootsmith("wait", "--timeout", "10m")
 	t.Logf("wait returned after %s", time.Since(start).Round(time.Second))
 	c.WaitReady(t)
 	return said

@@ -49,7 +49,8 @@ func move(t *testing.T, c *lab.Cluster, name string, host int) {
 }
 
 func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
-	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "fcos", Nodes: append(controlPlanes(3), workers(1)...)})
+	lab.Busy(t, 4)
+	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "fcos", Nodes: append(controlPlanes(3), workers(1)...)})
 	c.PowerOn()
 	waitReady(t, c)
 	members, worker, step := []string{"cp1", "cp2", "cp3"}, c.Machines["w1"], inOrder(t)
@@ -123,9 +124,9 @@ func checkFailover(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
 }
 
 func TestWipedMembersNeverFoundASecondCluster(t *testing.T) {
-	t.Parallel() // it mostly waits
+	lab.Waiting(t)
 	const window = 6 * time.Minute
-	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: controlPlanes(3), More: "etcd: {foundingWindow: " + window.String() + "}"})
+	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "flatcar", Nodes: controlPlanes(3), More: "etcd: {foundingWindow: " + window.String() + "}"})
 	deadline := time.Now().Add(window)
 	c.PowerOn()
 	waitReady(t, c)
@@ -176,9 +177,9 @@ func TestWipedMembersNeverFoundASecondCluster(t *testing.T) {
 }
 
 func TestClusterGrowsAndShrinks(t *testing.T) {
-	t.Parallel() // it mostly waits
+	lab.Waiting(t)
 	const window = 8 * time.Minute
-	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...), More: "etcd: {foundingWindow: " + window.String() + "}"})
+	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...), More: "etcd: {foundingWindow: " + window.String() + "}"})
 	deadline, loneFounder := time.Now().Add(window), c.Config("cp1")
 	c.PowerOn()
 	waitReady(t, c)

@@ -50,7 +50,7 @@ func unifiedOnly() bool {
 const cgroupPrefix = "bootsmith-lab-"
 
 // joinCgroups gives a process a group of its own in every hierarchy.
-func joinCgroups(name string, pid int) error {
+func joinCgroups(name string, pid int, favoured bool) error {
 	all, err := hierarchies()
 	for _, h := range all {
 		group := filepath.Join(h.own, cgroupPrefix+name)
@@ -60,6 +60,11 @@ func joinCgroups(name string, pid int) error {
 				value, readErr := os.ReadFile(filepath.Join(h.own, file))
 				err = errors.Join(err, readErr, os.WriteFile(filepath.Join(group, file), value, 0))
 			}
+		}
+		if favoured {
+			// Four times the default. A group has one of these files at most.
+			_ = os.WriteFile(filepath.Join(group, "cpu.shares"), []byte("4096"), 0)
+			_ = os.WriteFile(filepath.Join(group, "cpu.weight"), []byte("400"), 0)
 		}
 		err = errors.Join(err, os.WriteFile(filepath.Join(group, "cgroup.procs"), []byte(strconv.Itoa(pid)), 0))
 	}

@@ -131,8 +131,7 @@ func prepare() error {
 }
 
 func enterIsolation() error {
-	// Each network adds its mirror here, for `bootsmith lock`.
-	if err := os.WriteFile(workPath("hosts"), []byte("127.0.0.1 localhost\n"), 0o644); err != nil {
+	if err := errors.Join(tellOperator("localhost", "127.0.0.1"), os.Mkdir(workPath("disks"), 0o755)); err != nil {
 		return err
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
@@ -141,6 +140,8 @@ func enterIsolation() error {
 	return errors.Join(
 		unix.Mount("proc", "/proc", "proc", 0, ""),
 		unix.Mount(workPath("hosts"), "/etc/hosts", "", unix.MS_BIND, ""),
+		// On a shared disk, one machine's sync would stall every etcd.
+		unix.Mount("tmpfs", workPath("disks"), "tmpfs", 0, "mode=755,size=80%,huge=within_size"),
 		exec.Command("ip", "link", "set", "lo", "up").Run(),
 	)
 }

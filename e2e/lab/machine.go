@@ -3,6 +3,7 @@ package lab
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -29,7 +30,8 @@ type Machine struct {
 	t       testing.TB
 	site    *Site
 	os      standIn
-	dir     string
+	dir     string // its disk
+	image   string // the layer over its OS's root
 	config  []byte // for its next first boot
 	booted  bool
 	init    *exec.Cmd
@@ -43,12 +45,13 @@ type Machine struct {
 
 // NewMachine makes a machine with a fresh image of an OS, which will boot from the config.
 func (s *Site) NewMachine(t testing.TB, name, system string, host int, config []byte) *Machine {
-	dir, err := os.MkdirTemp(s.Dir, name+"-")
+	dir, err := os.MkdirTemp(workPath("disks"), name+"-")
 	require.NoError(t, err)
-	m := &Machine{Name: name, Host: host, t: t, site: s, os: standIns[system], dir: dir, config: config}
-	m.os.layer(t, m.path("image"), s.Address(1))
+	image := workPath("machine-images", filepath.Base(dir))
+	m := &Machine{Name: name, Host: host, t: t, site: s, os: standIns[system], dir: dir, image: image, config: config}
+	m.os.layer(t, m.image, s.Address(1))
 	if s.cloud != nil {
-		writeTree(t, m.path("image"), s.cloud.image())
+		writeTree(t, m.image, s.cloud.image())
 		instances.Store(s.IPv4(host), m)
 	}
 	m.format()
@@ -60,7 +63,7 @@ func (s *Site) NewMachine(t testing.TB, name, system string, host int, config []
 			t.Logf("%s:\n%s", name, m.diagnose())
 		}
 		m.PowerOff()
-		require.NoError(t, os.RemoveAll(dir))
+		require.NoError(t, errors.Join(os.RemoveAll(dir), os.RemoveAll(image)))
 	})
 	return m
 }
@@ -88,8 +91,8 @@ func (m *Machine) Wipe(config []byte) {
 
 // AddToImage puts a program from the cache into the machine's image, before its first boot.
 func (m *Machine) AddToImage(program, path string) {
-	require.NoError(m.t, os.MkdirAll(m.path("image", filepath.Dir(path)), 0o755))
-	require.NoError(m.t, os.Link(program, m.path("image", path)))
+	require.NoError(m.t, os.MkdirAll(filepath.Join(m.image, filepath.Dir(path)), 0o755))
+	require.NoError(m.t, os.Link(program, filepath.Join(m.image, path)))
 }
 
 // PowerOn starts systemd. The first time, Ignition or cloud-init applies the config.
@@ -134,7 +137,7 @@ const SeedFile = "/var/lib/cloud/seed/nocloud/user-data"
 
 // UseSeed makes a machine that has no config read a folder in place of a disk, and returns the folder.
 func (m *Machine) UseSeed(dataSource, name string) string {
-	writeTree(m.t, m.path("image"), map[string]string{"etc/cloud/cloud.cfg.d/99-platform.cfg": "datasource_list: [" + dataSource + "]\n"})
+	writeTree(m.t, m.image, map[string]string{"etc/cloud/cloud.cfg.d/99-platform.cfg": "datasource_list: [" + dataSource + "]\n"})
 	dir := m.path("var/lib/cloud/seed", name)
 	require.NoError(m.t, os.MkdirAll(dir, 0o755))
 	return dir
@@ -142,11 +145,11 @@ func (m *Machine) UseSeed(dataSource, name string) string {
 
 // UseSeedURL makes a machine that has no config ask a NoCloud server, as ds= on a kernel's command line would.
 func (m *Machine) UseSeedURL(url string) {
-	writeTree(m.t, m.path("image"), map[string]string{"etc/cloud/cloud.cfg.d/99-platform.cfg": "datasource: {NoCloud: {seedfrom: " + strconv.Quote(url) + "}}\n"})
+	writeTree(m.t, m.image, map[string]string{"etc/cloud/cloud.cfg.d/99-platform.cfg": "datasource: {NoCloud: {seedfrom: " + strconv.Quote(url) + "}}\n"})
 }
 
 func (m *Machine) start(init []string) {
-	order := bootOrder{Dir: m.dir, Layers: []string{m.path("image"), m.os.root.Path()}, ReadOnlyUsr: m.os.ignition, Init: init, Console: m.screen, Hierarchies: map[string]string{}}
+	order := bootOrder{Dir: m.dir, Layers: []string{m.image, m.os.root.Path()}, ReadOnlyUsr: m.os.ignition, Init: init, Console: m.screen, Hierarchies: map[string]string{}}
 	all, err := hierarchies()
 	require.NoError(m.t, err)
 	for _, h := range all {
@@ -182,7 +185,7 @@ func (m *Machine) start(init []string) {
 		_ = process.Wait() // a power cut is an error to it
 		close(stopped)
 	}()
-	require.NoError(m.t, joinCgroups(m.id(), process.Process.Pid))
+	require.NoError(m.t, joinCgroups(m.id(), process.Process.Pid, m.site.favoured))
 	m.site.plug(m.t, m.id(), m.Host, process.Process.Pid)
 	require.NoError(m.t, json.NewEncoder(input).Encode(order))
 }

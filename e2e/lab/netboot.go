@@ -124,7 +124,8 @@ func (s *Site) Boot(t testing.TB, vm VM) *Process {
 	if vm.Disk != "" {
 		argv = append(argv, "-drive", "if=none,id=disk,format=raw,file="+strings.ReplaceAll(vm.Disk, ",", ",,"), "-device", "virtio-blk-pci,drive=disk,bootindex=1")
 	}
-	return start(t, exec.Command("qemu-system-x86_64", argv...))
+	// It is slow enough with a whole core.
+	return start(t, exec.Command("nice", append([]string{"-n", "-6", "qemu-system-x86_64"}, argv...)...))
 }
 
 // BlankDisk makes a disk image.

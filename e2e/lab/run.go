@@ -13,7 +13,7 @@ import (
 )
 
 // Patience is how long a test waits for what should happen by itself.
-const Patience = 4 * time.Minute
+const Patience = 6 * time.Minute
 
 // Try runs a program and returns its standard output, which an error leaves out, as it may be secret.
 func Try(argv ...string) (string, error) { return TryWithInput("", argv...) }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -20,10 +21,11 @@ type Site struct {
 	Dir    string
 	Mirror *Mirror
 
-	cloud  *cloud // nil unless it has a metadata service
-	number int
-	ipv6   bool // whether Address is
-	names  sync.Map
+	favoured bool
+	cloud    *cloud // nil unless it has a metadata service
+	number   int
+	ipv6     bool // whether Address is
+	names    sync.Map
 }
 
 var sites atomic.Int32
@@ -89,22 +91,31 @@ func (s *Site) BlockOperator(t testing.TB, port string) (unblock func()) {
 func (s *Site) Name(t testing.TB, label string, host int) string {
 	name := fmt.Sprintf("%s.site%d.test", label, s.number)
 	s.names.Store(name+".", net.ParseIP(s.Address(host)))
-	// The operator's own commands look in this file.
-	var hosts strings.Builder
-	hostsLock.Lock()
-	defer hostsLock.Unlock()
-	operatorHosts[name] = s.Address(host)
-	for name, address := range operatorHosts {
-		fmt.Fprintln(&hosts, address, name)
-	}
-	require.NoError(t, os.WriteFile(workPath("hosts"), []byte(hosts.String()), 0o644))
+	require.NoError(t, tellOperator(name, s.Address(host)))
 	return name
 }
 
 var (
-	hostsLock     sync.Mutex
-	operatorHosts = map[string]string{"localhost": "127.0.0.1"}
+	hostsLock  sync.Mutex
+	hostsLines = map[string]int{}
 )
+
+// tellOperator puts a name in the hosts file of the operator's own commands. Other
+// tests are reading it, so each name has a line of fixed width that is written in place.
+func tellOperator(name, address string) error {
+	hostsLock.Lock()
+	defer hostsLock.Unlock()
+	if _, known := hostsLines[name]; !known {
+		hostsLines[name] = len(hostsLines)
+	}
+	file, err := os.OpenFile(workPath("hosts"), os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	line := fmt.Sprintf("%-127s\n", address+" "+name)
+	_, err = file.WriteAt([]byte(line), int64(hostsLines[name]*len(line)))
+	return errors.Join(err, file.Close())
+}
 
 func (s *Site) serveDNS(t testing.TB) {
 	conn, err := net.ListenPacket("udp", net.JoinHostPort(s.Address(1), "53"))
