@@ -134,6 +134,18 @@ func TestDefaultRangesGiveWay(t *testing.T) {
 	assert.Equal(t, []string{"cluster-cp1", "2001:db8::5"}, []string{c.Nodes[0].Name, c.Nodes[0].Address})
 }
 
+func TestTextInPlaceOfAListIsReported(t *testing.T) {
+	const kubespray, openShift = oneMaster + "[all:vars]\n", "[masters]\nm1\n[nodes]\nw1 openshift_node_group_name=big\n[all:vars]\n"
+	for setting, inventory := range map[string]string{
+		"containerd_registries_mirrors": kubespray, "crio_registries": kubespray,
+		"containerd_registries": kubespray, "containerd_insecure_registries": kubespray,
+		"openshift_node_groups": openShift,
+	} {
+		_, notes := mustImport(t, inventory+setting+`="[{'name': 'big'}]"`)
+		assert.Contains(t, notes, setting+" is left behind, as it is text")
+	}
+}
+
 func TestSheetsAsSpreadsheetsSaveThem(t *testing.T) {
 	want, _ := mustImport(t, "hostname,ip_address,role\ncp1,192.0.2.1,cp\nw1,192.0.2.2,worker\n")
 	for _, sheet := range []string{

@@ -76,6 +76,17 @@ func (d *draft) usable(setting string, v *source.Value) bool {
 	return false
 }
 
+// nested is usable, for a setting that must be a list or a mapping.
+func (d *draft) nested(setting string, v *source.Value) bool {
+	if !d.usable(setting, v) {
+		return false
+	}
+	if v.String() != "" {
+		d.warn(v.Place, setting+" is left behind, as it is text and not a list or a mapping", "Write it as YAML, in group_vars.")
+	}
+	return v.Kind != source.Scalar
+}
+
 // text takes one value, or gives nil.
 func (d *draft) text(setting string, v *source.Value) text {
 	switch {

@@ -91,7 +91,7 @@ func (d *draft) kubesprayEndpoint(v variables) {
 func (d *draft) kubesprayMirrors(v variables) {
 	for _, list := range []string{"containerd_registries_mirrors", "crio_registries"} {
 		_, registries := v.get(list)
-		if !d.usable(list, registries) {
+		if !d.nested(list, registries) {
 			continue
 		}
 		for _, registry := range registries.Elements() {
@@ -105,7 +105,7 @@ func (d *draft) kubesprayMirrors(v variables) {
 		d.leaveUnread(list, registries)
 	}
 	for _, mapping := range []string{"containerd_registries", "containerd_insecure_registries"} {
-		if _, registries := v.get(mapping); d.usable(mapping, registries) {
+		if _, registries := v.get(mapping); d.nested(mapping, registries) {
 			for _, registry := range registries.Entries() {
 				for _, mirror := range d.words(mapping, registry.Value) {
 					d.addMirror(registry.Key, mirror)

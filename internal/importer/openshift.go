@@ -74,7 +74,7 @@ func (d *draft) nodeGroupLabels(group text, v variables) (labels []pair) {
 	}
 	if d.nodeGroups == nil {
 		d.nodeGroups = map[string]*source.Value{}
-		if setting, groups := v.get("openshift_node_groups"); d.usable(setting, groups) {
+		if setting, groups := v.get("openshift_node_groups"); d.nested(setting, groups) {
 			for _, defined := range groups.Elements() {
 				d.nodeGroups[defined.Get("name").String()] = defined.Get("labels")
 			}
