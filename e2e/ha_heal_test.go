@@ -65,6 +65,11 @@ func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
 	step("status shows the members, also through the API alone", func(t *testing.T) {
 		assert.Contains(t, c.Bootsmith("status"), "etcd has a quorum: 3 of 3 voting members are healthy, and it needs 2.")
 		defer c.BlockOperator(t, "2379")()
+		// The way to a member is its mirror pod, which a kubelet may make a minute after its Node.
+		lab.Eventually(t, lab.Patience, "etcd's mirror pods", func() error {
+			_, err := c.Kubectl("-n", "kube-system", "get", "pod", "etcd-cp1", "etcd-cp2", "etcd-cp3")
+			return err
+		})
 		var status struct {
 			Nodes []struct{ Version string }
 			Etcd  struct{ Members []struct{ Healthy bool } }
