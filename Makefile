@@ -1,7 +1,5 @@
 # RUN picks lab tests by name, as in: make e2e RUN=Ignition
 RUN ?= .
-# The lab limits how many of its tests run at once. With PARALLEL=1 it needs half the memory.
-PARALLEL ?= 100
 FUZZTIME ?= 3m
 
 NODES ?= 10 500 5000 50000
@@ -39,7 +37,7 @@ lint:
 # Needs root, on Debian or Ubuntu, and micromamba. docs/testing.md has the rest.
 e2e:
 	e2e/install-packages.sh
-	cd e2e && go test -v -count=1 -parallel $(PARALLEL) -timeout 240m -run '$(RUN)' .
+	cd e2e && go test -v -count=1 $(if $(BOOTSMITH_LAB_LANES),-parallel 100) -timeout 240m -run '$(RUN)' .
 
 bench-lab:
 	e2e/install-packages.sh

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -8,7 +9,10 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A cluster spends half of its time waiting, so tests share the host, in three lanes.
+// inLanes is off by default, as it fills both of two cores and keeps every disk in memory.
+func inLanes() bool { return os.Getenv("BOOTSMITH_LAB_LANES") != "" }
+
+// A cluster spends half of its time waiting, so tests can share the host, in three lanes.
 // One that enters no lane runs alone, before the others.
 var (
 	busy      = semaphore.NewWeighted(6)
@@ -19,14 +23,22 @@ var (
 // Busy runs a test beside others, once there is room for the most machines that it has on at once.
 func Busy(t *testing.T, machines int64) { enter(t, busy, machines) }
 
-// Waiting is the lane of tests that sit out a deadline.
-func Waiting(t *testing.T) { enter(t, waiting, 1) }
+// Waiting is the lane of tests that sit out a deadline. Without lanes they run last, beside each other.
+func Waiting(t *testing.T) {
+	if !inLanes() {
+		t.Parallel()
+	}
+	enter(t, waiting, 1)
+}
 
 // Emulating is the lane of tests that keep a core busy with QEMU.
 func Emulating(t *testing.T) { enter(t, emulating, 1) }
 
 func enter(t *testing.T, lane *semaphore.Weighted, room int64) {
 	t.Helper()
+	if !inLanes() {
+		return
+	}
 	t.Parallel()
 	require.NoError(t, lane.Acquire(t.Context(), room))
 	start := time.Now()
