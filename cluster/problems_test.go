@@ -103,6 +103,7 @@ var badInputs = map[string]struct{ input, want string }{
 	"tag":                         {with("name: test", "name: »!vault abc"), "!vault is not supported"},
 	"second document":             {Pair + "»---\na: b\n", "second YAML document"},
 	"tab":                         {Pair + "network:\n»\tcni: calico\n", "not tabs"},
+	"tabs inside braces":          {"{\n\t\"name\": \"test\",\n»\t\"os\": @\n}\n", "brackets and quotes"},
 	"no-break space":              {with("os: fcos", "»os:\u00a0fcos"), "no-break space"},
 	"Markdown fence":              {"»```yaml\n" + Pair + "```\n", "Markdown"},
 	"empty file":                  {"»# nothing\n", "empty"},

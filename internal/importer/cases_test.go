@@ -76,6 +76,8 @@ func TestRefusals(t *testing.T) {
 		{"apiVersion: kubeone.io/v1alpha1\nkind: KubeOneCluster\n", ":1:13: the apiVersion is not"},
 		{`{"ip": {"sensitive": false, "value": "hunter2"}}`, "no kubeone_hosts"},
 		{"{\"kubeone_api\": {\n\"value\": hunter2", ":2:10: not valid JSON"},
+		{"{\n\t// ours\n\t\"kubeone_api\": {}\n}", ":2:2: not valid JSON\n  Remove this comment"},
+		{"{\n\t\"kubeone_api\": {}, /* ours */\n\t\"kubeone_hosts\" {}\n}", ":2:21: not valid JSON\n  Remove this comment"},
 		{"name,ip\na,192.0.2.1\n", ":1:1: no column says which hosts are control planes"},
 		{"name,role\na,boss\n", `:2:3: "boss" is not a role`},
 		{"name,role,mac,ip,mask\na,cp,52:54:00:00:00:01,10.0.0.2,255.0.255.0\n", `:2:33: "255.0.255.0" is not a netmask`},

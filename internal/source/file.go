@@ -70,7 +70,8 @@ func (f File) IsTree() bool {
 
 func (f File) namedJSON() bool { return strings.HasSuffix(strings.ToLower(f.Path), ".json") }
 
-var jsonStart = regexp.MustCompile(`^\s*\{\s*"`)
+// jsonStart allows for a comment, so that it is refused as one.
+var jsonStart = regexp.MustCompile(`^\s*(\{\s*"|(\{\s*)?/[/*])`)
 
 // Tree reads YAML or JSON. An empty file gives nil.
 func (f File) Tree() (*Value, error) {

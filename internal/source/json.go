@@ -4,15 +4,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"example.com/bootsmith/internal/strict"
 )
 
+var commentStart = regexp.MustCompile(`^(/[/*]|#)`)
+
 func (f File) json() (*Value, error) {
 	// The decoder's own message could quote a secret.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(f.Text), new(json.RawMessage))); ok {
-		return nil, f.at(max(int(syntax.Offset)-1, 0)).Refuse("not valid JSON", "Check that the file is whole, and that nothing else was printed into it.")
+		offset, fix := max(int(syntax.Offset)-1, 0), "Check that the file is whole, and that nothing else was printed into it."
+		if commentStart.MatchString(f.Text[offset:]) {
+			fix = "Remove this comment, as JSON has none."
+		}
+		return nil, f.at(offset).Refuse("not valid JSON", fix)
 	}
 	reader := jsonReader{text: f.Text, decoder: json.NewDecoder(strings.NewReader(f.Text)), at: Start(f.Path)}
 	reader.decoder.UseNumber()

@@ -126,6 +126,11 @@ func syntaxFinding(text string, err error) *Finding {
 		finding.Line = 1 + max(0, slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, "*"+anchor[1]) }))
 		finding.Fix = "Define the anchor above this line, or quote the value."
 	}
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		for i := range lines {
+			lines[i] = strings.TrimLeft(lines[i], " \t") // inside braces, tabs may indent
+		}
+	}
 	// The parser often stumbles a line before or after the cause.
 	for i := max(finding.Line-2, 0); i < min(finding.Line+1, len(lines)); i++ {
 		for _, slip := range slips {
