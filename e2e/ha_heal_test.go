@@ -77,7 +77,7 @@ func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(c.Bootsmith("status", "--json", "--server", c.Address(12))), &status))
 		assert.Equal(t, "v"+lab.KubernetesVersion(), status.Nodes[3].Version)
 		assert.Equal(t, "[{true} {true} {true}]", fmt.Sprint(status.Etcd.Members))
-		assert.Contains(t, c.Bootsmith("status"), "No etcd member answers")
+		assert.Contains(t, c.Bootsmith("status"), "etcd is out of reach, but it works")
 	})
 	step("a healthy node is not replaced", func(t *testing.T) {
 		_, err := c.TryBootsmith("replace", "cp1")

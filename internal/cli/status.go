@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -58,26 +59,42 @@ func (a *app) printSurvey(s live.Survey) {
 	if s.Etcd.Foreign {
 		return
 	}
-	if len(s.Etcd.Members) == 0 {
-		a.stdout.printf("\nNo etcd member answers.\n")
-		return
+	if len(s.Etcd.Members) > 0 {
+		a.stdout.printf("\n")
+		a.stdout.table(memberRows(s.Etcd.Members))
 	}
-	rows = [][]string{{"ETCD MEMBER", "PEER URL", "VERSION", "STATE"}}
-	for _, member := range s.Etcd.Members {
-		state := "down"
+	a.stdout.printf("\n%s\n", etcdVerdict(s))
+}
+
+func memberRows(members []live.Member) [][]string {
+	rows := [][]string{{"ETCD MEMBER", "PEER URL", "VERSION", "STATE"}}
+	for _, member := range members {
+		state := "up, without a quorum"
 		switch {
 		case member.Healthy:
 			state = "healthy"
 		case member.Learner:
 			state = "learner"
-		case member.Version != "":
-			state = "up, without a quorum"
+		case member.Silent():
+			state = "no answer"
 		}
 		rows = append(rows, []string{cmp.Or(member.Name, "(not started)"), member.PeerURL, cmp.Or(member.Version, "-"), state})
 	}
-	a.stdout.printf("\n")
-	a.stdout.table(rows)
+	return rows
+}
+
+// etcdVerdict is the line on which the runbook branches.
+func etcdVerdict(s live.Survey) string {
 	voters, healthy := s.Etcd.Voters()
-	a.stdout.printf("\n%s: %d of %d voting members are healthy, and it needs %d.\n",
-		map[bool]string{true: "etcd has a quorum", false: "etcd has NO quorum"}[s.Etcd.HasQuorum], healthy, voters, s.Etcd.Quorum)
+	count := fmt.Sprintf("%d of %d voting members are healthy, and it needs %d.", healthy, voters, s.Etcd.Quorum)
+	switch {
+	case s.Etcd.HasQuorum:
+		return "etcd has a quorum: " + count
+	case s.API.Ready:
+		// A firewall must not send anyone to force a new cluster.
+		return "etcd is out of reach, but it works, as the API is ready. Give --server, or open TCP 2379 to this machine."
+	case len(s.Etcd.Members) == 0:
+		return "No etcd member answers."
+	}
+	return "etcd has NO quorum: " + count
 }

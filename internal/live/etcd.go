@@ -38,6 +38,9 @@ type Member struct {
 	leads     bool
 }
 
+// Silent says that a voting member gave no answer: it is down, or out of our reach.
+func (m Member) Silent() bool { return m.Version == "" && !m.Learner }
+
 // Member finds a member by name.
 func (e Etcd) Member(name string) (Member, bool) {
 	if i := slices.IndexFunc(e.Members, func(m Member) bool { return m.Name == name }); i >= 0 {

@@ -189,10 +189,13 @@ func (s Survey) lack(n Node) string {
 	if !slices.Contains(n.Roles, cluster.RoleEtcd) || s.Etcd.Foreign {
 		return ""
 	}
-	if member, ok := s.Etcd.Member(n.Name); !ok || !member.Healthy {
-		return "it is not a healthy member of etcd"
+	switch member, listed := s.Etcd.Member(n.Name); {
+	case member.Healthy:
+		return ""
+	case len(s.Etcd.Members) == 0 || listed && member.Silent():
+		return "its etcd member does not answer"
 	}
-	return ""
+	return "it is not a healthy member of etcd"
 }
 
 // askBootstrap returns nil unless the node of that name answers.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/cluster"
 )
 
 func TestStatusPortIsReadAsUntrustedText(t *testing.T) {
@@ -28,4 +30,21 @@ func TestStatusPortIsReadAsUntrustedText(t *testing.T) {
 	}
 	require.NoError(t, listener.Close())
 	assert.Nil(t, askBootstrap(t.Context(), "w1", listener.Addr().String()))
+}
+
+func TestMemberThatDoesNotAnswerIsToldFromOneThatIsUnwell(t *testing.T) {
+	const silent, unwell = "its etcd member does not answer", "it is not a healthy member of etcd"
+	for _, test := range []struct {
+		members []Member
+		want    string
+	}{
+		{[]Member{{Name: "e1", Version: "3.6.5", Healthy: true}}, ""},
+		{nil, silent},
+		{[]Member{{Name: "e1"}}, silent},
+		{[]Member{{Name: "e1", Version: "3.6.5"}}, unwell},
+		{[]Member{{Name: "e1", Learner: true}}, unwell},
+		{[]Member{{Name: "e2", Version: "3.6.5", Healthy: true}}, unwell},
+	} {
+		assert.Equal(t, test.want, Survey{Etcd: Etcd{Members: test.members}}.lack(Node{Name: "e1", Roles: []cluster.Role{cluster.RoleEtcd}}), test)
+	}
 }
