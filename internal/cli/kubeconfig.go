@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,7 +16,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "kubeconfig",
 		Short:   "Print a short-lived admin kubeconfig",
-		Example: "  (umask 077; bootsmith kubeconfig > kubeconfig)",
+		Example: "  " + saveKubeconfig(runtime.GOOS, "bootsmith kubeconfig"),
 		Args:    cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {
 			if lifetime < time.Minute {
@@ -51,4 +52,12 @@ func (a *app) kubeconfig(lifetime time.Duration) error {
 	text, err := kubeadm.Kubeconfig(c.Name, "admin", server, kubeadm.User{Certificate: []byte(admin.Files["admin.crt"]), Key: []byte(admin.Files["admin.key"])})
 	a.stdout.printf("%s", text)
 	return err
+}
+
+// saveKubeconfig is a line for the system's shell. Those of Windows have no umask.
+func saveKubeconfig(system, command string) string {
+	if system == "windows" {
+		return command + " > kubeconfig"
+	}
+	return "(umask 077; " + command + " > kubeconfig)"
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -63,7 +64,7 @@ func (a *app) report(r report) {
 	if founding {
 		ending += " They can found the cluster until " + date(deadline) + "."
 	}
-	a.printSteps(append(r.bootSteps("each machine", ending), a.command("wait"), fmt.Sprintf("(umask 077; %s > kubeconfig)", a.command("kubeconfig"))))
+	a.printSteps(append(r.bootSteps("each machine", ending), a.command("wait"), saveKubeconfig(runtime.GOOS, a.command("kubeconfig"))))
 	if !r.first {
 		a.stdout.printf("A config runs once: a machine that has booted sees changes only when it is provisioned again.\n")
 	}
