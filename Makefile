@@ -37,7 +37,7 @@ lint:
 # Needs root, on Debian or Ubuntu, and micromamba. docs/testing.md has the rest.
 e2e:
 	e2e/install-packages.sh
-	cd e2e && go test -v -count=1 $(if $(BOOTSMITH_LAB_LANES),-parallel 100) -timeout 240m -run '$(RUN)' .
+	cd e2e && go test -v -count=1 -timeout 240m -run '$(RUN)' .
 
 bench-lab:
 	e2e/install-packages.sh

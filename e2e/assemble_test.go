@@ -60,7 +60,6 @@ manifests:
 // On OpenStack, the control plane's user data must be packed.
 
 func TestPairAssemblesThroughIgnition(t *testing.T) {
-	lab.Busy(t, 2)
 	c := lab.NewSite(t).NewCluster(t, pair("fcos", "openstack"))
 	c.PowerOn()
 	c.WaitReady(t)
@@ -74,7 +73,6 @@ func TestPairAssemblesThroughIgnition(t *testing.T) {
 }
 
 func TestPairAssemblesThroughCloudInit(t *testing.T) {
-	lab.Busy(t, 2)
 	c := lab.NewSite(t).NewCluster(t, pair("debian", "openstack"))
 	c.PowerOn()
 	c.WaitReady(t)
@@ -214,7 +212,6 @@ func checkEnrolment(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
 }
 
 func TestDownloadWithWrongDigestIsRefused(t *testing.T) {
-	lab.Busy(t, 1)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: []lab.Node{{Name: "cp1", Roles: "control-plane, worker", Host: 11}}})
 	impostor := filepath.Join(c.Dir, "impostor")
 	require.NoError(t, os.WriteFile(impostor, []byte("#!/bin/sh\ntouch /var/impostor-ran\n"), 0o644))

@@ -38,7 +38,6 @@ func publish(t *testing.T, c *lab.Cluster) []string {
 }
 
 func TestMetadataServicesProvisionMachines(t *testing.T) {
-	lab.Busy(t, 1)
 	for _, platform := range []string{"gce", "openstack", "aws"} {
 		for _, system := range []string{"fcos", "rocky"} {
 			t.Run(platform+"/"+system, func(t *testing.T) {
@@ -97,7 +96,6 @@ func waitForNode(t *testing.T, c *lab.Cluster, name string) {
 }
 
 func TestPoolOnGCE(t *testing.T) {
-	lab.Busy(t, 4)
 	c := lab.NewCloudSite(t, "gce").NewCluster(t, lab.Spec{
 		OS: "fcos", Platform: "gce", Nodes: controlPlanes(1),
 		More: `pools: [{name: general, labels: {tier: batch, node-role.kubernetes.io/batch: ""}, taints: ["spot:PreferNoSchedule"]}]`,
@@ -169,7 +167,6 @@ func TestPoolOnGCE(t *testing.T) {
 
 // The control plane's config only fits with its leaves left to kubeadm.
 func TestPoolOnEC2WithAnExternalProvider(t *testing.T) {
-	lab.Busy(t, 2)
 	site := lab.NewCloudSite(t, "aws")
 	name := func(host int) string {
 		return "ip-" + strings.ReplaceAll(site.Address(host), ".", "-") + ".eu-west-1.compute.internal"
@@ -197,7 +194,6 @@ func TestPoolOnEC2WithAnExternalProvider(t *testing.T) {
 }
 
 func TestPointersOnOpenStackAssembleACluster(t *testing.T) {
-	lab.Busy(t, 2)
 	site := lab.NewCloudSite(t, "openstack")
 	c := site.NewCluster(t, lab.Spec{
 		OS: "ubuntu", Platform: "openstack", Nodes: controlPlanes(1),
@@ -220,7 +216,6 @@ func TestPointersOnOpenStackAssembleACluster(t *testing.T) {
 }
 
 func TestPoolMachinesFindTheirNames(t *testing.T) {
-	lab.Busy(t, 1)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "fcos", Nodes: controlPlanes(1), More: "pools: [{name: general}]"})
 	m := c.NewMachine(t, "member", "fcos", 31, c.Config("general"))
 	for hostname, want := range map[string]string{

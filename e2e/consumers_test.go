@@ -82,7 +82,6 @@ func validateIgnition(t *testing.T, config []byte) {
 }
 
 func TestRealConsumersAcceptEveryOSAndRole(t *testing.T) {
-	lab.Busy(t, 1)
 	for _, system := range systems {
 		t.Run(system, func(t *testing.T) {
 			site, dir := lab.NewSite(t), render(t, header(system, "version: 1.34.11")+everyRole)
@@ -107,7 +106,6 @@ func TestRealConsumersAcceptEveryOSAndRole(t *testing.T) {
 }
 
 func TestKubeadmAcceptsEveryAddressFamily(t *testing.T) {
-	lab.Busy(t, 1)
 	site := lab.NewSite(t)
 	for _, network := range []string{
 		`{pods: ["fd00:1::/56"], nodeMask: 72}`,
@@ -122,7 +120,6 @@ func TestKubeadmAcceptsEveryAddressFamily(t *testing.T) {
 }
 
 func TestRealConsumersAcceptTheSharedClusters(t *testing.T) {
-	lab.Busy(t, 1)
 	site := lab.NewSite(t)
 	files, err := filepath.Glob(filepath.Join(sharedFile(t, "clusters"), "*.yaml"))
 	require.NoError(t, err)
@@ -149,7 +146,6 @@ func TestRealConsumersAcceptTheSharedClusters(t *testing.T) {
 
 // Without this, the tests above could pass on checks that never fail.
 func TestRealConsumersRefuseWhatIsWrong(t *testing.T) {
-	lab.Busy(t, 1)
 	site, dir := lab.NewSite(t), render(t, header("debian", "version: 1.34.11")+everyRole)
 	for want, edit := range map[string][2]string{
 		"manage_etc_host": {"manage_etc_hosts:", "manage_etc_host:"},

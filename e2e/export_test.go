@@ -39,7 +39,6 @@ output "machines" {
 `
 
 func TestOpenTofuReadsTheExportAndTheExamples(t *testing.T) {
-	lab.Busy(t, 1)
 	for platform, instance := range map[string]string{"gce": "google_compute_instance", "openstack": "openstack_compute_instance_v2"} {
 		example := filepath.Join("..", "examples", platform)
 		dir := render(t, read(t, example, "cluster.yaml"))
@@ -69,7 +68,6 @@ func TestOpenTofuReadsTheExportAndTheExamples(t *testing.T) {
 
 // The host cannot mount ISO 9660, so libarchive unpacks each disk for cloud-init's own readers.
 func TestSeedDisksAreReadByCloudInit(t *testing.T) {
-	lab.Busy(t, 1)
 	site := lab.NewSite(t)
 	dir := render(t, header("debian", "version: 1.36.4")+"nodes: [{name: cp1.example.com, roles: [control-plane]}]")
 	for _, disk := range []struct{ layout, label, seed, dataSource string }{

@@ -15,7 +15,6 @@ import (
 )
 
 func TestThreeControlPlanesAndTwoWorkersAssemble(t *testing.T) {
-	lab.Busy(t, 5)
 	for name, powerOn := range map[string]func(*testing.T, *lab.Cluster){
 		"together": func(_ *testing.T, c *lab.Cluster) { c.PowerOn() },
 		"in reverse order": func(_ *testing.T, c *lab.Cluster) {
@@ -53,7 +52,6 @@ func TestThreeControlPlanesAndTwoWorkersAssemble(t *testing.T) {
 // These two have the roles, systems and platforms of gce-coreos.yaml and xen-rocky.yaml.
 
 func TestTwoControlPlanesWithThreeEtcdMembers(t *testing.T) {
-	lab.Busy(t, 3)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "fcos", Platform: "gce", Nodes: []lab.Node{
 		{Name: "a", Roles: "control-plane, etcd, worker", Host: 15},
 		{Name: "b", Roles: "control-plane, etcd, worker", Host: 16},
@@ -65,7 +63,6 @@ func TestTwoControlPlanesWithThreeEtcdMembers(t *testing.T) {
 }
 
 func TestOneControlPlaneWithThreeEtcdMembersByDNSName(t *testing.T) {
-	lab.Busy(t, 3)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "rocky", Nodes: []lab.Node{
 		{Name: "xen1", Roles: "control-plane, etcd", Host: 11, Address: site.Name(t, "xen1", 11)},
@@ -79,7 +76,6 @@ func TestOneControlPlaneWithThreeEtcdMembersByDNSName(t *testing.T) {
 
 // Five members, two of them on hosts of their own, behind a load balancer on another port.
 func TestFiveEtcdMembersBehindALoadBalancer(t *testing.T) {
-	lab.Busy(t, 6)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{
 		OS: "flatcar",
@@ -104,7 +100,6 @@ func TestFiveEtcdMembersBehindALoadBalancer(t *testing.T) {
 
 // kube-vip is not to be had, so the address never comes up.
 func TestAssemblyDoesNotNeedTheFloatingAddress(t *testing.T) {
-	lab.Busy(t, 2)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...), More: "endpoint: {vip: " + site.Address(10) + "}"})
 	c.Use("cp1")
@@ -118,7 +113,6 @@ done`)), " "))
 }
 
 func TestAssemblyConvergesThroughFiftyKills(t *testing.T) {
-	lab.Busy(t, 4)
 	harms := []string{"power", "power", "bootsmith", "bootsmith", "bootsmith", "kubelet", "containerd", "etcd"}
 	for seed, kills := range []int{17, 17, 16} {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -157,7 +151,6 @@ func TestAssemblyConvergesThroughFiftyKills(t *testing.T) {
 
 // Random kills find these only by chance.
 func TestLeftoversOfAnEarlierTryAreCleared(t *testing.T) {
-	lab.Busy(t, 1)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: controlPlanes(1)})
 	c.PowerOn()
 	on(t, c.Machines["cp1"], `cd /etc/kubernetes; test ! -e /var/lib/bootsmith/etcd.done
@@ -166,7 +159,6 @@ mkdir scheduler.conf; echo 'clusters: [' >controller-manager.conf`)
 }
 
 func TestWaitNamesTheNodeStepAndURLOfABrokenMirror(t *testing.T) {
-	lab.Busy(t, 1)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "debian", Nodes: append(controlPlanes(1), workers(1)...)})
 	c.Mirror.Serve(lab.KubernetesURL("kubelet"), "")
 	c.PowerOn("cp1")

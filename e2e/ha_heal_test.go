@@ -49,7 +49,6 @@ func move(t *testing.T, c *lab.Cluster, name string, host int) {
 }
 
 func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
-	lab.Busy(t, 4)
 	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "fcos", Nodes: append(controlPlanes(3), workers(1)...)})
 	c.PowerOn()
 	waitReady(t, c)
@@ -129,7 +128,7 @@ func checkFailover(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
 }
 
 func TestWipedMembersNeverFoundASecondCluster(t *testing.T) {
-	lab.Waiting(t)
+	sitsOutADeadline(t)
 	const window = 6 * time.Minute
 	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "flatcar", Nodes: controlPlanes(3), More: "etcd: {foundingWindow: " + window.String() + "}"})
 	deadline := time.Now().Add(window)
@@ -182,7 +181,7 @@ func TestWipedMembersNeverFoundASecondCluster(t *testing.T) {
 }
 
 func TestClusterGrowsAndShrinks(t *testing.T) {
-	lab.Waiting(t)
+	sitsOutADeadline(t)
 	const window = 8 * time.Minute
 	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...), More: "etcd: {foundingWindow: " + window.String() + "}"})
 	deadline, loneFounder := time.Now().Add(window), c.Config("cp1")

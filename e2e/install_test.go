@@ -13,7 +13,6 @@ import (
 const firstUse = `cd "$(mktemp -d)"; bootsmith init; bootsmith render; bootsmith verify`
 
 func TestInstallFromThePackage(t *testing.T) {
-	lab.Busy(t, 1)
 	site := lab.NewSite(t)
 	first, second := filepath.Join(site.Dir, "dist"), t.TempDir()
 	sums := lab.Run(t, "../packaging/dist.sh", first, "linux/"+runtime.GOARCH)
@@ -38,7 +37,6 @@ bootsmith render; rm -r state`)
 }
 
 func TestInstallFromAClone(t *testing.T) {
-	lab.Busy(t, 1)
 	said := lab.Run(t, "sh", "-ec", `git clone -q "file://$(git rev-parse --show-toplevel)" "$1/clone"; cd "$1/clone"
 GOBIN=$1/bin go install ./cmd/bootsmith; PATH=$1/bin:$PATH; rm -rf "$1/clone"; export TMPDIR="$1"; `+firstUse, "sh", t.TempDir())
 	assert.Contains(t, said, "nothing would fail")

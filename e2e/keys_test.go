@@ -28,7 +28,6 @@ func copyOut(t *testing.T, m *lab.Machine, folders string) string {
 }
 
 func TestWorkerJoinsAClusterOfPlainKubeadm(t *testing.T) {
-	lab.Busy(t, 2)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "fcos", Nodes: []lab.Node{
 		{Name: "unused", Roles: "control-plane", Host: 99}, {Name: "cp1", Host: 11, OS: "debian"},
 	}})
@@ -88,7 +87,6 @@ func TestWorkerJoinsAClusterOfPlainKubeadm(t *testing.T) {
 }
 
 func TestLostStateIsRebuiltFromAControlPlane(t *testing.T) {
-	lab.Busy(t, 2)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...)})
 	c.PowerOn("cp1")
 	c.Machines["cp1"].WaitForLog(t, "done: cp1")

@@ -13,6 +13,9 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m.Run) }
 
+// sitsOutADeadline marks a test that mostly waits. Those run last, beside each other.
+func sitsOutADeadline(t *testing.T) { t.Parallel() }
+
 // sharedFile finds an outside input, or skips the test.
 func sharedFile(t *testing.T, elem ...string) string {
 	path, err := filepath.Abs(filepath.Join("..", "..", "shared", filepath.Join(elem...)))

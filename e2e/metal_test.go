@@ -22,7 +22,6 @@ try() { before=$(sha256sum </var/disk); env "$@" sh /etc/bootsmith/disk.sh >>/ru
 `
 
 func TestInstallGuardSparesAnInstalledDisk(t *testing.T) {
-	lab.Busy(t, 1)
 	dir := render(t, header("fcos", "version: 1.36.4")+"nodes: [{name: cp1, roles: [control-plane], mac: '52:54:00:00:00:11', disk: /dev/sda}]")
 	lab.Run(t, lab.Bootsmith(), "export", "matchbox", "-f", filepath.Join(dir, "cluster.yaml"), "--to", filepath.Join(dir, "matchbox"))
 	installer := []byte(read(t, dir, "matchbox", "ignition", "cp1.ign"))
@@ -69,7 +68,6 @@ nodes:
 `
 
 func TestRealReadersAcceptNetworkFiles(t *testing.T) {
-	lab.Busy(t, 1)
 	site := lab.NewSite(t)
 	t.Run("NetworkManager, also in the initramfs", func(t *testing.T) {
 		dir := render(t, header("fcos", "version: 1.36.4")+everyLink)
@@ -115,7 +113,6 @@ cat /run/netplan/etc/netplan/* /run/network-manager/etc/NetworkManager/system-co
 }
 
 func TestCloudInitFollowsItsSeedURL(t *testing.T) {
-	lab.Busy(t, 1)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "rocky", Nodes: append(controlPlanes(1), lab.Node{Name: "w1", Host: 21, More: "mac: '52:54:00:00:00:21'"})})
 	server := c.Serve()

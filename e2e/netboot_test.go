@@ -40,7 +40,6 @@ func checkFacts(t *testing.T, c *lab.Cluster, console *lab.Process) {
 }
 
 func TestUEFIMachineJoinsWithTheServerAsItsOnlySource(t *testing.T) {
-	lab.Emulating(t)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "flatcar", Served: true, Nodes: append(controlPlanes(1), virtualWorker(site, "binaries: sysext,")), More: factsUnit})
 	gathered := len(c.Mirror.Requests())
@@ -67,7 +66,6 @@ func TestUEFIMachineJoinsWithTheServerAsItsOnlySource(t *testing.T) {
 }
 
 func TestBIOSMachineRunsFromRAMThenInstallsOnce(t *testing.T) {
-	lab.Emulating(t)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "fcos", Served: true, Nodes: append(controlPlanes(1), virtualWorker(site, "")), More: factsUnit})
 	site.LeaseAddresses(t)
@@ -108,7 +106,6 @@ func TestBIOSMachineRunsFromRAMThenInstallsOnce(t *testing.T) {
 }
 
 func TestExportedTreeBootsThroughDnsmasq(t *testing.T) {
-	lab.Emulating(t)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "fcos", Served: true, Nodes: append(controlPlanes(1), virtualWorker(site, "disk: /dev/vda,"))})
 	tree := t.TempDir()

@@ -46,7 +46,7 @@ func checkControllers(t *testing.T, c *lab.Cluster, name string) {
 }
 
 func TestControlPlanesOutliveTheirCertificates(t *testing.T) {
-	lab.Waiting(t)
+	sitsOutADeadline(t)
 	nodes := controlPlanes(3)
 	nodes[2].Roles = "control-plane, worker"
 	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "flatcar", Nodes: nodes, More: "pki: {controlPlaneLifetime: " + shortLifetime.String() + "}"})
@@ -96,7 +96,7 @@ func TestControlPlanesOutliveTheirCertificates(t *testing.T) {
 }
 
 func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
-	lab.Waiting(t)
+	sitsOutADeadline(t)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{
 		OS: "debian", Platform: "aws", More: "pki: {controlPlaneLifetime: " + shortLifetime.String() + "}",
 		Nodes:   []lab.Node{{Name: "cp1", Roles: "control-plane, worker", Host: 11}},
@@ -122,7 +122,6 @@ func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
 
 // kubeadm would neither issue nor renew the certificate for an external etcd.
 func TestLeanControlPlaneRenewsBesideAnExternalEtcd(t *testing.T) {
-	lab.Busy(t, 2)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "rocky", Platform: "aws", Nodes: []lab.Node{
 		{Name: "cp1", Roles: "control-plane, worker", Host: 11, Address: site.Name(t, "cp1", 11)}, {Name: "e1", Roles: "etcd", Host: 12},

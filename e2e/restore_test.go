@@ -30,7 +30,6 @@ func provisionAgain(c *lab.Cluster, names ...string) {
 }
 
 func TestWipedControlPlaneIsRestored(t *testing.T) {
-	lab.Busy(t, 5)
 	site := lab.NewSite(t)
 	identity, err := age.GenerateX25519Identity()
 	require.NoError(t, err)

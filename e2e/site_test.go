@@ -16,7 +16,6 @@ import (
 
 // With no mirror, nodes ask for the public URLs, which only the proxy can reach.
 func TestProxiedNodesKnownByDNSNameAssemble(t *testing.T) {
-	lab.Busy(t, 2)
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{
 		OS: "rocky", Proxied: true,
@@ -62,7 +61,6 @@ units:
 }
 
 func TestIPv6OnlyClusterAssembles(t *testing.T) {
-	lab.Busy(t, 2)
 	c := lab.NewIPv6Site(t).NewCluster(t, lab.Spec{OS: "ubuntu", Nodes: []lab.Node{
 		{Name: "cp1", Roles: "control-plane", Host: 11},
 		{Name: "w1", Host: 21, OS: "flatcar"},
@@ -74,7 +72,6 @@ func TestIPv6OnlyClusterAssembles(t *testing.T) {
 }
 
 func TestDualStackClusterAssembles(t *testing.T) {
-	lab.Busy(t, 2)
 	site := lab.NewSite(t)
 	second := func(host int) string { return fmt.Sprintf("secondAddress: %q", site.IPv6(host)) }
 	c := site.NewCluster(t, lab.Spec{
@@ -90,7 +87,6 @@ func TestDualStackClusterAssembles(t *testing.T) {
 }
 
 func TestPreinstalledProgramsAreUsedAndChecked(t *testing.T) {
-	lab.Busy(t, 2)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Preinstalled: true, Nodes: []lab.Node{
 		{Name: "cp1", Roles: "control-plane, worker", Host: 11},
 		{Name: "stale", Host: 21},
@@ -112,7 +108,6 @@ func TestPreinstalledProgramsAreUsedAndChecked(t *testing.T) {
 
 // Calico's programs are not to be had, so this goes as far as the API server.
 func TestAPIServerAcceptsPatchedManifests(t *testing.T) {
-	lab.Busy(t, 1)
 	t.Run("the lab runs the Flannel manifest from shared", func(t *testing.T) {
 		shared, err := os.ReadFile(sharedFile(t, "manifests", "kube-flannel.yml"))
 		require.NoError(t, err)

@@ -37,7 +37,6 @@ func addonImages(t *testing.T, c *lab.Cluster) string {
 const newAddons = "registry.k8s.io/kube-proxy:v1.34.3 registry.k8s.io/coredns/coredns:v1.12.1"
 
 func TestUpgradeReplacesOneMachineAtATime(t *testing.T) {
-	lab.Busy(t, 4)
 	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "fcos", Version: oldRelease, Nodes: append(controlPlanes(3), workers(1)...)})
 	c.PowerOn()
 	waitReady(t, c)
@@ -93,7 +92,6 @@ func TestUpgradeReplacesOneMachineAtATime(t *testing.T) {
 
 // The sole member is restored by etcd 3.5's program, and then by 3.6's.
 func TestSoleMemberIsRestoredAndUpgradedThroughABackup(t *testing.T) {
-	lab.Busy(t, 2)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "debian", Version: oldRelease, Nodes: append(controlPlanes(1), workers(1)...)})
 	c.PowerOn("cp1")
 	c.Machines["cp1"].WaitForLog(t, "done: cp1")

@@ -137,12 +137,6 @@ func enterIsolation() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	if inLanes() {
-		// On a shared disk, one machine's sync would stall every etcd.
-		if err := unix.Mount("tmpfs", workPath("disks"), "tmpfs", 0, "mode=755,size=80%,huge=within_size"); err != nil {
-			return err
-		}
-	}
 	return errors.Join(
 		unix.Mount("proc", "/proc", "proc", 0, ""),
 		unix.Mount(workPath("hosts"), "/etc/hosts", "", unix.MS_BIND, ""),

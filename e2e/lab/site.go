@@ -152,3 +152,9 @@ func (s *Site) answer(query dnsmessage.Message) *dnsmessage.Message {
 	}
 	return reply
 }
+
+// Favoured gives the site's machines most of the cores when they want them, for a test that holds them to a time.
+func (s *Site) Favoured() *Site {
+	s.favoured = true
+	return s
+}
