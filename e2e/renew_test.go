@@ -96,7 +96,6 @@ func TestControlPlanesOutliveTheirCertificates(t *testing.T) {
 }
 
 func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
-	sitsOutADeadline(t)
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{
 		OS: "debian", Platform: "aws", More: "pki: {controlPlaneLifetime: " + shortLifetime.String() + "}",
 		Nodes:   []lab.Node{{Name: "cp1", Roles: "control-plane, worker", Host: 11}},
@@ -112,7 +111,9 @@ func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
 	// As if the power had failed in the middle of a renewal.
 	on(t, m, "cp -a /etc/kubernetes /var/lib/bootsmith/before-renewal; rm -r /var/lib/bootsmith/before-renewal/manifests; systemctl stop bootsmith-renew; : >/etc/kubernetes/pki/apiserver.key")
 	m.PowerOff()
-	time.Sleep(shortLifetime + 10*time.Second)
+	expired := time.Now().Add(shortLifetime + 10*time.Second)
+	sitsOutADeadline(t) // only now, so that its certificates run out during other tests
+	time.Sleep(time.Until(expired))
 	m.PowerOn()
 	m.WaitForLog(t, "restarted its components")
 	waitReady(t, c)
