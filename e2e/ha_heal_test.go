@@ -63,7 +63,7 @@ func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
 
 	step("status shows the members, also through the API alone", func(t *testing.T) {
 		assert.Contains(t, c.Bootsmith("status"), "etcd has a quorum: 3 of 3 voting members are healthy, and it needs 2.")
-		defer c.BlockOperator(t, "2379")()
+		defer c.BlockOperator(t, "2379", 11, 12, 13)()
 		// The way to a member is its mirror pod, which a kubelet may make a minute after its Node.
 		lab.Eventually(t, lab.Patience, "etcd's mirror pods", func() error {
 			_, err := c.Kubectl("-n", "kube-system", "get", "pod", "etcd-cp1", "etcd-cp2", "etcd-cp3")
@@ -82,6 +82,7 @@ func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
 		_, err := c.TryBootsmith("replace", "cp1")
 		assert.ErrorContains(t, err, "cp1 is healthy")
 	})
+	step("a control plane without its API server is not Ready", func(t *testing.T) { checkLostAPIServer(t, c) })
 	step("the worker stays Ready when its control plane is cut off", func(t *testing.T) { checkFailover(t, c, worker) })
 	step("the first control plane returns with its old config", func(t *testing.T) {
 		c.Machines["cp1"].Wipe(c.Config("cp1"))
@@ -103,6 +104,28 @@ func TestControlPlanesAreWipedReplacedAndMoved(t *testing.T) {
 		startPod(t, c, "newcomer", "cp3")
 		waitToReach(t, c, "client", "newcomer")
 	})
+}
+
+func checkLostAPIServer(t *testing.T, c *lab.Cluster) {
+	const manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml"
+	on(t, c.Machines["cp3"], "mv "+manifest+" /root; pkill -KILL -x kube-apiserver; while pgrep -x kube-apiserver; do sleep 0.1; done")
+	assert.Regexp(t, `cp3 .* its API server is not ready`, c.Bootsmith("status"), "while its lease is still fresh")
+
+	// From outside, the lease tells.
+	unblock := c.BlockOperator(t, "6443", 12, 13)
+	lab.Eventually(t, lab.Patience, "status to blame cp3 alone", func() error {
+		status := c.Bootsmith("status", "--server", c.Address(11))
+		if !regexp.MustCompile(`cp3 .* its kubelet has stopped reporting`).MatchString(status) || strings.Count(status, " Ready\n") != 3 {
+			return errors.New(status)
+		}
+		return nil
+	})
+	unblock()
+
+	on(t, c.Machines["cp3"], "mv /root/kube-apiserver.yaml "+manifest)
+	c.Bootsmith("wait", "--timeout", "5m")
+	c.Use("cp3")
+	assert.Equal(t, "ok", kubectl(t, c, "get", "--raw", "/readyz"))
 }
 
 func checkFailover(t *testing.T, c *lab.Cluster, worker *lab.Machine) {

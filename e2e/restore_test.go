@@ -46,7 +46,7 @@ func TestWipedControlPlaneIsRestored(t *testing.T) {
 	const container = "{.status.containerStatuses[0].containerID}"
 	running, oldMember, survivor := get(t, c, "default", "pod/client", container), c.Config("cp2"), c.Machines["cp3"]
 
-	unblock := c.BlockOperator(t, "2379")
+	unblock := c.BlockOperator(t, "2379", 11, 12, 13)
 	backup := c.Bootsmith("backup", "--server", c.Address(12))
 	unblock()
 	assert.NotContains(t, read(t, backup), "/registry/")

@@ -190,7 +190,7 @@ func (c *Cluster) PowerOn(names ...string) {
 }
 
 // WaitReady waits until every machine has finished its bootstrap and, unless
-// it only runs etcd, has reported Ready since it last booted.
+// it only runs etcd, has reported Ready since it last booted. A control plane must also serve the API.
 func (c *Cluster) WaitReady(t testing.TB) {
 	t.Helper()
 	start := time.Now()
@@ -202,6 +202,12 @@ func (c *Cluster) WaitReady(t testing.TB) {
 				return errors.New("its bootstrap has not finished")
 			} else if node.Roles == "etcd" {
 				return nil
+			}
+			if strings.Contains(node.Roles, "control-plane") {
+				// An API server takes its kubelet's report before it is ready, and may crash after.
+				if _, err := machine.Try("curl -fsSk -m 5 https://localhost:6443/readyz"); err != nil {
+					return err
+				}
 			}
 			state, err := c.Kubectl("get", "node", node.Name, "-o", `jsonpath={.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}`)
 			if err == nil && state != boot+" True" {

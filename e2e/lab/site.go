@@ -78,10 +78,12 @@ func (s *Site) plug(t testing.TB, port string, host, pid int) {
 	require.NoError(t, err)
 }
 
-// BlockOperator keeps the operator from a port of the machines, until the returned function is called.
-func (s *Site) BlockOperator(t testing.TB, port string) (unblock func()) {
+// BlockOperator keeps the operator from a port of some hosts, until the returned function is called.
+func (s *Site) BlockOperator(t testing.TB, port string, hosts ...int) (unblock func()) {
 	rule := func(verb string) {
-		Run(t, "ip", "rule", verb, "iif", "lo", "to", s.IPv4(0)+"/24", "ipproto", "tcp", "dport", port, "prohibit")
+		for _, host := range hosts {
+			Run(t, "ip", "rule", verb, "iif", "lo", "to", s.IPv4(host), "ipproto", "tcp", "dport", port, "prohibit")
+		}
 	}
 	rule("add")
 	return func() { rule("delete") }

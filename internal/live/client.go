@@ -21,7 +21,6 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/keyring"
-	"example.com/bootsmith/internal/kube"
 	"example.com/bootsmith/internal/topology"
 )
 
@@ -55,7 +54,7 @@ func New(c *cluster.Cluster, state *keyring.State, server string, now time.Time,
 	if server == "" {
 		client.servers = []string{t.ExternalURL()}
 		for _, node := range t.ControlPlanes {
-			client.servers = topology.Distinct(client.servers, []string{topology.URL(node.Address, kube.APIPort)})
+			client.servers = topology.Distinct(client.servers, []string{directURL(node)})
 		}
 	}
 	// Every API server, and every etcd member, has these names in its certificate.
@@ -80,13 +79,7 @@ func tlsConfig(admin keyring.Credentials, dir, serverName string) (*tls.Config, 
 
 // Connect finds an API server that is ready, keeping to the last one while it is.
 func (c *Client) Connect(ctx context.Context) error {
-	ready := func(ctx context.Context, server string) error {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		_, err := call(ctx, c.api, http.MethodGet, server+"/readyz", "", nil, nil)
-		return err
-	}
-	if c.server != "" && ready(ctx, c.server) == nil {
+	if c.server != "" && c.askReady(ctx, c.server) == nil {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -97,7 +90,7 @@ func (c *Client) Connect(ctx context.Context) error {
 	}
 	answers := make(chan answer, len(c.servers))
 	for _, server := range c.servers {
-		go func() { answers <- answer{server, ready(ctx, server)} }()
+		go func() { answers <- answer{server, c.askReady(ctx, server)} }()
 	}
 	var reasons []string
 	for range c.servers {

@@ -27,6 +27,8 @@ type Survey struct {
 	API   API    `json:"api"`
 	Nodes []Node `json:"nodes"`
 	Etcd  Etcd   `json:"etcd"`
+
+	unreadyAPIServers []string // by node name
 }
 
 // API says which API server answered, or why none did.
@@ -94,9 +96,12 @@ func (c *Client) Survey(ctx context.Context) Survey {
 		s.Nodes = append(s.Nodes, objects[name])
 	}
 
-	var etcd sync.WaitGroup
+	var roles sync.WaitGroup
+	if s.API.Ready {
+		roles.Go(func() { s.unreadyAPIServers = c.unreadyAPIServers(ctx, directURL) })
+	}
 	if s.Etcd = (Etcd{Members: []Member{}, Foreign: c.topology.Adopted}); !s.Etcd.Foreign {
-		etcd.Go(func() { s.Etcd = c.surveyEtcd(ctx) })
+		roles.Go(func() { s.Etcd = c.surveyEtcd(ctx) })
 	}
 	var probes errgroup.Group
 	probes.SetLimit(probesAtOnce)
@@ -111,7 +116,7 @@ func (c *Client) Survey(ctx context.Context) Survey {
 		}
 	}
 	_ = probes.Wait() // none fails
-	etcd.Wait()
+	roles.Wait()
 	for i := range s.Nodes {
 		s.Nodes[i].Reason = s.lack(s.Nodes[i])
 		s.Nodes[i].Ready = s.Nodes[i].Reason == ""
@@ -186,13 +191,20 @@ func (s Survey) lack(n Node) string {
 			return fault
 		}
 	}
-	if !slices.Contains(n.Roles, cluster.RoleEtcd) || s.Etcd.Foreign {
-		return ""
+	if fault := s.Etcd.fault(n.Name); fault != "" && slices.Contains(n.Roles, cluster.RoleEtcd) {
+		return fault
 	}
-	switch member, listed := s.Etcd.Member(n.Name); {
-	case member.Healthy:
+	if slices.Contains(s.unreadyAPIServers, n.Name) {
+		return "its API server is not ready"
+	}
+	return ""
+}
+
+func (e Etcd) fault(name string) string {
+	switch member, listed := e.Member(name); {
+	case member.Healthy, e.Foreign:
 		return ""
-	case len(s.Etcd.Members) == 0 || listed && member.Silent():
+	case len(e.Members) == 0 || listed && member.Silent():
 		return "its etcd member does not answer"
 	}
 	return "it is not a healthy member of etcd"

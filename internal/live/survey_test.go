@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	core "k8s.io/api/core/v1"
 
 	"example.com/bootsmith/cluster"
 )
@@ -30,6 +31,17 @@ func TestStatusPortIsReadAsUntrustedText(t *testing.T) {
 	}
 	require.NoError(t, listener.Close())
 	assert.Nil(t, askBootstrap(t.Context(), "w1", listener.Addr().String()))
+}
+
+func TestControlPlaneIsNotReadyWithoutItsAPIServer(t *testing.T) {
+	object := &core.Node{Status: core.NodeStatus{Conditions: []core.NodeCondition{{Type: core.NodeReady, Status: core.ConditionTrue}}}}
+	survey := Survey{API: API{Ready: true}, unreadyAPIServers: []string{"cp2"}}
+	lack := func(name string, role cluster.Role) string {
+		return survey.lack(Node{Name: name, Roles: []cluster.Role{role}, object: object, alive: true})
+	}
+	assert.Empty(t, lack("cp1", cluster.RoleControlPlane))
+	assert.Equal(t, "its API server is not ready", lack("cp2", cluster.RoleControlPlane))
+	assert.Empty(t, lack("w1", cluster.RoleWorker))
 }
 
 func TestMemberThatDoesNotAnswerIsToldFromOneThatIsUnwell(t *testing.T) {
