@@ -219,3 +219,22 @@ func TestApplyChangesTheRecipientsAlthoughNoNodeChanges(t *testing.T) {
 	t.Setenv(identityVariable, leaves.file)
 	s.fails("certs --offline", "is not encrypted to the key")
 }
+
+// That is how `sudo bootsmith arm` finds the state, because sudo drops the variable.
+func TestArmSaysOnceThatTheStateIsEncrypted(t *testing.T) {
+	const cause = "it is encrypted"
+	member := strings.Replace(Pair, "name: cp1,", "name: cp1, os: debian, mac: '52:54:00:00:00:11',", 1)
+	file := Write(t, member+encryptedTo(newOperator(t)))
+	mustRun(t, file, "render")
+	t.Setenv(identityVariable, "")
+
+	refused := run(file, "arm", "cp1")
+	assert.Equal(t, 1, refused.status)
+	assert.Equal(t, 1, strings.Count(refused.stderr, cause), refused.stderr)
+	for _, command := range []string{"arm cp1 --force", "verify"} {
+		warned := run(file, strings.Fields(command)...)
+		assert.Zero(t, warned.status, warned.stderr)
+		assert.Contains(t, warned.stderr, "checked only against")
+		assert.Equal(t, 1, strings.Count(warned.stderr, cause), warned.stderr)
+	}
+}

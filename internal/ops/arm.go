@@ -45,12 +45,18 @@ func Arm(ctx context.Context, p *Project, options ArmOptions) (armed []Arming, e
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkArmable(machines, options); err != nil {
+	manifest, err := output.ReadManifest(s.OutDir())
+	if err != nil {
+		return nil, err
+	}
+	audit := s.auditOutput(manifest)
+	if err := s.checkArmable(machines, audit, options); err != nil {
 		return nil, err
 	}
 	if err := s.checkQuorumWhileArmed(ctx, machines, all, options); err != nil {
 		return nil, err
 	}
+	s.warnOfPartialAudit(audit) // only now, because the quorum check's refusal gives the same cause
 	ticket := netboot.Ticket{Until: s.now.Add(options.For), Forever: options.Forever, Reinstall: options.Reinstall}
 	for _, m := range machines {
 		if err := netboot.OpenLedger(s.OutDir()).Arm(m, ticket, s.now); errors.Is(err, fs.ErrPermission) {
@@ -115,15 +121,10 @@ func (s *session) pickMachines(names []string) (all, picked []pxe.Machine, err e
 	return rack.Machines(), picked, err
 }
 
-func (s *session) checkArmable(machines []pxe.Machine, options ArmOptions) error {
+func (s *session) checkArmable(machines []pxe.Machine, audit outputAudit, options ArmOptions) error {
 	if len(machines) == 0 {
 		return refuse(NoMAC, "", "no node was rendered with a mac")
 	}
-	manifest, err := output.ReadManifest(s.OutDir())
-	if err != nil {
-		return err
-	}
-	audit := s.auditOutput(manifest)
 	if audit.stale != nil {
 		return audit.stale
 	}

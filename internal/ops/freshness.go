@@ -28,6 +28,8 @@ type outputAudit struct {
 	retired, outdated map[string]string
 	// stale is the error for a state that is older than the output or cluster.lock.
 	stale error
+	// stateError says why a state that exists could not be opened, so that only cluster.lock was compared.
+	stateError error
 }
 
 // auditOutput compares the output with the state. A boot server's host may have no
@@ -47,7 +49,7 @@ func (s *session) auditOutput(manifest output.Manifest) (audit outputAudit) {
 	}
 	state, err := pki.Open(s.StateDir(), s.cluster)
 	if _, absent := os.Stat(s.StateDir()); err != nil && absent == nil {
-		s.warn("the configs were checked only against %s: %v.", lock.Path, err)
+		audit.stateError = err
 	}
 	if err == nil && lifecycle.Of(state).ID() == manifest.CA {
 		s.state, oldestValid = state, state.Generations()
@@ -71,4 +73,10 @@ func (s *session) auditOutput(manifest output.Manifest) (audit outputAudit) {
 		}
 	}
 	return audit
+}
+
+func (s *session) warnOfPartialAudit(audit outputAudit) {
+	if audit.stateError != nil {
+		s.warn("the configs were checked only against %s: %v.", s.cluster.Lock.Path, audit.stateError)
+	}
 }

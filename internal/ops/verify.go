@@ -28,6 +28,7 @@ func Verify(p *Project, at time.Time) (verify.Result, error) {
 		own := manifest
 		own.Files = slices.Clone(own.Files) // the audit may fill in their generations
 		audit = s.auditOutput(own)
+		s.warnOfPartialAudit(audit)
 	}
 	verified.Wait()
 	if !loaded {
