@@ -13,7 +13,7 @@ import (
 	"example.com/bootsmith/internal/inspect/explain"
 )
 
-const mustReprovision = "Must be reprovisioned"
+const needsChange = "Running machines need this change"
 
 func diffAsJSON(t *testing.T, file string) (report explain.Report, verdicts map[string]explain.Verdict) {
 	t.Helper()
@@ -51,7 +51,7 @@ func TestDiffUsesTheDigestsInTheState(t *testing.T) {
 	mustRun(t, file, "render") // as a colleague, with an output of their own
 	said := mustRun(t, file, "diff", "-o", outPath(file)+".old")
 	assert.Contains(t, said, "is behind the state, as when a colleague has rendered since: w1\n")
-	assert.NotContains(t, said, mustReprovision)
+	assert.NotContains(t, said, needsChange)
 }
 
 func TestDiffKnowsWhatIsAppliedOncePerCluster(t *testing.T) {
@@ -82,7 +82,7 @@ func TestDiffKnowsWhatIsAppliedOncePerCluster(t *testing.T) {
 		rewrite(t, file, Pair+change.to)
 		said := mustRun(t, file, "diff")
 		assert.Contains(t, said, "apply it with kubectl: "+change.component+"\n")
-		assert.Equal(t, change.reprovision, strings.Contains(said, mustReprovision), said)
+		assert.Equal(t, change.reprovision, strings.Contains(said, needsChange), said)
 		assert.NotContains(t, said, "need nothing")
 	}
 }

@@ -83,7 +83,7 @@ func TestExplainDescribesEveryBuiltInFile(t *testing.T) {
 }
 
 func TestDiffListsNodesToReprovision(t *testing.T) {
-	const must, needNothing = "Must be reprovisioned to get this change: ", "Changed only for their next first boot, so running machines need nothing: "
+	const must, needNothing = "Running machines need this change: ", "Changed only for their next first boot, so running machines need nothing: "
 	for _, change := range []struct{ from, to, want string }{
 		{"", "", "A render would change nothing in "},
 		{"name: w1,", "name: w1, labels: {rack: a},", must + "w1\n"},

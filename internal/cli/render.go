@@ -56,7 +56,7 @@ func (a *app) printRendered(r ops.Rendered) {
 	}
 	a.printSteps(a.bootSteps(r, "each machine", ending), []string{a.command("wait"), saveKubeconfig(runtime.GOOS, a.command("kubeconfig"))})
 	if !r.NewKeys {
-		a.stdout.printf("A config runs once: a machine that has booted sees changes only when it is reprovisioned.\n")
+		a.stdout.printf("A config runs only at a machine's first boot. To change machines that are running, run `%s`.\n", a.command("apply"))
 	}
 }
 
@@ -79,7 +79,7 @@ func (a *app) diffCommand() *cobra.Command {
 	var asJSON, exitCode bool
 	cmd := &cobra.Command{
 		Use:     "diff",
-		Short:   "Show what a render would change, and which machines must be reprovisioned",
+		Short:   "Show what a render would change, and which running machines need the change",
 		Long:    "Compare the configs of the last render with those that cluster.yaml would give now. Secrets are masked, and nothing is written.",
 		Example: "  bootsmith diff\n  bootsmith diff --json --exit-code",
 		Args:    cobra.NoArgs,

@@ -32,6 +32,9 @@ func (a *app) bootSteps(r ops.Rendered, machines, ending string) []string {
 		step = "Create " + machines + " with its file from " + a.inOutput(output.UserDataDir) + " as user data"
 	} else if r.NetworkBoots() {
 		step += ", or through `bootsmith serve` and `bootsmith arm`"
+		if r.BootsUnpinnedImage() {
+			step += " (first run `" + a.command("lock --netboot") + "` and render again)"
+		}
 	}
 	return append(a.publishSteps(r), step+ending)
 }

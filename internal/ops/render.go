@@ -12,6 +12,7 @@ import (
 	"example.com/bootsmith/internal/base/agefile"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/deliver/netboot"
+	"example.com/bootsmith/internal/nodeconfig/pxe"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/render"
 )
@@ -246,4 +247,11 @@ func (s *session) warnIfCannotBootstrap() {
 // NetworkBoots reports whether any of the nodes has a MAC address to boot from.
 func (r Rendered) NetworkBoots() bool {
 	return slices.ContainsFunc(r.Nodes, func(n cluster.Node) bool { return n.MAC != "" })
+}
+
+// BootsUnpinnedImage reports whether any of the nodes would network-boot an OS image that has no pinned digest.
+func (r Rendered) BootsUnpinnedImage() bool {
+	return slices.ContainsFunc(r.Nodes, func(n cluster.Node) bool {
+		return n.MAC != "" && checkPinned([]pxe.Machine{pxe.Describe(r.Cluster, n)}) != nil
+	})
 }

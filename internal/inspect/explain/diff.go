@@ -125,7 +125,7 @@ var (
 	bootFiles   = []string{"charts.sh", "founders.sh", "restore.sh", "etcd-restore.yaml", "revocations.yaml"}
 )
 
-// runtimeContent returns the part of a file that affects a running machine. A change to that part requires reprovisioning.
+// runtimeContent returns the part of a file that affects a running machine. A change to that part must be applied to the machine.
 func runtimeContent(m unpack.Machine, file string) string {
 	text, held := m.Files[file]
 	name, isOwn := strings.CutPrefix(file, "/etc/bootsmith/")

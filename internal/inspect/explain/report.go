@@ -56,7 +56,8 @@ func (r Report) Text(outDir, renderCommand string) string {
 	group("No longer listed, to be retired with `bootsmith remove`", r.names(func(n NodeDiff) bool { return n.Verdict == Removed && !n.Pool }))
 	group("Pools no longer listed, to be retired with `bootsmith revoke`", r.names(func(n NodeDiff) bool { return n.Verdict == Removed && n.Pool }))
 	group("Retired, but still listed", r.with(Retired), "A render gives each new keys, for a new machine. If one is gone for good, delete it from cluster.yaml.")
-	group("Must be reprovisioned to get this change", r.with(Reprovision), "Or run `bootsmith apply`, which makes most changes in place. `bootsmith apply --dry-run` shows what that costs.")
+	group("Running machines need this change", r.with(Reprovision),
+		"`bootsmith apply` makes most changes in place, and `bootsmith apply --dry-run` shows which. For the others, reprovision the machine.")
 	group("Changed only for their next first boot, so running machines need nothing", r.with(NextBoot))
 	group("Changed only in how the config reaches them, so running machines need nothing", r.with(Delivery),
 		"Render, and then update what new machines boot from: the user data, the published configs or the export.")
@@ -75,7 +76,7 @@ func (r Report) Text(outDir, renderCommand string) string {
 
 	getLines := fmt.Sprintf("To see the lines, render the earlier cluster.yaml first: check out the one that was last rendered, run `%s`, return to this one and run diff again.", renderCommand)
 	group("Changed since the last render", r.with(Changed),
-		outDir+" does not have the configs of that render, so diff cannot show the lines, or tell whether machines must be reprovisioned.", getLines)
+		outDir+" does not have the configs of that render, so diff cannot show the lines, or tell whether running machines need the change.", getLines)
 	group("Cannot tell whether these changed", r.with(Unknown),
 		outDir+" does not have their configs, and the state has no digest of their last render.", getLines)
 	group(outDir+" is behind the state, as when a colleague has rendered since", r.names(func(n NodeDiff) bool { return n.Out == OutBehind }),

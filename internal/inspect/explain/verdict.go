@@ -22,7 +22,7 @@ const (
 	New         Verdict = "new"         // the state has never rendered it
 	Removed     Verdict = "removed"     // rendered, and no longer in cluster.yaml
 	Retired     Verdict = "retired"     // its keys are retired, and it is still in cluster.yaml
-	Reprovision Verdict = "reprovision" // a running machine gets the change only by being reprovisioned
+	Reprovision Verdict = "reprovision" // a running machine gets the change only through apply, or by being reprovisioned
 	ClusterWide Verdict = "cluster"     // nothing but cluster-wide objects needs action
 	Delivery    Verdict = "delivery"    // only how the config reaches a machine changed
 	NextBoot    Verdict = "next-boot"   // only what a first boot uses changed

@@ -58,7 +58,7 @@ func TestDiffNodeComparesWithTheLastRecordedRender(t *testing.T) {
 			assert.Equal(t, test.verdict != Unchanged || test.out == OutBehind, report.Differs)
 			text := report.Text("out", "bootsmith render")
 			assert.Contains(t, text, test.says)
-			assert.Equal(t, test.verdict == Reprovision, strings.Contains(text, "Must be reprovisioned"), text)
+			assert.Equal(t, test.verdict == Reprovision, strings.Contains(text, "Running machines need this change"), text)
 			asJSON, err := json.Marshal(report)
 			require.NoError(t, err)
 			assert.NotContains(t, string(asJSON), "null")
