@@ -91,10 +91,13 @@ func TestLostStateIsRebuiltFromAControlPlane(t *testing.T) {
 	c.PowerOn("cp1")
 	c.Machines["cp1"].WaitForLog(t, "done: cp1")
 	kubectl(t, c, "create", "secret", "generic", "earlier", "--from-literal", "value=data")
+	olderLock := read(t, c.Dir, "cluster.lock")
 	c.Bootsmith("replace", "w1")
 	original := c.Config("cp1")
 
+	// With cluster.lock from before the replacement, only the cluster knows that w1's first config is revoked.
 	forget(t, c, "state", "out")
+	require.NoError(t, os.WriteFile(filepath.Join(c.Dir, "cluster.lock"), []byte(olderLock), 0o644))
 	c.Bootsmith("recover", copyOut(t, c.Machines["cp1"], "kubernetes bootsmith"))
 	_, err := c.TryBootsmith("wait", "--timeout", "1s")
 	assert.ErrorContains(t, err, "w1: the cluster has revoked config 1")
