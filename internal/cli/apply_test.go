@@ -69,8 +69,8 @@ func TestApplyAsksFirstAndNamesWhatItLeavesOut(t *testing.T) {
 	s.edit(Pair + "  - {name: w2}\n")
 	s.fails("apply w2", "w2: must be provisioned", "add --yes")
 	assert.NoFileExists(t, outPath(s.file, "nodes", "w2.ign"))
-	s.fails("apply w2 --yes", "w2 must be provisioned", "--provision")
 	s.fails("apply w2 --yes --provision false", "the command to provision it failed")
+	s.fails("apply w2 --yes", "w2 must be provisioned", "--provision")
 	s.fails("apply w9", "has no node")
 	assert.Contains(t, s.run("apply w2 --dry-run --json").stdout, `"cost": "new"`)
 }

@@ -73,6 +73,8 @@ func TestRestoreAsksForConfirmationWhenClusterIsUnreachable(t *testing.T) {
 
 func TestPreRestoreStateIsKeptUntilTheRestoredClusterAnswers(t *testing.T) {
 	s := runningSite(t, highlyAvailable)
+	s.ok("render")
+	originalConfig := configs(t, s.file)["cp1.ign"]
 	restore := "restore " + s.backUp() + " --force" + publishAt
 	statePath := beside(s.file, "state/state.json")
 	original := Read(t, statePath)
@@ -91,7 +93,7 @@ func TestPreRestoreStateIsKeptUntilTheRestoredClusterAnswers(t *testing.T) {
 
 	rewrite(t, statePath, original)
 	assert.Contains(t, s.ok("render"), "that restore is undone")
-	assert.Equal(t, string(s.fake.Machine("cp1").Config()), configs(t, s.file)["cp1.ign"])
+	assert.Equal(t, originalConfig, configs(t, s.file)["cp1.ign"])
 	assert.NotContains(t, s.ok("render"), "warning")
 
 	s.ok(restore)

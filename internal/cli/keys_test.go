@@ -37,6 +37,7 @@ func TestRecoverFromAllConfigsChangesNoByte(t *testing.T) {
 		file := Write(t, strings.NewReplacer("fcos", system, "metal", "openstack").Replace(highlyAvailable))
 		mustRun(t, file, "render")
 		mustRun(t, file, "replace", "cp3", "--offline")
+		mustRun(t, file, "render", "--running")
 		before := configs(t, file)
 		for _, from := range []string{"out", "out/user-data"} {
 			require.NoError(t, os.RemoveAll(beside(file, "state")))
@@ -52,6 +53,7 @@ func TestRecoverFromAllConfigsChangesNoByte(t *testing.T) {
 func TestRecoverFromOneControlPlane(t *testing.T) {
 	file := Write(t, highlyAvailable)
 	mustRun(t, file, "render")
+	mustRun(t, file, "render", "--running")
 	before := configs(t, file)
 	root := disk(t, before["cp2.ign"])
 	for _, from := range []string{"", "etc", "etc/kubernetes/pki"} {

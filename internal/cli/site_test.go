@@ -81,7 +81,8 @@ func (s *site) refuses(command string, want ...string) string {
 	assert.True(s, assert.ObjectsAreEqual(before, tree(s.T, s.file)), "%s changed a file", command)
 	for _, request := range s.fake.Requests()[asked:] {
 		reads := request.Method == http.MethodGet || strings.HasSuffix(request.Path, "/status") || strings.HasSuffix(request.Path, "/list") || strings.HasSuffix(request.Path, "/portforward")
-		assert.True(s, reads, "%s changed the cluster: %v", command, request)
+		locks := strings.Contains(request.Path, "/kube-system/leases")
+		assert.True(s, reads || locks, "%s changed the cluster: %v", command, request)
 	}
 	return said
 }

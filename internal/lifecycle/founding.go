@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ type founding struct {
 	Members []member  `json:"members"`
 	Until   time.Time `json:"until"`
 	Running bool      `json:"running"`
+	// ClusterUID is the UID of the Namespace kube-system. It tells this cluster from an empty one with the same keys.
+	ClusterUID string `json:"clusterUID,omitempty"`
 	// Former holds what Members held when it was cleared. The first configs of those nodes still exist.
 	Former []member `json:"former,omitempty"`
 	// Snapshot is the data that the members start from, or nil for an empty cluster.
@@ -51,9 +54,18 @@ func (r *Record) FoundingDeadline() time.Time {
 // Running reports whether the cluster is recorded as running.
 func (r *Record) Running() bool { return r.Founding.Running }
 
-// MarkRunning records the cluster as running. No config changes until the
-// etcd members change; from then on, every config can only join.
+// MarkRunning records the cluster as running. Every config that is rendered from then on can only join it.
 func (r *Record) MarkRunning() { r.Founding.Running = true }
+
+// RecordClusterUID records the UID of the Namespace kube-system, unless one is recorded.
+func (r *Record) RecordClusterUID(uid string) {
+	r.Founding.ClusterUID = cmp.Or(r.Founding.ClusterUID, uid)
+}
+
+// IsOtherCluster reports whether this UID of kube-system is known not to be the recorded cluster's.
+func (r *Record) IsOtherCluster(uid string) bool {
+	return uid != "" && r.Founding.ClusterUID != "" && uid != r.Founding.ClusterUID
+}
 
 // Refound declares that no cluster exists, so that the etcd members now in cluster.yaml may bootstrap a new cluster.
 func (r *Record) Refound(c *cluster.Cluster, now time.Time) error {
@@ -145,7 +157,7 @@ func (r *Record) syncFoundingMembers(t *topology.Topology) error {
 
 // FoundUntil returns the deadline for a node's latest config to bootstrap a new cluster, or zero if that config can only join.
 func (r *Record) FoundUntil(node cluster.Node) time.Time {
-	if slices.Contains(r.Founding.Members, member{node.Name, node.Address, r.Newest(node.Name)}) {
+	if !r.Running() && slices.Contains(r.Founding.Members, member{node.Name, node.Address, r.Newest(node.Name)}) {
 		return r.Founding.Until
 	}
 	return time.Time{}

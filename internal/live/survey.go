@@ -22,6 +22,9 @@ type Survey struct {
 	// Rotation is the rotation of keys that the state has under way. Only `status` sets it.
 	Rotation *lifecycle.Rotation `json:"rotation,omitempty"`
 
+	// ClusterUID is the UID of the Namespace kube-system, or "" if no API server is ready.
+	ClusterUID string `json:"-"`
+
 	unreadyAPIServers []string // by node name
 }
 
@@ -70,6 +73,9 @@ func (c *Client) survey(ctx context.Context, registered func(context.Context) (m
 	var s Survey
 	var objects map[string]Node
 	err := c.Connect(ctx)
+	if err == nil {
+		s.ClusterUID, err = c.ClusterUID(ctx)
+	}
 	if err == nil {
 		objects, err = registered(ctx)
 	}

@@ -55,3 +55,10 @@ func (c *Client) StoredVersion(ctx context.Context) (string, error) {
 	err := c.get(ctx, "/api/v1/namespaces/kube-system/configmaps/kubeadm-config", &stored)
 	return kube.StoredVersion([]byte(stored.Data["ClusterConfiguration"])), err
 }
+
+// ClusterUID returns the UID of the Namespace kube-system, which is new whenever etcd starts empty.
+func (c *Client) ClusterUID(ctx context.Context) (string, error) {
+	var namespace core.Namespace
+	err := c.get(ctx, "/api/v1/namespaces/kube-system", &namespace)
+	return string(namespace.UID), err
+}

@@ -94,6 +94,7 @@ func (s *session) beginRollout(ctx context.Context, exclusive bool) (_ context.C
 	if err = s.client.DeleteHelperPods(locked); err != nil {
 		unlock()
 	}
+	s.unlockRollout = func() {} // the caller unlocks
 	return locked, survey, unlock, err
 }
 

@@ -81,6 +81,9 @@ type rollout struct {
 	// inspectsAll takes no node at its word, however many there are.
 	inspectsAll bool
 
+	// knownBefore has the nodes that had a config before this run.
+	knownBefore map[string]bool
+
 	record apply.Record
 	// leader is the control plane through which cluster-wide components are applied.
 	leader   string
@@ -128,8 +131,14 @@ func (r *rollout) makePlan(ctx context.Context, survey live.Survey) error {
 	if err := upgrade.CheckSkew(r.cluster, r.life(), survey); err != nil {
 		return err
 	}
-	r.machines = map[string]live.Node{}
+	if unknown, err := r.unknownRevocations(ctx); err != nil {
+		return err
+	} else if len(unknown) > 0 {
+		return refuse(KeysRotatedElsewhere, "", "the cluster has revoked configs that this state takes for valid")
+	}
+	r.machines, r.knownBefore = map[string]live.Node{}, map[string]bool{}
 	for _, machine := range survey.Nodes {
+		r.knownBefore[machine.Name] = r.life().RenderedDigest(machine.Name) != ""
 		r.machines[machine.Name] = machine
 	}
 	names, err := r.pickMachines(survey)

@@ -25,6 +25,9 @@ const provisionTimeout = 45 * time.Minute
 
 // provision replaces a machine, or boots one that is not in the cluster, and waits until it is Ready.
 func (r *rollout) provision(ctx context.Context, plan apply.NodePlan) error {
+	if plan.Cost == apply.New && (r.knownBefore[plan.Name] || r.addressInUse(plan.Node)) {
+		return refuse(NotApplied, plan.Name, "%s has no Node, but its machine may be in use", plan.Name)
+	}
 	if plan.Cost == apply.Replacement {
 		if isSoleEtcdMember(r.cluster, plan.Name) {
 			return refuseSoleMember(plan.Name)
@@ -103,4 +106,13 @@ func (r *rollout) awaitReady(ctx context.Context, name string) error {
 		}
 	}
 	return ctx.Err()
+}
+
+func (r *rollout) addressInUse(node cluster.Node) bool {
+	for _, machine := range r.machines {
+		if !machine.Listed && machine.Pool == "" && (node.Address == "" || machine.Address == node.Address) {
+			return true
+		}
+	}
+	return false
 }

@@ -79,6 +79,9 @@ func (s *session) backup(ctx context.Context, options BackupOptions) (BackedUp, 
 	if err != nil {
 		return BackedUp{}, err
 	}
+	if s.life().IsOtherCluster(summary.ClusterUID) {
+		return BackedUp{}, errors.New("this is not the cluster that the state records: it has lost its data")
+	}
 	if !from.Healthy {
 		s.warn("--force overrides: etcd has no quorum, so the data of %s may be out of date.", from.Name)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -75,6 +76,11 @@ func (s *session) takeOutOfService(ctx context.Context, survey live.Survey, d ta
 	}
 	if err := s.enforce(options.Force, objections, barePods); err != nil {
 		return survey, err
+	}
+	if s.unlockRollout == nil {
+		if _, s.unlockRollout, err = s.client.LockRollout(ctx, fmt.Sprint("process ", os.Getpid())); err != nil {
+			return survey, whyItEnded(ctx, err)
+		}
 	}
 	if err := s.learnFromCluster(ctx, survey); err != nil || !drains {
 		return survey, err

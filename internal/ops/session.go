@@ -30,8 +30,9 @@ type session struct {
 	out    *output.Dir
 	client *live.Client
 
-	dirLock      *flock.Flock
-	warnedOfUndo bool
+	dirLock       *flock.Flock
+	warnedOfUndo  bool
+	unlockRollout func()
 }
 
 // An access says what a workflow needs from its project, in addition to cluster.yaml.
@@ -84,7 +85,12 @@ func (p *Project) open(needs access) (_ *session, err error) {
 // life returns the state's lifecycle record.
 func (s *session) life() *lifecycle.Record { return lifecycle.Of(s.state) }
 
-func (s *session) close() { _ = s.dirLock.Unlock() } // exiting unlocks too
+func (s *session) close() {
+	if s.unlockRollout != nil {
+		s.unlockRollout()
+	}
+	_ = s.dirLock.Unlock() // exiting unlocks too
+}
 
 // newDirLock returns a lock on the project directory itself. A lock file would be left behind even after bad input.
 func (p *Project) newDirLock() *flock.Flock {

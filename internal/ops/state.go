@@ -149,10 +149,11 @@ func recordLiveCluster(life *lifecycle.Record, survey live.Survey) (changed bool
 	}
 	known := func() string {
 		oldest, newest := life.Versions()
-		return fmt.Sprint(life.Running(), life.RestoreUnconfirmed(), oldest, newest, life.EtcdMembers())
+		return fmt.Sprint(life.Running(), life.Founding.ClusterUID, life.RestoreUnconfirmed(), oldest, newest, life.EtcdMembers())
 	}
 	before := known()
 	life.MarkRunning()
+	life.RecordClusterUID(survey.ClusterUID)
 	if oldest, newest := survey.ControlPlaneVersions(); oldest != "" {
 		life.RecordVersions(oldest, newest)
 	}

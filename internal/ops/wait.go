@@ -43,6 +43,9 @@ func Wait(ctx context.Context, p *Project, timeout time.Duration) (*cluster.Clus
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
+		if s.life().IsOtherCluster(survey.ClusterUID) {
+			return nil, errors.New("this is not the cluster that the state records: it has lost its data")
+		}
 		stuck := w.reportNodes(survey)
 		if err := w.reconcile(ctx, survey, len(stuck) == 0); err != nil {
 			stuck = append([]string{err.Error()}, stuck...)

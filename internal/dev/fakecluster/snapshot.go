@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -38,7 +39,8 @@ func (m *Machine) serveSnapshot(w http.ResponseWriter, r *http.Request) {
 	var etcdVersion string
 	var stall bool
 	m.cluster.locked(func() {
-		objects, etcdVersion, stall = m.etcd.store.all(configMaps), m.etcdVersion, m.cluster.stallSnapshots
+		objects = slices.Concat(m.etcd.store.all(namespaces), m.etcd.store.all(configMaps))
+		etcdVersion, stall = m.etcdVersion, m.cluster.stallSnapshots
 	})
 	database, err := buildDatabase(objects, etcdVersion)
 	if err != nil {
@@ -61,7 +63,7 @@ func (m *Machine) serveSnapshot(w http.ResponseWriter, r *http.Request) {
 	writeMessage(w, message)
 }
 
-// buildDatabase returns a bbolt file in etcd's layout, which holds these ConfigMaps.
+// buildDatabase returns a bbolt file in etcd's layout, which holds these objects.
 func buildDatabase(objects []object, etcdVersion string) ([]byte, error) {
 	release, err := version.ParseGeneric(etcdVersion)
 	if err != nil {
@@ -105,7 +107,8 @@ func writeKeyBucket(tx *bolt.Tx, objects []object) error {
 		if err != nil {
 			return err
 		}
-		pair := protowire.AppendString(protowire.AppendTag(nil, keyField, protowire.BytesType), "/registry/configmaps/"+keyOf(o))
+		key := "/registry/" + strings.ToLower(o.GetObjectKind().GroupVersionKind().Kind) + "s/" + keyOf(o)
+		pair := protowire.AppendString(protowire.AppendTag(nil, keyField, protowire.BytesType), key)
 		pair = protowire.AppendBytes(protowire.AppendTag(pair, valueField, protowire.BytesType), value)
 		main, _ := strconv.ParseUint(o.GetResourceVersion(), 10, 64) // the store wrote it
 		revision := binary.BigEndian.AppendUint64(append(binary.BigEndian.AppendUint64(nil, main), '_'), 0)

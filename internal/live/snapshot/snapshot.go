@@ -16,6 +16,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/encoding/protowire"
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 
 	"example.com/bootsmith/internal/base/kube"
 )
@@ -27,6 +30,8 @@ type Summary struct {
 	Objects  int
 	// Kubernetes is the version in kubeadm's stored config, if that can be read.
 	Kubernetes string
+	// ClusterUID is the UID of the Namespace kube-system, if that can be read.
+	ClusterUID string
 	// NeedsEtcd36 means that etcd 3.5 cannot read the snapshot.
 	NeedsEtcd36 bool
 	// Revoked has each node's newest revoked generation.
@@ -127,6 +132,11 @@ func (s *Summary) note(key string, value []byte) {
 	switch name, revokes := strings.CutPrefix(key, revocationKey); {
 	case key == clientCAsKey:
 		s.clientCAs = bytes.Clone(value)
+	case key == "/registry/namespaces/kube-system":
+		var namespace core.Namespace
+		scheme := runtime.NewScheme()
+		_, _, _ = protobuf.NewSerializer(scheme, scheme).Decode(value, nil, &namespace) // the user may have encrypted it
+		s.ClusterUID = string(namespace.UID)
 	case key == kubeadmKey:
 		s.Kubernetes = kube.StoredVersion(value)
 	case revokes:
