@@ -7,7 +7,6 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/nodefiles"
-	"example.com/bootsmith/internal/nodeconfig/assets"
 	"example.com/bootsmith/internal/spec/profile"
 )
 
@@ -23,13 +22,13 @@ func (r *Renderer) addCloud(p *nodefiles.Plan, node cluster.Node) {
 		return map[bool]string{false: v4, true: v6}[strings.Contains(address, ":")] == ""
 	})
 	if len(blocked) > 0 && !t.Cloud.PodMetadataAccess {
-		p.Add(etcDir+"metadata.sh", 0o644, assets.Read("scripts/metadata.sh"))
+		addScript(p, "metadata")
 		// Before the kubelet at every boot, so that no pod ever runs without the rules.
 		p.Add(nodefiles.UnitDir+"kubelet.service.d/30-bootsmith.conf", 0o644,
 			"[Service]\nExecStartPre=/bin/sh "+etcDir+"metadata.sh "+strings.Join(blocked, " ")+"\n")
 	}
 	if platform.ForwardsAddresses && profile.OSes()[node.OS].LacksCloudAgent {
-		p.Add(etcDir+"routes.sh", 0o644, assets.Read("scripts/routes.sh"))
+		addScript(p, "routes")
 		p.Units = append(p.Units, unit("bootsmith-routes.service"), enabledUnit("bootsmith-routes.timer"))
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"regexp"
 	"strconv"
@@ -15,18 +14,22 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/bootsmith/internal/base/nodefiles"
 	. "example.com/bootsmith/internal/dev/testkit"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/pki"
 )
 
-const withPool = threeControlPlanes + "pools: [{name: general}]\n"
+const (
+	withPool            = threeControlPlanes + "pools: [{name: general}]\n"
+	controlPlanePointer = "userData: {pointer: 'https://example.com', pointerFor: control-planes}\n"
+)
 
 func TestUserDataFitsEachCloudOrIsRefused(t *testing.T) {
-	for system, os := range profile.OSes() {
+	for system := range profile.OSes() {
 		for name, platform := range profile.Platforms() {
 			configs, err := tryRender(Load(t, on(system, name, withPool)), &pki.State{})
-			if name == "aws" && os.Butane != nil {
+			if name == "aws" {
 				assert.Regexp(t, `:7:5: the user data of cp1 is \d+ bytes at its smallest, but the limit on aws is 16384\n  Set userData.pointer`, err)
 				continue
 			}
@@ -68,7 +71,7 @@ func TestDocumentedUserDataSizesAreCurrent(t *testing.T) {
 			require.NotNil(t, row, "%s on %s", system, name)
 			text := on(system, name, withPool)
 			if row[1] == "pointer" {
-				text += "userData: {pointer: 's3://bucket', pointerFor: control-planes}"
+				text += controlPlanePointer
 			}
 			configs := renderAll(t, text, &pki.State{})
 			current := row[0][:strings.LastIndex(row[0], "`")+1] + " |"
@@ -89,16 +92,24 @@ func TestDocumentedUserDataSizesAreCurrent(t *testing.T) {
 	}
 }
 
-// incompressibleFile returns a files entry with random content.
-func incompressibleFile(bytes int) string {
-	data := make([]byte, bytes)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	return fmt.Sprintf("files: [{path: /etc/noise, content: x%x}]\n", data)
+func TestMinifiedConfigKeepsEveryScriptAndUnit(t *testing.T) {
+	whole := machines(t, on("ubuntu", "openstack", threeControlPlanes)+IncompressibleFile(1))["cp1"]
+	minified := machines(t, Tight(threeControlPlanes))["cp1"]
+	for path, file := range whole.Files {
+		if strings.HasPrefix(path, "/etc/kubernetes/pki/") {
+			continue
+		}
+		require.Contains(t, minified.Files, path)
+		if strings.HasSuffix(path, ".sh") {
+			assert.Equal(t, minifiedScript(t, file.Content), minified.Files[path].Content, path)
+		}
+	}
+	assert.Equal(t, whole.Files[nodefiles.InventoryPath], minified.Files[nodefiles.InventoryPath])
 }
 
 func TestRenderOmitsLeafCertificatesWhenOversized(t *testing.T) {
-	keys := func(platform, text string) (names []string, leaves string) {
-		machine := Decode(t, renderAll(t, on("ubuntu", platform, text), &pki.State{})["cp1"].UserData)
+	keys := func(text string) (names []string, leaves string) {
+		machine := Decode(t, renderAll(t, text, &pki.State{})["cp1"].UserData)
 		for path := range machine.Files {
 			if name, ok := strings.CutSuffix(strings.TrimPrefix(path, "/etc/kubernetes/pki/"), ".key"); ok {
 				names = append(names, name)
@@ -106,17 +117,18 @@ func TestRenderOmitsLeafCertificatesWhenOversized(t *testing.T) {
 		}
 		return names, env(machine, "node.env")["LEAVES"]
 	}
-	all, leaves := keys("openstack", threeControlPlanes)
+	all, leaves := keys(on("ubuntu", "openstack", threeControlPlanes))
 	assert.Empty(t, leaves)
-	kept, leaves := keys("aws", threeControlPlanes+incompressibleFile(1000))
+	kept, leaves := keys(Tight(threeControlPlanes))
 	assert.ElementsMatch(t, []string{"ca", "etcd/ca", "front-proxy-ca", "sa", "kubelet-server"}, kept)
 	assert.ElementsMatch(t, all, append(kept, strings.Fields(leaves)...))
-	_, leaves = keys("aws", strings.Replace(threeControlPlanes, "10.0.0.11", "cp1.example.com", 1)+incompressibleFile(400))
-	assert.Equal(t, "apiserver apiserver-kubelet-client front-proxy-client apiserver-etcd-client etcd/healthcheck-client", leaves, "kubeadm would not name the address in etcd's")
+	_, leaves = keys(Tight(strings.Replace(threeControlPlanes, "10.0.0.11", "cp1.example.com", 1)))
+	assert.Equal(t, "apiserver apiserver-kubelet-client front-proxy-client apiserver-etcd-client etcd/healthcheck-client",
+		leaves, "kubeadm would not name the address in etcd's")
 }
 
 func TestOversizedPoolIsReportedAtItsLine(t *testing.T) {
-	text := on("fcos", "aws", Pair) + "pools: [{name: general}]\nuserData: {pointer: 's3://b', pointerFor: control-planes}\n" + strings.Replace(incompressibleFile(12000), "}]", ", pools: [general]}]", 1)
+	text := on("fcos", "aws", Pair) + "pools: [{name: general}]\nuserData: {pointer: 's3://b', pointerFor: control-planes}\n" + strings.Replace(IncompressibleFile(12000), "}]", ", pools: [general]}]", 1)
 	_, err := tryRender(Load(t, text), &pki.State{})
 	assert.Regexp(t, `:9:9: the user data of general is \d+ bytes at its smallest, but the limit on aws is 16384\n  Remove userData.pointerFor`, err)
 }
@@ -152,7 +164,7 @@ func TestPoolConfigHasNoHostnameAndExpiresWithTheCA(t *testing.T) {
 func TestPodsAreBlockedFromTheMetadataService(t *testing.T) {
 	const dualStack = `network: {pods: [10.244.0.0/16, "fd00:1::/56"]}`
 	for _, test := range []struct{ platform, more, want string }{
-		{"gce", "", "169.254.169.254"}, {"aws", dualStack, "169.254.169.254 fd00:ec2::254"}, {"azure", "", "169.254.169.254 168.63.129.16"},
+		{"gce", "", "169.254.169.254"}, {"aws", controlPlanePointer + dualStack, "169.254.169.254 fd00:ec2::254"}, {"azure", "", "169.254.169.254 168.63.129.16"},
 		{"gce", "cloud: {podMetadataAccess: true}", ""}, {"metal", "", ""},
 	} {
 		for _, config := range renderAll(t, on("ubuntu", test.platform, Pair)+test.more, &pki.State{}) {
@@ -166,7 +178,7 @@ func TestOnlyEC2PoolsWithAControllerManagerAskForAProviderID(t *testing.T) {
 	const site = Header + "nodes: [{name: i-0123456789abcdef0, roles: [control-plane]}]\npools: [{name: general}]\n"
 	const provider = "cloud: {externalProvider: true}"
 	asks := func(platform, more string) bool {
-		return env(machines(t, on("ubuntu", platform, site)+more)["general"], "node.env")["PROVIDER_ID"] != ""
+		return env(machines(t, on("ubuntu", platform, site)+controlPlanePointer+more)["general"], "node.env")["PROVIDER_ID"] != ""
 	}
 	assert.True(t, asks("aws", provider))
 	assert.False(t, asks("aws", ""))

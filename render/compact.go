@@ -3,7 +3,10 @@ package render
 import (
 	"regexp"
 	"slices"
+	"strings"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/nodefiles"
@@ -12,26 +15,39 @@ import (
 	"example.com/bootsmith/pki"
 )
 
-// A compaction is how far a config is cut down to fit a cloud's user data limit. Each includes those before it.
-type compaction int
+// A form says how a config holds bootsmith's scripts and units. Both forms have every one of them.
+type form int
 
 const (
-	whole compaction = iota
-	// minified has minified scripts and units, and no leaf certificates that kubeadm can issue at boot.
+	whole form = iota
+	// minified is for a config that is over a cloud's user data limit when it is whole.
 	minified
-	// withoutReport also lacks report.sh, and its inventory lists only the user's files and units.
-	withoutReport
-	// withoutWatch also lacks watch.sh and the scripts that only it runs.
-	withoutWatch
 )
 
 var unitDescriptions = regexp.MustCompile(`(?m)^(Description=.*)?\n`)
 
-// minifyUnits must be called before the user's units and files are added.
-func minifyUnits(p *nodefiles.Plan) {
+// minify shortens a plan's scripts and units without changing what they do. Call it before the user's are added.
+func minify(p *nodefiles.Plan) error {
 	for i, unit := range p.Units {
 		p.Units[i].Content = unitDescriptions.ReplaceAllString(unit.Content, "")
 	}
+	parser := syntax.NewParser(syntax.Variant(syntax.LangPOSIX))
+	printer := syntax.NewPrinter(syntax.Minify(true))
+	for i, file := range p.Files {
+		if !strings.HasSuffix(file.Path, ".sh") {
+			continue
+		}
+		script, err := parser.Parse(strings.NewReader(file.Content), file.Path)
+		if err != nil {
+			return err
+		}
+		var text strings.Builder
+		if err := printer.Print(&text, script); err != nil {
+			return err
+		}
+		p.Files[i].Content = text.String()
+	}
+	return nil
 }
 
 // kubeadmIssuableCertificates returns the leaf certificates that kubeadm can issue on a control plane at boot.

@@ -3,7 +3,6 @@ package render
 import (
 	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 
 	"example.com/bootsmith/cluster"
@@ -25,8 +24,8 @@ type encoder interface {
 type encoderFactory func(p nodefiles.Plan, usersPaths map[string]bool, patches []json.RawMessage) (encoder, error)
 
 // nodeClass returns a cache key. Nodes with the same key have the same shared plan, apart from entries that select them by name or group.
-func (r *Renderer) nodeClass(node cluster.Node, level compaction) string {
-	return fmt.Sprint(node.OS, node.Roles, node.Pool, node.Binaries, level)
+func (r *Renderer) nodeClass(node cluster.Node, f form) string {
+	return fmt.Sprint(node.OS, node.Roles, node.Pool, node.Binaries, f)
 }
 
 // patchesNaming returns the indexes of the patches that select the node by name and for which matters returns true.
@@ -34,18 +33,18 @@ func (r *Renderer) patchesNaming(node cluster.Node, matters func(*cluster.Patch)
 	return slices.DeleteFunc(r.topology.Naming(node).Patches, func(i int) bool { return !matters(&r.topology.Patches[i]) })
 }
 
-func (r *Renderer) encoder(node cluster.Node, own []nodefiles.File, level compaction) (encoder, error) {
+func (r *Renderer) encoder(node cluster.Node, own []nodefiles.File, f form) (encoder, error) {
 	named := r.topology.Naming(node)
 	patches := r.patchesNaming(node, func(p *cluster.Patch) bool { return p.Butane != nil || p.CloudInit != nil || p.Containerd != nil })
-	key := fmt.Sprint(r.nodeClass(node, level), named.Files, named.Units, named.Disks, patches, r.traitsKey(node))
+	key := fmt.Sprint(r.nodeClass(node, f), named.Files, named.Units, named.Disks, patches, r.traitsKey(node))
 	for _, file := range pxe.NetworkFiles(node) {
 		key += file.Path // it may collide with the user's
 	}
-	return r.encoders.get(key, func() (encoder, error) { return r.newEncoder(node, own, level) })
+	return r.encoders.get(key, func() (encoder, error) { return r.newEncoder(node, own, f) })
 }
 
-func (r *Renderer) newEncoder(node cluster.Node, own []nodefiles.File, level compaction) (encoder, error) {
-	system, err := r.systemPlan(node, level)
+func (r *Renderer) newEncoder(node cluster.Node, own []nodefiles.File, f form) (encoder, error) {
+	system, err := r.systemPlan(node, f)
 	if err != nil {
 		return nil, err
 	}
@@ -54,9 +53,9 @@ func (r *Renderer) newEncoder(node cluster.Node, own []nodefiles.File, level com
 	if problems := r.findCollisions(node, allClaims); len(problems) > 0 {
 		return nil, problems
 	}
-	shared.Files = append(shared.Files, r.inventory(node, shared, own, allClaims, level))
+	shared.Files = append(shared.Files, r.inventory(node, shared, own, allClaims))
 	var e encoder
-	extend, err := r.bases.get(r.nodeClass(node, level), func() (encoderFactory, error) { return r.newBase(node, level) })
+	extend, err := r.bases.get(r.nodeClass(node, f), func() (encoderFactory, error) { return r.newBase(node, f) })
 	if err == nil {
 		e, err = extend(shared, usersPaths(claims), r.formatPatches(node))
 	}
@@ -66,9 +65,9 @@ func (r *Renderer) newEncoder(node cluster.Node, own []nodefiles.File, level com
 	return e, err
 }
 
-func (r *Renderer) newBase(node cluster.Node, level compaction) (encoderFactory, error) {
+func (r *Renderer) newBase(node cluster.Node, f form) (encoderFactory, error) {
 	node.Name, node.Group = "", "" // so that it gets only what its roles select
-	system, err := r.systemPlan(node, level)
+	system, err := r.systemPlan(node, f)
 	if err != nil {
 		return nil, err
 	}
@@ -79,9 +78,7 @@ func (r *Renderer) newBase(node cluster.Node, level compaction) (encoderFactory,
 			return b.Encoder(p, patches)
 		}, err
 	}
-	// Where the config as a whole cannot be gzipped, its scripts are.
-	packs := level >= minified && profile.Platforms()[r.topology.Platform].TextOnly
-	b, err := cloudinit.NewBase(profile.Layouts()[node.OS], common, func(f nodefiles.File) bool { return packs && path.Dir(f.Path)+"/" == etcDir })
+	b, err := cloudinit.NewBase(profile.Layouts()[node.OS], common)
 	return func(p nodefiles.Plan, usersPaths map[string]bool, patches []json.RawMessage) (encoder, error) {
 		return b.Encoder(p, usersPaths, patches)
 	}, err

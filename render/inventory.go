@@ -18,8 +18,8 @@ import (
 var unlisted = []string{etcDir + "restore.sh", etcDir + "etcd-restore.yaml", etcDir + "revocations.yaml", etcDir + "kube-vip.yaml"}
 
 // inventory returns the file that lists a plan's entries, together with the node's own files. It leaves out
-// certificates and keys, which nodes renew. Where user data is tight, it lists only the user's files and units.
-func (r *Renderer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefiles.File, claims []claim, level compaction) nodefiles.File {
+// certificates and keys, which nodes renew.
+func (r *Renderer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefiles.File, claims []claim) nodefiles.File {
 	inventory := nodefiles.Inventory{FirstBoot: r.firstBootDigest(node), Units: map[string]string{}}
 	users, patched := map[string]bool{}, map[string]bool{}
 	for _, c := range claims {
@@ -31,7 +31,7 @@ func (r *Renderer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefile
 		patched[file.Path] = true // like a patch's, it is applied only at the first boot
 	}
 	listed := func(path string) bool {
-		own := level < withoutReport && !strings.HasPrefix(path, kube.PKIDir) && !slices.Contains(unlisted, path)
+		own := !strings.HasPrefix(path, kube.PKIDir) && !slices.Contains(unlisted, path)
 		return !patched[path] && (users[path] || own)
 	}
 	for _, file := range slices.Concat(p.Files, own, []nodefiles.File{{Path: nodefiles.InventoryPath}}) {

@@ -14,7 +14,6 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/lifecycle"
-	"example.com/bootsmith/internal/nodeconfig/assets"
 	"example.com/bootsmith/internal/nodeconfig/helm"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/nodeconfig/manifests"
@@ -38,7 +37,7 @@ func (l *fileList) addSecret(path string) func(string, error) {
 }
 
 // ownFiles returns the files that differ from node to node.
-func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials, level compaction) ([]nodefiles.File, error) {
+func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]nodefiles.File, error) {
 	t := r.topology
 	var files fileList
 	files.Add(etcDir+"node.env", 0o600, r.nodeEnvironment(node, credentials))
@@ -50,7 +49,7 @@ func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials, leve
 		files.addSecret(etcDir + "kubelet-standalone.yaml")(kubeadm.StandaloneKubelet(t, node))
 		files.addSecret(etcDir + "etcd.yaml")(manifests.Etcd(t, node, r.clusterToken(credentials)))
 	}
-	r.addRestore(&files, node, credentials, level)
+	r.addRestore(&files, node, credentials)
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
 		files.addSecret("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf")(r.kubeletConfig(node))
 	}
@@ -98,7 +97,7 @@ func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
 		files.addSecret(manifests.KubeVIPKubeconfig)(r.kubeconfig("kube-vip"))
 	}
 	if t.Endpoint.VIP != "" && t.Endpoint.Interface == "" {
-		files.Add(etcDir+"vip.sh", 0o644, assets.Read("scripts/vip.sh"))
+		addScript(&files.Plan, "vip")
 		// The node works without the VIP, so a failure must not stop the kubelet.
 		files.Add(nodefiles.UnitDir+"kubelet.service.d/40-bootsmith.conf", 0o644, "[Service]\nExecStartPre=-/bin/sh "+etcDir+"vip.sh "+t.Endpoint.VIP+"\n")
 	}
@@ -111,7 +110,7 @@ func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
 		}
 	}
 	if t.HasOverlappingCAs {
-		files.Add(etcDir+"overlap.sh", 0o644, assets.Read("scripts/overlap.sh"))
+		addScript(&files.Plan, "overlap")
 	}
 	charts, err := helm.Files(t)
 	files.Files, files.err = append(files.Files, charts...), errors.Join(files.err, err)

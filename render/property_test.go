@@ -14,6 +14,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/require"
+	"mvdan.cc/sh/v3/syntax"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
@@ -111,19 +112,22 @@ func TestEveryAcceptedClusterRendersValidConfigsWithItsTextIntact(t *testing.T) 
 	require.Greater(t, accepted, tried/4)
 }
 
-var longWord = regexp.MustCompile(`\w{3,}`)
+func minifiedScript(t require.TestingT, script string) string {
+	parsed, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(script), "")
+	require.NoError(t, err)
+	var text strings.Builder
+	require.NoError(t, syntax.NewPrinter(syntax.Minify(true)).Print(&text, parsed))
+	return text.String()
+}
 
 func checkWellFormed(t *rapid.T, m Machine) {
-	minified := !strings.HasPrefix(m.Files["/etc/bootsmith/bootstrap.sh"].Content, "#!")
 	for path, file := range m.Files {
 		switch {
 		case strings.HasPrefix(path, "/etc/x"):
 		case strings.HasSuffix(path, ".sh"):
-			// Minifying renames a script's variables, but adds no text.
-			if whole := assets.Read("scripts/" + filepath.Base(path)); !minified {
-				require.Equal(t, whole, file.Content, "scripts are the same on every node")
-			} else {
-				require.Subset(t, longWord.FindAllString(whole, -1), longWord.FindAllString(file.Content, -1), path)
+			whole := assets.Read("scripts/" + filepath.Base(path))
+			if file.Content != whole {
+				require.Equal(t, minifiedScript(t, whole), file.Content, "scripts are the same on every node")
 			}
 		case strings.HasSuffix(path, ".yaml"):
 			for text := range strings.SplitAfterSeq(file.Content, "\n---\n") {

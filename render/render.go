@@ -32,8 +32,6 @@ type Config struct {
 	NetworkConfig []byte
 	// Boot describes the node to a boot server, if the node has a MAC address. It is not secret, and its format may change.
 	Boot []byte
-	// Warnings say what the node cannot do because its config had to fit the cloud's user data limit.
-	Warnings cluster.Problems
 }
 
 // A Renderer renders the nodes of one cluster. It is safe for concurrent use.
@@ -41,10 +39,9 @@ type Renderer struct {
 	topology *topology.Topology
 	state    *pki.State
 	// These cache the parts that many nodes share.
-	bases       cache[encoderFactory]
-	encoders    cache[encoder]
-	documents   cache[string]
-	scriptTexts cache[map[string]string]
+	bases     cache[encoderFactory]
+	encoders  cache[encoder]
+	documents cache[string]
 }
 
 // New returns a Renderer. Call state.Update and c.ReadSecrets for this cluster first. If a download has no pinned
@@ -68,41 +65,35 @@ func (r *Renderer) Node(node cluster.Node) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	config, fits, err := r.renderConfig(node, credentials, whole)
-	if err == nil && !fits && node.Has(cluster.RoleControlPlane) {
-		omitLeafCertificates(&credentials, node)
-	}
-	for _, level := range []compaction{minified, withoutReport} {
-		if err == nil && !fits {
-			config, fits, err = r.renderConfig(node, credentials, level)
+	config, err := r.renderConfig(node, credentials, whole)
+	if err == nil && !r.fits(config) {
+		if node.Has(cluster.RoleControlPlane) {
+			omitLeafCertificates(&credentials, node)
 		}
-	}
-	if err == nil && !fits {
-		config, fits, err = r.renderConfig(node, credentials, withoutWatch)
-		config.Warnings = r.warnOfNoWatch(node)
-	}
-	if err == nil && !fits {
-		err = r.userDataTooLarge(config, node)
-	}
-	if err == nil {
-		err = r.addNetboot(&config, node, credentials.Generation)
+		config, err = r.renderConfig(node, credentials, minified)
 	}
 	if err != nil {
+		return Config{}, err
+	}
+	if !r.fits(config) {
+		return Config{}, r.userDataTooLarge(config, node)
+	}
+	if err := r.addNetboot(&config, node, credentials.Generation); err != nil {
 		return Config{}, err
 	}
 	return config, nil
 }
 
-func (r *Renderer) renderConfig(node cluster.Node, credentials pki.Credentials, level compaction) (config Config, fits bool, err error) {
-	own, err := r.ownFiles(node, credentials, level)
+func (r *Renderer) renderConfig(node cluster.Node, credentials pki.Credentials, f form) (Config, error) {
+	own, err := r.ownFiles(node, credentials)
 	if err != nil {
-		return Config{}, false, err
+		return Config{}, err
 	}
-	e, err := r.encoder(node, own, level)
+	e, err := r.encoder(node, own, f)
 	if err != nil {
-		return Config{}, false, err
+		return Config{}, err
 	}
-	config = Config{File: node.Name + ".yaml", Pool: node.Pool, NotAfter: credentials.NotAfter}
+	config := Config{File: node.Name + ".yaml", Pool: node.Pool, NotAfter: credentials.NotAfter}
 	if usesIgnition(node) {
 		config.File = node.Name + ".ign"
 	}
@@ -111,8 +102,8 @@ func (r *Renderer) renderConfig(node cluster.Node, credentials pki.Credentials, 
 		hostname = ""
 	}
 	if config.Data, err = e.Encode(hostname, own); err != nil {
-		return Config{}, false, err
+		return Config{}, err
 	}
-	fits, err = r.addUserData(&config, node, level)
-	return config, fits, err
+	err = r.addUserData(&config, node)
+	return config, err
 }

@@ -8,14 +8,13 @@ import (
 )
 
 // addRestore adds the files that restore etcd from a snapshot and reapply the revocations made since the snapshot.
-func (r *Renderer) addRestore(files *fileList, node cluster.Node, credentials pki.Credentials, level compaction) {
+func (r *Renderer) addRestore(files *fileList, node cluster.Node, credentials pki.Credentials) {
 	snapshot := lifecycle.Of(r.state).RestoredFrom()
 	if snapshot == nil {
 		return
 	}
 	if node.Has(cluster.RoleEtcd) && !credentials.FoundUntil.IsZero() {
-		scripts, _ := r.scripts(node, level) // systemPlan reports the same error
-		files.Add(scriptPath("restore"), 0o644, scripts[scriptPath("restore")])
+		addScript(&files.Plan, "restore")
 		files.addSecret(etcDir + "etcd-restore.yaml")(manifests.EtcdRestore(r.topology, node, r.clusterToken(credentials), snapshot.RevisionBump))
 	}
 	if node.Has(cluster.RoleControlPlane) {

@@ -15,7 +15,7 @@ import (
 const etcDir = "/etc/bootsmith/"
 
 // systemPlan returns the files and units that bootsmith gives every node of this node's class.
-func (r *Renderer) systemPlan(node cluster.Node, level compaction) (nodefiles.Plan, error) {
+func (r *Renderer) systemPlan(node cluster.Node, f form) (nodefiles.Plan, error) {
 	t, os, traits := r.topology, profile.OSes()[node.OS], r.hostTraits(node)
 	p := nodefiles.Plan{SSHKeys: t.SSHKeys}
 	p.Add("/etc/modules-load.d/bootsmith.conf", 0o644, assets.Read("config/modules.conf"))
@@ -41,11 +41,13 @@ func (r *Renderer) systemPlan(node cluster.Node, level compaction) (nodefiles.Pl
 	p.Add(nodefiles.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, kubelet)
 	p.Units = append(p.Units, enabledUnit("kubelet.service"))
 	r.addCloud(&p, node)
-	err := r.addBootstrap(&p, node, level)
-	if level >= minified {
-		minifyUnits(&p)
+	r.addBootstrap(&p, node)
+	if f == minified {
+		if err := minify(&p); err != nil {
+			return nodefiles.Plan{}, err
+		}
 	}
-	return p, err
+	return p, nil
 }
 
 func unit(name string) nodefiles.Unit {
@@ -117,19 +119,17 @@ func (r *Renderer) addContainerd(p *nodefiles.Plan, node cluster.Node) error {
 	return err
 }
 
-func (r *Renderer) addBootstrap(p *nodefiles.Plan, node cluster.Node, level compaction) error {
-	scripts, err := r.scripts(node, level)
-	for _, name := range r.scriptNames(node, level) {
-		p.Add(scriptPath(name), 0o644, scripts[scriptPath(name)])
+func (r *Renderer) addBootstrap(p *nodefiles.Plan, node cluster.Node) {
+	for _, name := range r.scriptNames(node) {
+		addScript(p, name)
 	}
 	if node.Has(cluster.RoleControlPlane) {
 		p.Units = append(p.Units, enabledUnit("bootsmith-renew.service"))
 	}
-	watch := enabledUnit("bootsmith-watch.service")
-	if level == withoutWatch {
-		// It still runs refresh.sh, at boot and twice a minute.
-		watch.Content = strings.NewReplacer("/bin/sh "+scriptPath("watch"), "/bin/true", "RestartSec=10", "RestartSec=30").Replace(watch.Content)
-	}
-	p.Units = append(p.Units, unit("bootsmith-status@.service"), enabledUnit("bootsmith-status.socket"), watch, enabledUnit("bootsmith.service"))
-	return err
+	p.Units = append(p.Units,
+		unit("bootsmith-status@.service"),
+		enabledUnit("bootsmith-status.socket"),
+		enabledUnit("bootsmith-watch.service"),
+		enabledUnit("bootsmith.service"),
+	)
 }

@@ -12,7 +12,6 @@ import (
 	"sync"
 
 	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/base/deflate"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/assets"
 	"example.com/bootsmith/internal/nodeconfig/cloudinit"
@@ -21,28 +20,30 @@ import (
 	"example.com/bootsmith/internal/topology"
 )
 
-// addUserData sets the config's user data, compressing it only if the platform's limit requires that. It reports
-// whether the user data fits.
-func (r *Renderer) addUserData(config *Config, node cluster.Node, level compaction) (fits bool, err error) {
+// addUserData sets the config's user data, compressing it only if the platform's limit requires that.
+func (r *Renderer) addUserData(config *Config, node cluster.Node) error {
 	platform := profile.Platforms()[r.topology.Platform]
 	switch {
 	case platform.UserDataLimit == 0:
+		return nil
 	case r.topology.UserData.Points(node):
-		err = r.setPointerUserData(config, node)
+		return r.setPointerUserData(config, node)
 	case len(config.Data) <= platform.UserDataLimit, platform.TextOnly && !usesIgnition(node):
 		config.UserData = config.Data
+		return nil
 	default:
-		err = setPackedUserData(config, node, compress)
-		// The slow compressor gains a twentieth, so it is not tried on what is far too large.
-		if size := len(config.UserData); err == nil && level > whole && size > platform.UserDataLimit && size < 2*platform.UserDataLimit && len(config.Data) < 1<<20 {
-			err = setPackedUserData(config, node, func(data []byte) ([]byte, error) { return deflate.Gzip(data), nil })
-		}
+		return setPackedUserData(config, node)
 	}
-	return len(config.UserData) <= platform.UserDataLimit, err
 }
 
-func setPackedUserData(config *Config, node cluster.Node, gzip func([]byte) ([]byte, error)) (err error) {
-	if config.UserData, err = gzip(config.Data); err == nil && usesIgnition(node) {
+// fits reports whether the platform accepts the config's user data. A platform with no limit has no user data.
+func (r *Renderer) fits(config Config) bool {
+	return len(config.UserData) <= profile.Platforms()[r.topology.Platform].UserDataLimit
+}
+
+func setPackedUserData(config *Config, node cluster.Node) (err error) {
+	config.UserData, err = compress(config.Data)
+	if err == nil && usesIgnition(node) {
 		config.UserData, err = ignition.Wrap(config.UserData)
 	}
 	return err
@@ -71,17 +72,8 @@ func (r *Renderer) setPointerUserData(config *Config, node cluster.Node) (err er
 
 func (r *Renderer) userDataTooLarge(config Config, node cluster.Node) error {
 	t := r.topology
-	return r.sizeProblem(node, fmt.Sprintf("the user data of %s is %d bytes at its smallest, but the limit on %s is %d",
-		node.Name, len(config.UserData), t.Platform, profile.Platforms()[t.Platform].UserDataLimit))
-}
-
-func (r *Renderer) warnOfNoWatch(node cluster.Node) cluster.Problems {
-	return r.sizeProblem(node, "the user data of "+node.Name+" fits only without watch.sh, so the node will not report a crashing component, "+
-		"leave an API server that hangs, or stop a removed etcd member from bootstrapping a second cluster")
-}
-
-func (r *Renderer) sizeProblem(node cluster.Node, message string) cluster.Problems {
-	t := r.topology
+	message := fmt.Sprintf("the user data of %s is %d bytes at its smallest, but the limit on %s is %d",
+		node.Name, len(config.UserData), t.Platform, profile.Platforms()[t.Platform].UserDataLimit)
 	fix := "Set userData.pointer to a private URL under which you will publish the configs."
 	if t.UserData.Points(node) {
 		fix = "A pointer to an https URL includes trustedCAs. List only the CAs that its server needs, and add the others under files."

@@ -110,10 +110,9 @@ func (s *session) writeConfigs(nodes []cluster.Node) (Rendered, error) {
 	}
 	batch, digests, deliveries := s.out.Begin(), make([]string, len(nodes)), make([]string, len(nodes))
 	defer batch.Discard()
-	warnings := make([]cluster.Problems, len(nodes))
 	err = eachConfig(s.cluster, s.state, nodes, func(i int, config render.Config) (err error) {
 		done.Add(1)
-		result.expiries[i], deliveries[i], warnings[i] = config.NotAfter, output.DeliveryDigest(config), config.Warnings
+		result.expiries[i], deliveries[i] = config.NotAfter, output.DeliveryDigest(config)
 		digests[i], err = batch.Add(nodes[i].Name, s.life().Newest(nodes[i].Name), config)
 		return err
 	})
@@ -125,7 +124,6 @@ func (s *session) writeConfigs(nodes []cluster.Node) (Rendered, error) {
 	}
 
 	stopTracking()
-	s.warnOfProblems(slices.Concat(warnings...))
 	if err := s.saveState(download.All(s.cluster)...); err != nil {
 		return result, err
 	}

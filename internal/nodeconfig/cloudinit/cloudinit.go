@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/bootsmith/internal/base/deflate"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/spec/patch"
 	"example.com/bootsmith/internal/spec/profile"
@@ -47,18 +46,15 @@ type Base struct {
 	items  map[nodefiles.File]string
 }
 
-// NewBase encodes a plan's files and units. It gzips those files for which pack returns true.
-func NewBase(layout profile.Layout, common nodefiles.Plan, pack func(nodefiles.File) bool) (*Base, error) {
+// NewBase encodes a plan's files and units.
+func NewBase(layout profile.Layout, common nodefiles.Plan) (*Base, error) {
 	b := &Base{layout, map[nodefiles.File]string{}}
 	for _, f := range filesOf(common) {
-		encoded := encode(f)
-		if pack(f) {
-			encoded.Encoding, encoded.Content = "gz+b64", base64.StdEncoding.EncodeToString(deflate.Gzip([]byte(f.Content)))
-		}
-		var err error
-		if b.items[f], err = fileItem(encoded); err != nil {
+		item, err := fileItem(encode(f))
+		if err != nil {
 			return nil, err
 		}
+		b.items[f] = item
 	}
 	return b, nil
 }

@@ -24,7 +24,7 @@ func TestSharedAndPerNodeFilesRoundTripAnyText(t *testing.T) {
 		for i := range files {
 			files[i].Mode, files[i].Content = 0o640, text.Draw(t, files[i].Path)
 		}
-		base, err := cloudinit.NewBase(profile.Layout{}, nodefiles.Plan{}, nil)
+		base, err := cloudinit.NewBase(profile.Layout{}, nodefiles.Plan{})
 		require.NoError(t, err)
 		encoder, err := base.Encoder(nodefiles.Plan{Files: files[:2]}, map[string]bool{"/users": true}, nil)
 		require.NoError(t, err)

@@ -5,6 +5,7 @@ os: ubuntu
 platform: aws
 kubernetes: {version: 1.36.4}
 endpoint: {host: kube.billing.example.net}
+userData: {pointer: "https://configs.billing.example.net", pointerFor: control-planes}
 nodes:
   - {name: ip-172-20-4-7.us-west-2.compute.internal, roles: [control-plane], address: 172.20.4.7}
   - {name: ip-172-20-36-90.us-west-2.compute.internal, roles: [control-plane], address: 172.20.36.90}
