@@ -163,6 +163,7 @@ func TestEveryOSAndPlatformRendersWithNoEdit(t *testing.T) {
 			require.NoError(t, err)
 			c := testkit.Load(t, result.Text)
 			assert.Equal(t, []string{system, platform, "mine"}, []string{c.OS, c.Platform, c.Name})
+			assert.Equal(t, platform == "aws", c.UserData.Pointer != "", "a pointer for %s on %s", system, platform)
 			mustRender(t, c)
 		}
 	}

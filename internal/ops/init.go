@@ -17,8 +17,8 @@ import (
 //go:embed starter.yaml.tmpl
 var starter string
 
-// An Ignition control plane needs about this many bytes of user data, once it is packed.
-const ignitionControlPlaneBytes = 24 << 10
+// A control plane needs up to about this many bytes of user data, once it is packed.
+const controlPlaneBytes = 24 << 10
 
 // Init writes a starter cluster.yaml that renders without edits.
 func Init(p *Project, system, platform string) error {
@@ -27,17 +27,17 @@ func Init(p *Project, system, platform string) error {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	limit := profile.Platforms()[platform].UserDataLimit
 	var text strings.Builder
 	err := template.Must(template.New("").Parse(starter)).Execute(&text, struct {
 		OS, Platform, Version string
 		OSes, Platforms       string
-		VIP, Pointer          bool
+		VIP                   bool
+		Pointer               string
 	}{
 		system, platform, profile.NewestKubernetes(),
 		strings.Join(profile.Names(profile.OSes()), " | "), strings.Join(profile.Names(profile.Platforms()), " | "),
 		profile.Platforms()[platform].FloatingAddresses,
-		profile.OSes()[system].Butane != nil && limit > 0 && limit < ignitionControlPlaneBytes,
+		starterPointer(system, platform),
 	})
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(p.File), 0o755)
@@ -49,4 +49,16 @@ func Init(p *Project, system, platform string) error {
 		p.changed("Wrote %s. List your machines under `nodes`, then run `bootsmith render`.", p.File)
 	}
 	return err
+}
+
+// starterPointer returns an example of userData.pointer, or "" if a control plane fits the platform's user data.
+func starterPointer(system, platform string) string {
+	limit := profile.Platforms()[platform].UserDataLimit
+	if limit == 0 || limit >= controlPlaneBytes {
+		return ""
+	}
+	if profile.OSes()[system].Butane == nil {
+		return "https://configs.example.com/demo" // only Ignition reads s3 URLs
+	}
+	return "s3://example-bucket/demo"
 }
