@@ -113,7 +113,7 @@ func TestPreRestoreStateIsKeptUntilTheRestoredClusterAnswers(t *testing.T) {
 
 func TestRestoredConfigsDoNotGrowWithRevocations(t *testing.T) {
 	t.Parallel()
-	text := strings.NewReplacer("fcos", "debian", "metal", "aws").Replace(withWorkers(200))
+	text := strings.Replace(withWorkers(200), "fcos", "debian", 1)
 	s := bootSite(t, text)
 	backup := s.backUp()
 	for i := range 200 {

@@ -44,11 +44,13 @@ func dirContent(t *testing.T, dir string) map[string]string {
 }
 
 func TestExportISODeletesRetiredDisks(t *testing.T) {
+	onEC2 := strings.Replace(Header, "metal", "aws", 1) +
+		"userData: {pointer: 'https://configs.example.com', pointerFor: control-planes}\n"
 	for name, header := range map[string]string{
 		"Ignition":   Header,
 		"cloud-init": strings.Replace(Header, "fcos", "debian", 1),
-		"gzipped":    strings.NewReplacer("fcos", "debian", "metal", "aws").Replace(Header),
-		"wrapped":    strings.Replace(Header, "metal", "aws", 1) + "userData: {pointer: 'https://configs.example.com', pointerFor: control-planes}\n",
+		"gzipped":    strings.Replace(onEC2, "fcos", "debian", 1),
+		"wrapped":    onEC2,
 		"pointer":    strings.Replace(Header, "metal", "openstack", 1) + "userData: {pointer: 'https://configs.example.com'}\n",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -69,7 +69,7 @@ func TestVerifyPassesWhatRenderWrites(t *testing.T) {
 			assert.Zero(t, r.status, r.stderr)
 		}
 	}
-	lean := Write(t, strings.NewReplacer("fcos", "debian", "metal", "aws").Replace(Pair))
+	lean := Write(t, Tight(Pair))
 	mustRun(t, lean, "render")
 	require.Contains(t, mustRun(t, lean, "explain", "cp1"), "kubeadm issues these leaf certificates at boot")
 	mustRun(t, lean, "verify")

@@ -3,7 +3,6 @@ package fakecluster_test
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -89,7 +88,7 @@ func TestNewEtcdCABootstrapsAnotherCluster(t *testing.T) {
 
 func TestBootIssuesCertificatesThatTheConfigOmits(t *testing.T) {
 	t.Parallel()
-	f := boot(t, strings.NewReplacer("fcos", "ubuntu", "metal", "aws").Replace(highlyAvailable))
+	f := boot(t, Tight(highlyAvailable))
 	files, err := unpack.Config(f.Machine("cp1").Config())
 	require.NoError(t, err)
 	require.NotContains(t, files.Keys(), "apiserver.crt", "this test needs a config that is too large with its leaf certificates")
