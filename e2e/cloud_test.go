@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -27,6 +28,28 @@ func checkProvisioned(t *testing.T, c *lab.Cluster, m *lab.Machine, key string) 
 	assert.True(t, strings.Contains(string(state), lines[2]), "the key is the state's")
 }
 
+// controlPlanePointer returns the userData key that has control planes fetch their configs from where publish puts them.
+func controlPlanePointer(site *lab.Site) string {
+	return "userData: {pointer: 'https://" + site.Mirror.Host + "/configs', pointerFor: control-planes}"
+}
+
+// squeeze adds a file to cp1 of a cluster on OpenStack, until its config fits only when it is minified and leaves the
+// leaf certificates to kubeadm. The machine still has the earlier config.
+func squeeze(c *lab.Cluster) {
+	// Each rand.Text takes just under textBytes once it is gzipped, so no round goes far past the limit.
+	const limit, textBytes = 49149, 18
+	more, ballast := c.More, "x"
+	for !strings.Contains(c.Bootsmith("explain", "cp1"), "kubeadm issues these leaf certificates at boot") {
+		room := limit - len(c.Config("cp1"))
+		for range room/textBytes + 10 {
+			ballast += rand.Text()
+		}
+		c.More = more + "\nfiles: [{path: /etc/ballast, nodes: [cp1], content: " + ballast + "}]"
+		c.WriteSpec()
+		c.Bootsmith("render")
+	}
+}
+
 // publish puts the files that pointers expect on the mirror, and returns their paths.
 func publish(t *testing.T, c *lab.Cluster) []string {
 	files, _ := filepath.Glob(filepath.Join(c.Dir, "out", "publish", "*"))
@@ -43,7 +66,7 @@ func TestMetadataServicesProvisionMachines(t *testing.T) {
 			t.Run(platform+"/"+system, func(t *testing.T) {
 				site := lab.NewCloudSite(t, platform)
 				spec := lab.Spec{OS: system, Platform: platform, Nodes: append(controlPlanes(1), workers(1)...)}
-				spec.More = "userData: {pointer: 'https://" + site.Mirror.Host + "/configs', pointerFor: control-planes}"
+				spec.More = controlPlanePointer(site)
 				c := site.NewCluster(t, spec)
 				published := publish(t, c)
 				cp := c.Machines["cp1"]
@@ -61,7 +84,7 @@ func TestMetadataServicesProvisionMachines(t *testing.T) {
 						assert.Contains(t, out, "refused this machine's config")
 					}
 				})
-				if system == "fcos" && platform == "aws" {
+				if platform == "aws" {
 					return // only a pointer fits
 				}
 				c.More = ""
@@ -165,7 +188,6 @@ func TestPoolOnGCE(t *testing.T) {
 	})
 }
 
-// The control plane's config only fits with its leaves left to kubeadm.
 func TestPoolOnEC2WithAnExternalProvider(t *testing.T) {
 	site := lab.NewCloudSite(t, "aws")
 	name := func(host int) string {
@@ -173,15 +195,13 @@ func TestPoolOnEC2WithAnExternalProvider(t *testing.T) {
 	}
 	c := site.NewCluster(t, lab.Spec{
 		OS: "debian", Platform: "aws", Nodes: []lab.Node{{Name: name(11), Roles: "control-plane", Host: 11}},
-		More: "pools: [{name: general, os: flatcar}]\ncloud: {externalProvider: true}",
+		More: "pools: [{name: general, os: flatcar}]\ncloud: {externalProvider: true}\n" + controlPlanePointer(site),
 	})
-	cp := c.Machines[name(11)]
+	publish(t, c)
 	c.PowerOn()
 	c.NewMachine(t, "member", "flatcar", 31, c.Config("general")).PowerOn()
 	c.WaitReady(t)
 	waitForNode(t, c, name(31))
-	assert.Contains(t, on(t, cp, "cat /etc/bootsmith/node.env"), `LEAVES="apiserver `)
-	assert.NotContains(t, on(t, cp, "kubeadm certs check-expiration"), "MISSING")
 
 	assert.Contains(t, stuck(t, c), "no cloud controller manager has initialised its Node")
 	assert.Equal(t, c.Address(31), get(t, c, "", "node/"+name(31), "{.status.addresses[0].address}"))

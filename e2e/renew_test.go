@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -86,13 +85,15 @@ func checkRenewalWaitsForEveryMember(t *testing.T, c *lab.Cluster) {
 
 func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{
-		OS: "debian", Platform: "aws", More: "pki: {controlPlaneLifetime: " + shortLifetime.String() + "}",
+		OS: "debian", Platform: "openstack", More: "pki: {controlPlaneLifetime: " + shortLifetime.String() + "}",
 		Nodes:   []lab.Node{{Name: "cp1", Roles: "control-plane, worker", Host: 11}},
 		Patches: "  - kubeadm: {cluster: {controllerManager: {extraArgs: [{name: cluster-signing-duration, value: " + shortLifetime.String() + "}]}}}\n",
 	})
-	c.PowerOn()
+	squeeze(c)
+	provisionAgain(c, "cp1")
 	waitReady(t, c)
 	m, expired := c.Machines["cp1"], time.Now().Add(shortLifetime)
+	assert.NotContains(t, on(t, m, "kubeadm certs check-expiration"), "MISSING")
 	lab.Eventually(t, lab.Patience, "the kubelet's spare credential", func() error {
 		_, err := m.Try("test -s /etc/kubernetes/bootstrap-kubelet.conf")
 		return err
@@ -111,17 +112,11 @@ func TestControlPlaneThatWasOffPastExpiryComesBack(t *testing.T) {
 // kubeadm would neither issue nor renew the certificate for an external etcd.
 func TestLeanControlPlaneRenewsBesideAnExternalEtcd(t *testing.T) {
 	site := lab.NewSite(t)
-	c := site.NewCluster(t, lab.Spec{OS: "rocky", Platform: "aws", Nodes: []lab.Node{
+	c := site.NewCluster(t, lab.Spec{OS: "rocky", Platform: "openstack", Nodes: []lab.Node{
 		{Name: "cp1", Roles: "control-plane, worker", Host: 11, Address: site.Name(t, "cp1", 11)}, {Name: "e1", Roles: "etcd", Host: 12},
 	}})
-	for ballast := "x"; !strings.Contains(c.Bootsmith("explain", "cp1"), "front-proxy-client apiserver-etcd-client."); {
-		for range 20 {
-			ballast += rand.Text()
-		}
-		c.More = "files: [{path: /etc/ballast, content: " + ballast + "}]"
-		c.WriteSpec()
-		c.Bootsmith("render")
-	}
+	squeeze(c)
+	require.Contains(t, c.Bootsmith("explain", "cp1"), "front-proxy-client apiserver-etcd-client.")
 	provisionAgain(c, "cp1", "e1")
 	waitReady(t, c)
 	m := c.Machines["cp1"]

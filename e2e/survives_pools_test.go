@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"encoding/base64"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,21 +20,16 @@ kubectl --kubeconfig /etc/bootsmith/enrol.conf create --dry-run=server --validat
 	return err
 }
 
-// The control plane's config is as small as it gets, so that minified scripts run too.
+// The control plane's config is squeezed, so that minified scripts run too.
 func TestSurvivesAPoolThatClaimsMoreThanItsOwn(t *testing.T) {
 	const pools = "pools: [{name: general, os: flatcar}, {name: vault, os: flatcar, labels: {node-role.kubernetes.io/vault: ''}}]\n"
 	site := lab.NewSite(t).Favoured()
-	c := site.NewCluster(t, lab.Spec{OS: "debian", Platform: "aws", Nodes: byDNSName(t, site, controlPlanes(1)), More: pools})
-	for ballast := "x"; !strings.Contains(c.BootsmithWarnings("render"), "cp1 fits only without watch.sh"); c.WriteSpec() {
-		for range 10 {
-			ballast += rand.Text()
-		}
-		c.More = pools + "files: [{path: /etc/ballast, nodes: [cp1], content: " + ballast + "}]"
-	}
+	c := site.NewCluster(t, lab.Spec{OS: "debian", Platform: "openstack", Nodes: byDNSName(t, site, controlPlanes(1)), More: pools})
+	squeeze(c)
 	provisionAgain(c, "cp1")
 	waitReady(t, c)
 	step := inOrder(t)
-	step("the smallest config follows a new address", func(t *testing.T) {
+	step("the minified config follows a new address", func(t *testing.T) {
 		bootAtNewAddress(t, c, "cp1", 31)
 		waitReady(t, c)
 	})

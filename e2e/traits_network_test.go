@@ -144,7 +144,8 @@ func TestRealTraitsOfAzureProbes(t *testing.T) {
 func TestRealTraitsOfAnEC2PoolGetAProviderID(t *testing.T) {
 	site := lab.NewCloudSite(t, "aws")
 	dir := render(t, strings.Replace(header("debian", "version: 1.36.4"), "metal", "aws", 1)+
-		"nodes: [{name: i-00000000000000001, roles: [control-plane]}]\npools: [{name: general, os: flatcar}]\ncloud: {externalProvider: true}")
+		"nodes: [{name: i-00000000000000001, roles: [control-plane]}]\npools: [{name: general, os: flatcar}]\n"+
+		"cloud: {externalProvider: true}\n"+controlPlanePointer(site))
 	out, err := site.NewMachine(t, "member", "flatcar", 31, lab.Config(t, dir, "general")).Inspect(
 		"set -a; . /etc/bootsmith/node.env; mkdir -p /var/lib/bootsmith; sh /etc/bootsmith/name.sh; cat /var/lib/bootsmith/kubelet-flags")
 	require.NoError(t, err)
