@@ -33,7 +33,7 @@ func controlPlanePointer(site *lab.Site) string {
 	return "userData: {pointer: 'https://" + site.Mirror.Host + "/configs', pointerFor: control-planes}"
 }
 
-// squeeze adds a file to cp1 of a cluster on OpenStack, until its config fits only when it is minified and leaves the
+// squeeze adds a file to cp1 of a cluster on OpenStack, until its config fits only when it leaves the
 // leaf certificates to kubeadm. The machine still has the earlier config.
 func squeeze(c *lab.Cluster) {
 	// Each rand.Text takes just under textBytes once it is gzipped, so no round goes far past the limit.

@@ -20,7 +20,7 @@ kubectl --kubeconfig /etc/bootsmith/enrol.conf create --dry-run=server --validat
 	return err
 }
 
-// The control plane's config is squeezed, so that minified scripts run too.
+// The control plane's config is squeezed, so that kubeadm issues its leaf certificates.
 func TestSurvivesAPoolThatClaimsMoreThanItsOwn(t *testing.T) {
 	const pools = "pools: [{name: general, os: flatcar}, {name: vault, os: flatcar, labels: {node-role.kubernetes.io/vault: ''}}]\n"
 	site := lab.NewSite(t).Favoured()
@@ -29,7 +29,7 @@ func TestSurvivesAPoolThatClaimsMoreThanItsOwn(t *testing.T) {
 	provisionAgain(c, "cp1")
 	waitReady(t, c)
 	step := inOrder(t)
-	step("the minified config follows a new address", func(t *testing.T) {
+	step("the squeezed config follows a new address", func(t *testing.T) {
 		bootAtNewAddress(t, c, "cp1", 31)
 		waitReady(t, c)
 	})

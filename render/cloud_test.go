@@ -92,19 +92,19 @@ func TestDocumentedUserDataSizesAreCurrent(t *testing.T) {
 	}
 }
 
-func TestMinifiedConfigKeepsEveryScriptAndUnit(t *testing.T) {
+func TestTightConfigKeepsEveryScriptAndUnit(t *testing.T) {
 	whole := machines(t, on("ubuntu", "openstack", threeControlPlanes)+IncompressibleFile(1))["cp1"]
-	minified := machines(t, Tight(threeControlPlanes))["cp1"]
+	tight := machines(t, Tight(threeControlPlanes))["cp1"]
 	for path, file := range whole.Files {
 		if strings.HasPrefix(path, "/etc/kubernetes/pki/") {
 			continue
 		}
-		require.Contains(t, minified.Files, path)
+		require.Contains(t, tight.Files, path)
 		if strings.HasSuffix(path, ".sh") {
-			assert.Equal(t, minifiedScript(t, file.Content), minified.Files[path].Content, path)
+			assert.Equal(t, file.Content, tight.Files[path].Content, path)
 		}
 	}
-	assert.Equal(t, whole.Files[nodefiles.InventoryPath], minified.Files[nodefiles.InventoryPath])
+	assert.Equal(t, whole.Files[nodefiles.InventoryPath], tight.Files[nodefiles.InventoryPath])
 }
 
 func TestRenderOmitsLeafCertificatesWhenOversized(t *testing.T) {

@@ -6,15 +6,15 @@ import (
 	"fmt"
 
 	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/nodeconfig/netconfig"
 	"example.com/bootsmith/internal/nodeconfig/pxe"
+	"example.com/bootsmith/internal/nodespec"
 )
 
 // addNetboot sets the config's NetworkConfig and Boot, which are delivered separately from its Data.
 func (r *Renderer) addNetboot(config *Config, node cluster.Node, generation int) (err error) {
 	var network string
-	if len(node.Interfaces) > 0 && !usesIgnition(node) {
+	if len(node.Interfaces) > 0 && !nodespec.UsesIgnition(node) {
 		if network, err = netconfig.CloudInit(node); err != nil {
 			return err
 		}
@@ -24,7 +24,7 @@ func (r *Renderer) addNetboot(config *Config, node cluster.Node, generation int)
 		return nil
 	}
 	m := pxe.Describe(r.topology.Cluster, node)
-	m.Cluster, m.Generation, m.NetworkConfig = lifecycle.Of(r.state).ID(), generation, network
+	m.Cluster, m.Generation, m.NetworkConfig = r.clusterID, generation, network
 	m.Config, m.ConfigSHA256 = config.File, fmt.Sprintf("%x", sha256.Sum256(config.Data))
 	config.Boot, err = json.Marshal(m)
 	return err

@@ -14,7 +14,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/require"
-	"mvdan.cc/sh/v3/syntax"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
@@ -112,23 +111,12 @@ func TestEveryAcceptedClusterRendersValidConfigsWithItsTextIntact(t *testing.T) 
 	require.Greater(t, accepted, tried/4)
 }
 
-func minifiedScript(t require.TestingT, script string) string {
-	parsed, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(script), "")
-	require.NoError(t, err)
-	var text strings.Builder
-	require.NoError(t, syntax.NewPrinter(syntax.Minify(true)).Print(&text, parsed))
-	return text.String()
-}
-
 func checkWellFormed(t *rapid.T, m Machine) {
 	for path, file := range m.Files {
 		switch {
 		case strings.HasPrefix(path, "/etc/x"):
 		case strings.HasSuffix(path, ".sh"):
-			whole := assets.Read("scripts/" + filepath.Base(path))
-			if file.Content != whole {
-				require.Equal(t, minifiedScript(t, whole), file.Content, "scripts are the same on every node")
-			}
+			require.Equal(t, assets.Read("scripts/"+filepath.Base(path)), file.Content, "scripts are the same on every node")
 		case strings.HasSuffix(path, ".yaml"):
 			for text := range strings.SplitAfterSeq(file.Content, "\n---\n") {
 				converted, err := yaml.YAMLToJSONStrict([]byte(text))

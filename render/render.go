@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/artifact/download"
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
 )
@@ -36,74 +37,69 @@ type Config struct {
 
 // A Renderer renders the nodes of one cluster. It is safe for concurrent use.
 type Renderer struct {
-	topology *topology.Topology
-	state    *pki.State
+	describer *nodespec.Describer
+	topology  *topology.Topology
+	clusterID string
 	// These cache the parts that many nodes share.
-	bases     cache[encoderFactory]
-	encoders  cache[encoder]
-	documents cache[string]
+	bases    cache.Cache[encoderFactory]
+	encoders cache.Cache[encoder]
 }
 
 // New returns a Renderer. Call state.Update and c.ReadSecrets for this cluster first. If a download has no pinned
 // digest, the error is a cluster.Problems.
 func New(c *cluster.Cluster, state *pki.State) (*Renderer, error) {
-	if problems := download.Unpinned(c); len(problems) > 0 {
-		return nil, problems
-	}
-	if err := c.ReadSecrets(func(cluster.Secret) (string, error) { return "", errors.New("ReadSecrets was not called") }); err != nil {
+	describer, err := nodespec.NewDescriber(c, state)
+	if err != nil {
 		return nil, err
 	}
-	r := &Renderer{topology: lifecycle.Of(state).Topology(c), state: state}
-	r.encoders.size, r.documents.size = encoder.Size, func(text string) int { return len(text) }
+	r := &Renderer{describer: describer, topology: describer.Topology(), clusterID: lifecycle.Of(state).ID()}
+	r.encoders.Size = encoder.Size
 	return r, nil
 }
 
-// Node renders one of the cluster's nodes, or a pool from Configured. If the cause of an
-// error is in cluster.yaml, such as user data over the cloud's limit, it is a cluster.Problems.
+// Node renders one of the cluster's nodes, or a pool from Configured. If the cause of an error is in cluster.yaml,
+// it is a cluster.Problems. If the user data is over the cloud's limit, the error comes with a Config that lacks it.
 func (r *Renderer) Node(node cluster.Node) (Config, error) {
-	credentials, err := r.state.Credentials(node)
+	spec, err := r.describer.Spec(node)
 	if err != nil {
 		return Config{}, err
 	}
-	config, err := r.renderConfig(node, credentials, whole)
-	if err == nil && !r.fits(config) {
-		if node.Has(cluster.RoleControlPlane) {
-			omitLeafCertificates(&credentials, node)
+	whole, err := r.encode(spec)
+	if err != nil || r.fits(whole) {
+		return whole, err
+	}
+	smallest := whole
+	if node.Has(cluster.RoleControlPlane) {
+		// Keys hardly compress.
+		if spec, err = spec.WithoutLeaves(); err != nil {
+			return Config{}, err
 		}
-		config, err = r.renderConfig(node, credentials, minified)
+		if smallest, err = r.encode(spec); err != nil || r.fits(smallest) {
+			return smallest, err
+		}
 	}
-	if err != nil {
-		return Config{}, err
-	}
-	if !r.fits(config) {
-		return Config{}, r.userDataTooLarge(config, node)
-	}
-	if err := r.addNetboot(&config, node, credentials.Generation); err != nil {
-		return Config{}, err
-	}
-	return config, nil
+	err = r.userDataTooLarge(smallest, node)
+	whole.UserData, whole.PublishAs = nil, ""
+	return whole, err
 }
 
-func (r *Renderer) renderConfig(node cluster.Node, credentials pki.Credentials, f form) (Config, error) {
-	own, err := r.ownFiles(node, credentials)
+func (r *Renderer) encode(spec nodespec.Spec) (Config, error) {
+	e, err := r.encoder(spec)
 	if err != nil {
 		return Config{}, err
 	}
-	e, err := r.encoder(node, own, f)
-	if err != nil {
-		return Config{}, err
-	}
-	config := Config{File: node.Name + ".yaml", Pool: node.Pool, NotAfter: credentials.NotAfter}
-	if usesIgnition(node) {
+	node := spec.Node
+	config := Config{File: node.Name + ".yaml", Pool: node.Pool, NotAfter: spec.NotAfter}
+	if nodespec.UsesIgnition(node) {
 		config.File = node.Name + ".ign"
 	}
 	hostname := node.Name
 	if node.Pool {
 		hostname = ""
 	}
-	if config.Data, err = e.Encode(hostname, own); err != nil {
+	if config.Data, err = e.Encode(hostname, spec.Own); err != nil {
 		return Config{}, err
 	}
-	err = r.addUserData(&config, node)
+	err = errors.Join(r.addUserData(&config, node), r.addNetboot(&config, node, spec.Generation))
 	return config, err
 }

@@ -16,6 +16,7 @@ import (
 	"example.com/bootsmith/internal/nodeconfig/assets"
 	"example.com/bootsmith/internal/nodeconfig/cloudinit"
 	"example.com/bootsmith/internal/nodeconfig/ignition"
+	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/internal/topology"
 )
@@ -28,7 +29,7 @@ func (r *Renderer) addUserData(config *Config, node cluster.Node) error {
 		return nil
 	case r.topology.UserData.Points(node):
 		return r.setPointerUserData(config, node)
-	case len(config.Data) <= platform.UserDataLimit, platform.TextOnly && !usesIgnition(node):
+	case len(config.Data) <= platform.UserDataLimit, platform.TextOnly && !nodespec.UsesIgnition(node):
 		config.UserData = config.Data
 		return nil
 	default:
@@ -43,7 +44,7 @@ func (r *Renderer) fits(config Config) bool {
 
 func setPackedUserData(config *Config, node cluster.Node) (err error) {
 	config.UserData, err = compress(config.Data)
-	if err == nil && usesIgnition(node) {
+	if err == nil && nodespec.UsesIgnition(node) {
 		config.UserData, err = ignition.Wrap(config.UserData)
 	}
 	return err
@@ -62,7 +63,7 @@ func (r *Renderer) setPointerUserData(config *Config, node cluster.Node) (err er
 	if _, pointer.Proxy = t.ProxyURLs(); pointer.Proxy != "" {
 		pointer.NoProxy = topology.Distinct(profile.Platforms()[t.Platform].MetadataAddresses, t.Proxy.NoProxy)
 	}
-	if usesIgnition(node) {
+	if nodespec.UsesIgnition(node) {
 		config.UserData, err = ignition.Pointer(pointer)
 	} else {
 		config.UserData, err = cloudinit.Pointer(pointer, assets.Read("scripts/pointer.sh"))

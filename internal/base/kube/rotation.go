@@ -2,8 +2,10 @@ package kube
 
 import (
 	"bytes"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"strconv"
 	"strings"
 )
@@ -41,4 +43,14 @@ func TokenKeyID(token string) string {
 	var header struct{ KID string }
 	_ = json.Unmarshal(text, &header)
 	return header.KID
+}
+
+// FirstCertificate returns the first certificate in PEM text, or nil.
+func FirstCertificate(text string) *x509.Certificate {
+	block, _ := pem.Decode([]byte(text))
+	if block == nil {
+		return nil
+	}
+	certificate, _ := x509.ParseCertificate(block.Bytes) // nil if it is none
+	return certificate
 }

@@ -14,9 +14,9 @@ func IncompressibleFile(bytes int) string {
 }
 
 // Tight changes a cluster.yaml that starts with Header, so that a control plane's config fits its user data only
-// when it is minified and has no leaf certificates.
+// when it has no leaf certificates.
 func Tight(text string) string {
-	// About 1,400 bytes more or less would do too. Adjust it when a control plane's config changes by more than that.
-	const ballast = 27000
+	// About 1,000 bytes more or less would do too. Adjust it when a control plane's config changes by more than that.
+	const ballast = 26700
 	return strings.NewReplacer("fcos", "ubuntu", "metal", "openstack").Replace(text) + IncompressibleFile(ballast)
 }

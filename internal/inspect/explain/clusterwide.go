@@ -106,7 +106,7 @@ func addonContent(m unpack.Machine, users bool) (text string) {
 }
 
 func chartContent(m unpack.Machine, part string) (text string) {
-	for _, release := range helm.Releases(m.Files) {
+	for _, release := range helm.ReadReleases(m.Files) {
 		if release.Part == part {
 			text += fmt.Sprintln(release) + filesUnder(m, helm.Dir+release.Name+"/")
 		}

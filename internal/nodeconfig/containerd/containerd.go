@@ -136,3 +136,27 @@ func Mirrors(registries map[string]string) (files []nodefiles.File) {
 	}
 	return files
 }
+
+// Storage says where containerd keeps its containers. Empty fields stand for the defaults.
+type Storage struct {
+	Root, State string
+	Plugins     struct {
+		CRI struct {
+			Containerd struct{ Snapshotter string }
+		} `json:"io.containerd.grpc.v1.cri" toml:"io.containerd.grpc.v1.cri"`
+	}
+}
+
+// StorageOf returns the Storage that these patches give.
+func StorageOf(patches []json.RawMessage) (storage Storage) {
+	for _, patch := range patches {
+		_ = json.Unmarshal(patch, &storage) // it fits its schema
+	}
+	return storage
+}
+
+// ReadStorage returns the Storage of an existing config.toml.
+func ReadStorage(text string) (storage Storage) {
+	_ = toml.Unmarshal([]byte(text), &storage) // a damaged file counts as the default
+	return storage
+}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.com/bootsmith/internal/artifact/download"
@@ -33,8 +32,24 @@ type Release struct {
 	SHA256                string
 }
 
-// Releases reads the list in a control plane's files.
-func Releases(files map[string]string) (releases []Release) {
+// Releases lists the cluster's releases in the order in which they are installed.
+func Releases(t *topology.Topology) (releases []Release) {
+	for _, chart := range download.Charts(t.Cluster) {
+		releases = append(releases, releaseOf(chart))
+	}
+	return releases
+}
+
+func releaseOf(chart download.Chart) Release {
+	release := Release{PartCharts, chart.Name, chart.Namespace, chart.InstallOnly, strings.TrimPrefix(chart.Archive.Digest, "sha256:")}
+	if chart.IsCNI {
+		release.Part = PartCNI
+	}
+	return release
+}
+
+// ReadReleases reads the list in the files of an existing control plane.
+func ReadReleases(files map[string]string) (releases []Release) {
 	for line := range strings.Lines(files[Dir+"list"]) {
 		if f := strings.Fields(line); len(f) >= 6 {
 			releases = append(releases, Release{f[0], f[1], f[2], f[3] == "true", f[4]})
@@ -68,8 +83,8 @@ func Files(t *topology.Topology) ([]nodefiles.File, error) {
 		} else if chart.Archive.IsOCI() {
 			urls[0] = ociURL(t, chart.Archive, logins)
 		}
-		part := map[bool]string{false: PartCharts, true: PartCNI}[chart.IsCNI]
-		fmt.Fprintln(&list, part, chart.Name, chart.Namespace, strconv.FormatBool(chart.InstallOnly), strings.TrimPrefix(chart.Archive.Digest, "sha256:"), strings.Join(urls, " "))
+		r := releaseOf(chart)
+		fmt.Fprintln(&list, r.Part, r.Name, r.Namespace, r.InstallOnly, r.SHA256, strings.Join(urls, " "))
 	}
 	if len(logins) > 0 {
 		config, _ := json.Marshal(map[string]map[string]registryLogin{"auths": logins}) // of plain values

@@ -31,7 +31,7 @@ const (
 const defaultValidity = 365 * 24 * time.Hour // kubeadm's, for certificates
 
 // Init returns a control plane's configuration for `kubeadm init`.
-func Init(t *topology.Topology, node cluster.Node) (string, error) {
+func Init(t *topology.Topology, node cluster.Node) (Config, error) {
 	config := initConfiguration{
 		typeMeta: kubeadmKind("InitConfiguration"),
 		// kubeadm always makes a token, which no node uses.
@@ -48,24 +48,14 @@ func Init(t *topology.Topology, node cluster.Node) (string, error) {
 		config.Patches.Directory = path.Dir(CoreDNSPatchFile)
 	}
 	proxy := kubeProxyConfiguration{typeMeta{"kubeproxy.config.k8s.io/v1alpha1", "KubeProxyConfiguration"}, "iptables", strings.Join(t.Network.Pods, ",")}
-	var documents []string
-	for _, document := range []struct {
-		base    any
-		lists   patch.Lists
-		patches []json.RawMessage
-	}{
-		{config, patch.AppendLists, kubeadmPatches(t, node, "init")},
-		{clusterConfig(t), patch.AppendLists, keepNodeRestriction(kubeadmPatches(t, node, "cluster"))},
-		{sharedKubeletConfig(t), patch.ReplaceLists, sharedKubeletPatches(t)},
-		{proxy, patch.ReplaceLists, t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.KubeProxy })},
-	} {
-		text, err := patch.YAML(document.base, document.lists, document.patches...)
-		if err != nil {
-			return "", err
-		}
-		documents = append(documents, text)
-	}
-	return strings.Join(documents, "---\n"), nil
+	proxyPatches := t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.KubeProxy })
+	var c Config
+	var errs [4]error
+	c.Node, errs[0] = patched(config, patch.AppendLists, kubeadmPatches(t, node, "init"))
+	c.Cluster, errs[1] = patched(clusterConfig(t), patch.AppendLists, keepNodeRestriction(kubeadmPatches(t, node, "cluster")))
+	c.Kubelet, errs[2] = patched(sharedKubeletConfig(t), patch.ReplaceLists, sharedKubeletPatches(t))
+	c.Proxy, errs[3] = patched(proxy, patch.ReplaceLists, proxyPatches)
+	return c, errors.Join(errs[:]...)
 }
 
 func placeholderAddress(t *topology.Topology) string {
@@ -88,7 +78,7 @@ func ImageListConfig(t *topology.Topology) (string, error) {
 }
 
 // Join returns a worker's configuration for `kubeadm join`. It omits the node's name, so that many workers can share it.
-func Join(t *topology.Topology, node cluster.Node) (string, error) {
+func Join(t *topology.Topology, node cluster.Node) (Document, error) {
 	config := joinConfiguration{
 		typeMeta: kubeadmKind("JoinConfiguration"),
 		// The config brings the CA, and an earlier try may have left the rest.
@@ -97,7 +87,7 @@ func Join(t *topology.Topology, node cluster.Node) (string, error) {
 			"Port-10250", "DirAvailable--etc-kubernetes-manifests"),
 	}
 	config.Discovery.File.KubeConfigPath = EnrolKubeconfig
-	return patch.YAML(config, patch.AppendLists, kubeadmPatches(t, node, "join")...)
+	return patched(config, patch.AppendLists, kubeadmPatches(t, node, "join"))
 }
 
 // KubeletOnly returns a configuration from which `kubeadm init phase kubelet-start` writes the files that `kubeadm join`

@@ -39,7 +39,7 @@ func resolvConf(node cluster.Node) string {
 }
 
 // Kubelet returns the node's kubelet drop-in, which overrides the config that kubeadm writes.
-func Kubelet(t *topology.Topology, node cluster.Node) (string, error) {
+func Kubelet(t *topology.Topology, node cluster.Node) (Document, error) {
 	config := kubeletConfiguration{typeMeta: kubeletKind, ResolvConf: resolvConf(node)}
 	if node.Has(cluster.RoleControlPlane) {
 		// `kubeadm init` would taint the Node only some time after it appears.
@@ -51,19 +51,19 @@ func Kubelet(t *topology.Topology, node cluster.Node) (string, error) {
 		config.Authentication.X509.ClientCAFile = kube.PKIDir + "ca.crt"
 	}
 	patches := kubeletPatches(t, node)
-	patched, err := patch.Apply(config, patch.ReplaceLists, patches...)
+	merged, err := patch.Apply(config, patch.ReplaceLists, patches...)
 	if err != nil {
-		return "", err
+		return Document{}, err
 	}
 	// The kubelet refuses to both have a serving certificate and ask for one. A pool has none.
-	if patched["serverTLSBootstrap"] != true && !node.Pool {
+	if merged["serverTLSBootstrap"] != true && !node.Pool {
 		config.TLSCertFile, config.TLSPrivateKeyFile = kube.PKIDir+"kubelet-server.crt", kube.PKIDir+"kubelet-server.key"
 	}
 	// The kubelet fills in its defaults before it reads this drop-in, and then refuses both settings together.
-	if pulls, _ := patched["maxParallelImagePulls"].(int64); pulls > 1 {
+	if pulls, _ := merged["maxParallelImagePulls"].(int64); pulls > 1 {
 		config.SerializeImagePulls = new(false)
 	}
-	return patch.YAML(config, patch.ReplaceLists, patches...)
+	return patched(config, patch.ReplaceLists, patches)
 }
 
 // A standalone kubelet has no API server to authenticate callers, so its server is turned off.

@@ -2,7 +2,6 @@ package unpack
 
 import (
 	"crypto/x509"
-	"encoding/pem"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,13 +46,7 @@ func (f Files) Has(role cluster.Role) bool {
 }
 
 // Certificate returns the first certificate in a file, or nil.
-func (f Files) Certificate(path string) *x509.Certificate {
-	if block, _ := pem.Decode([]byte(f[path])); block != nil {
-		certificate, _ := x509.ParseCertificate(block.Bytes) // nil if it is none
-		return certificate
-	}
-	return nil
-}
+func (f Files) Certificate(path string) *x509.Certificate { return kube.FirstCertificate(f[path]) }
 
 // Node returns the node's name, or "" if bootsmith did not provision the node.
 func (f Files) Node() string {

@@ -44,7 +44,7 @@ func (f Files) Network() (network cluster.Network, ok bool) {
 	}
 	if first, _, _ := strings.Cut(f.Setting("ADDONS"), " "); first == "flannel" || first == "calico" {
 		network.CNI = first
-	} else if releases := helm.Releases(f); len(releases) > 0 && releases[0].Part == helm.PartCNI {
+	} else if releases := helm.ReadReleases(f); len(releases) > 0 && releases[0].Part == helm.PartCNI {
 		network.CNI = releases[0].Name
 	}
 	return network, true

@@ -23,7 +23,7 @@ const maxHelmWait = 9 * time.Minute
 // managedReleases returns the part of each release that bootsmith upgrades and removes, by NAMESPACE/NAME.
 func managedReleases(files unpack.Files) map[string]string {
 	managed := map[string]string{}
-	for _, release := range helm.Releases(files) {
+	for _, release := range helm.ReadReleases(files) {
 		if !release.InstallOnly {
 			managed[release.Namespace+"/"+release.Name] = release.Part
 		}
@@ -33,7 +33,7 @@ func managedReleases(files unpack.Files) map[string]string {
 
 // applyCharts removes the releases of one part that cluster.yaml no longer has, and then installs or upgrades the others.
 func (a ClusterApplier) applyCharts(ctx context.Context, part string) error {
-	wanted, releases := helm.Releases(a.Target.Config.Files), managedReleases(a.Target.Config.Files)
+	wanted, releases := helm.ReadReleases(a.Target.Config.Files), managedReleases(a.Target.Config.Files)
 	for _, key := range slices.Sorted(maps.Keys(a.Record.Releases)) {
 		namespace, name, _ := strings.Cut(key, "/")
 		listed := slices.ContainsFunc(wanted, func(r helm.Release) bool { return r.Namespace == namespace && r.Name == name })

@@ -45,3 +45,23 @@ func WrittenByCloudInit(config json.RawMessage) (all []Written) {
 	}
 	return all
 }
+
+// UnitsOfButane names the units whose text or state a Butane patch sets.
+func UnitsOfButane(config json.RawMessage) (names []string) {
+	var fields struct {
+		Systemd struct {
+			Units []struct {
+				Name          string
+				Contents      *string
+				Enabled, Mask *bool
+			}
+		}
+	}
+	_ = json.Unmarshal(config, &fields) // it fits its schema, or is absent
+	for _, unit := range fields.Systemd.Units {
+		if unit.Contents != nil || unit.Enabled != nil || unit.Mask != nil {
+			names = append(names, unit.Name)
+		}
+	}
+	return names
+}

@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"crypto/sha256"
@@ -37,29 +37,29 @@ func (l *fileList) addSecret(path string) func(string, error) {
 }
 
 // ownFiles returns the files that differ from node to node.
-func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]nodefiles.File, error) {
-	t := r.topology
+func (d *Describer) ownFiles(node cluster.Node, settings Settings, credentials pki.Credentials) ([]nodefiles.File, error) {
+	t := d.topology
 	var files fileList
-	files.Add(etcDir+"node.env", 0o600, r.nodeEnvironment(node, credentials))
+	files.Add(NodeEnv, 0o600, d.nodeEnvironment(node, settings, credentials))
 	files.Files = append(files.Files, pxe.NetworkFiles(node)...)
 	if t.Proxy.HTTP != "" {
-		files.Add(etcDir+"proxy.env", 0o600, r.proxyEnvironment(node))
+		files.Add(EtcDir+"proxy.env", 0o600, d.proxyEnvironment(node))
 	}
 	if node.Has(cluster.RoleEtcd) {
-		files.addSecret(etcDir + "kubelet-standalone.yaml")(kubeadm.StandaloneKubelet(t, node))
-		files.addSecret(etcDir + "etcd.yaml")(manifests.Etcd(t, node, r.clusterToken(credentials)))
+		files.addSecret(standaloneKubelet)(kubeadm.StandaloneKubelet(t, node))
+		files.addSecret(EtcdTemplate)(manifests.Etcd(t, node, d.clusterToken(credentials)))
 	}
-	r.addRestore(&files, node, credentials)
+	d.addRestore(&files, node, credentials)
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
-		files.addSecret("/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf")(r.kubeletConfig(node))
+		files.Add(KubeletDropIn, 0o600, settings.Kubelet.Text)
 	}
 	if node.Has(cluster.RoleControlPlane) {
-		r.addControlPlane(&files, node)
+		files.Add(KubeadmConfig, 0o600, settings.Kubeadm.Text())
+		d.addControlPlane(&files, node)
 		files.addSecret(kubeadm.EncryptionConfig)(kubeadm.Encryption(credentials.EncryptionKeys))
 	} else if node.Has(cluster.RoleWorker) {
-		join, err := r.joinConfig(node)
-		files.addSecret(etcDir+"kubeadm.yaml")(kubeadm.Named(join, node), err)
-		files.addSecret(kubeadm.EnrolKubeconfig)(r.documents.get(kubeadm.EnrolKubeconfig, func() (string, error) { return r.kubeconfig("enrol") }))
+		files.Add(KubeadmConfig, 0o600, kubeadm.Named(settings.Kubeadm.Node.Text, node))
+		files.addSecret(kubeadm.EnrolKubeconfig)(d.texts.Get(kubeadm.EnrolKubeconfig, func() (string, error) { return d.kubeconfig("enrol") }))
 	}
 	for _, name := range slices.Sorted(maps.Keys(credentials.Files)) {
 		mode := fs.FileMode(0o644)
@@ -71,42 +71,27 @@ func (r *Renderer) ownFiles(node cluster.Node, credentials pki.Credentials) ([]n
 	return files.Files, files.err
 }
 
-// kubeletConfig returns the node's kubelet drop-in. Nodes with the same inputs share a cached copy.
-func (r *Renderer) kubeletConfig(node cluster.Node) (string, error) {
-	patches := r.patchesNaming(node, func(p *cluster.Patch) bool { return p.Kubelet != nil })
-	key := fmt.Sprintf("kubelet %s %v %t %v %q", node.OS, node.Roles, node.Pool, patches, node.Taints)
-	return r.documents.get(key, func() (string, error) { return kubeadm.Kubelet(r.topology, node) })
-}
-
-// joinConfig returns the node's JoinConfiguration. Nodes with the same inputs share a cached copy.
-func (r *Renderer) joinConfig(node cluster.Node) (string, error) {
-	patches := r.patchesNaming(node, func(p *cluster.Patch) bool { return p.Kubeadm != nil })
-	key := fmt.Sprintf("join %v %v %q %q", node.Roles, patches, node.Labels, node.Taints)
-	return r.documents.get(key, func() (string, error) { return kubeadm.Join(r.topology, node) })
-}
-
-func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
-	t := r.topology
-	files.addSecret(etcDir + "kubeadm.yaml")(kubeadm.Init(t, node))
-	files.addSecret(etcDir + "rbac.yaml")(manifests.RBAC())
+func (d *Describer) addControlPlane(files *fileList, node cluster.Node) {
+	t := d.topology
+	files.addSecret(RBACManifest)(manifests.RBAC())
 	if t.Cloud.ExternalProvider {
 		files.addSecret(kubeadm.CoreDNSPatchFile)(kubeadm.CoreDNSPatch())
 	}
 	if t.Endpoint.VIP != "" {
-		files.addSecret(etcDir + "kube-vip.yaml")(manifests.KubeVIP(t, node))
-		files.addSecret(manifests.KubeVIPKubeconfig)(r.kubeconfig("kube-vip"))
+		files.addSecret(VIPTemplate)(manifests.KubeVIP(t, node))
+		files.addSecret(manifests.KubeVIPKubeconfig)(d.kubeconfig("kube-vip"))
 	}
 	if t.Endpoint.VIP != "" && t.Endpoint.Interface == "" {
 		addScript(&files.Plan, "vip")
 		// The node works without the VIP, so a failure must not stop the kubelet.
-		files.Add(nodefiles.UnitDir+"kubelet.service.d/40-bootsmith.conf", 0o644, "[Service]\nExecStartPre=-/bin/sh "+etcDir+"vip.sh "+t.Endpoint.VIP+"\n")
+		files.Add(nodefiles.UnitDir+"kubelet.service.d/40-bootsmith.conf", 0o644, "[Service]\nExecStartPre=-/bin/sh "+EtcDir+"vip.sh "+t.Endpoint.VIP+"\n")
 	}
 	if cni, ok := download.CNI(t.Cluster); ok {
-		files.addSecret(etcDir + "addons/" + cni.Artifact + "/kustomization.yaml")(manifests.Kustomization(t))
+		files.addSecret(EtcDir + "addons/" + cni.Artifact + "/kustomization.yaml")(manifests.Kustomization(t))
 	}
 	for i, manifest := range t.Manifests {
 		if manifest.URL == "" {
-			files.Add(etcDir+"addons/"+manifestName(i)+"/manifest.yaml", 0o600, secretOr(manifest.Secret, manifest.Content))
+			files.Add(EtcDir+"addons/"+manifestName(i)+"/manifest.yaml", 0o600, secretOr(manifest.Secret, manifest.Content))
 		}
 	}
 	if t.HasOverlappingCAs {
@@ -124,8 +109,8 @@ func (r *Renderer) addControlPlane(files *fileList, node cluster.Node) {
 	}
 }
 
-func (r *Renderer) hasCharts() bool {
-	return len(r.topology.Charts) > 0 || r.topology.Network.CNI == "cilium"
+func (d *Describer) hasCharts() bool {
+	return len(d.topology.Charts) > 0 || d.topology.Network.CNI == "cilium"
 }
 
 func secretOr(secret *cluster.Secret, content string) string {
@@ -138,20 +123,20 @@ func secretOr(secret *cluster.Secret, content string) string {
 func manifestName(index int) string { return fmt.Sprintf("manifest-%d", index+1) }
 
 // kubeconfig returns a kubeconfig that authenticates with one of the node's own certificates.
-func (r *Renderer) kubeconfig(certificate string) (string, error) {
-	t := r.topology
+func (d *Describer) kubeconfig(certificate string) (string, error) {
+	t := d.topology
 	return kubeadm.Kubeconfig(t.Name, certificate,
 		kubeadm.Server{URL: topology.URL(t.APIName, t.Endpoint.Port), CAFile: kube.PKIDir + "ca.crt"},
 		kubeadm.User{CertificateFile: kube.PKIDir + certificate + ".crt", KeyFile: kube.PKIDir + certificate + ".key"})
 }
 
-func (r *Renderer) clusterToken(credentials pki.Credentials) string {
-	return "bootsmith-" + r.foundingID(credentials)
+func (d *Describer) clusterToken(credentials pki.Credentials) string {
+	return "bootsmith-" + d.foundingID(credentials)
 }
 
 // foundingID identifies one attempt to bootstrap etcd. It stops founding members from forming a cluster with
 // members of another attempt, or with a member that can only join.
-func (r *Renderer) foundingID(credentials pki.Credentials) string {
-	sum := sha256.Sum256(fmt.Append(nil, lifecycle.Of(r.state).ID(), credentials.FoundUntil.Unix(), topology.Addresses(r.topology.EtcdMembers)))
+func (d *Describer) foundingID(credentials pki.Credentials) string {
+	sum := sha256.Sum256(fmt.Append(nil, lifecycle.Of(d.state).ID(), credentials.FoundUntil.Unix(), topology.Addresses(d.topology.EtcdMembers)))
 	return fmt.Sprintf("%x", sum[:6])
 }

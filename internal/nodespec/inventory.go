@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"crypto/sha256"
@@ -15,12 +15,12 @@ import (
 )
 
 // unlisted are the files that only a restore uses, and the one that the node edits.
-var unlisted = []string{etcDir + "restore.sh", etcDir + "etcd-restore.yaml", etcDir + "revocations.yaml", etcDir + "kube-vip.yaml"}
+var unlisted = []string{EtcDir + "restore.sh", EtcDir + "etcd-restore.yaml", EtcDir + "revocations.yaml", EtcDir + "kube-vip.yaml"}
 
-// inventory returns the file that lists a plan's entries, together with the node's own files. It leaves out
+// inventory lists a plan's entries, together with the node's own files. It leaves out
 // certificates and keys, which nodes renew.
-func (r *Renderer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefiles.File, claims []claim) nodefiles.File {
-	inventory := nodefiles.Inventory{FirstBoot: r.firstBootDigest(node), Units: map[string]string{}}
+func (d *Describer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefiles.File, claims []claim) nodefiles.Inventory {
+	inventory := nodefiles.Inventory{FirstBoot: d.firstBootDigest(node), Units: map[string]string{}}
 	users, patched := map[string]bool{}, map[string]bool{}
 	for _, c := range claims {
 		if c.origin != nil {
@@ -44,17 +44,17 @@ func (r *Renderer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefile
 		if listed(path) && unit.Content != "" {
 			inventory.Paths = append(inventory.Paths, path)
 		}
-		if listed(path) && (unit.Masked || unit.Enabled) {
-			inventory.Units[unit.Name] = map[bool]string{false: nodefiles.Enabled, true: nodefiles.Masked}[unit.Masked]
+		if listed(path) && unitState(unit) != "" {
+			inventory.Units[unit.Name] = unitState(unit)
 		}
 	}
 	slices.Sort(inventory.Paths)
-	return nodefiles.File{Path: nodefiles.InventoryPath, Mode: 0o600, Content: inventory.String()}
+	return inventory
 }
 
 // firstBootDigest covers what nodes of one class share, and no running node can change.
-func (r *Renderer) firstBootDigest(node cluster.Node) string {
-	return shortDigest(fmt.Appendf(nil, "%s %s %s %q %q", node.OS, r.topology.Platform, node.Binaries, r.topology.SSHKeys, r.formatPatches(node)))
+func (d *Describer) firstBootDigest(node cluster.Node) string {
+	return shortDigest(fmt.Appendf(nil, "%s %s %s %q %q", node.OS, d.topology.Platform, node.Binaries, d.topology.SSHKeys, d.FormatPatches(node)))
 }
 
 // machineDigest covers a node's install disk and static networking. It is "" for a node that has neither.
@@ -70,3 +70,13 @@ func machineDigest(node cluster.Node) string {
 var emptyValue = regexp.MustCompile(`,"\w+":(""|null|false|0\b)`)
 
 func shortDigest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data))[:10] }
+
+func unitState(unit nodefiles.Unit) string {
+	switch {
+	case unit.Masked:
+		return nodefiles.Masked
+	case unit.Enabled:
+		return nodefiles.Enabled
+	}
+	return ""
+}

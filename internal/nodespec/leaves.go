@@ -1,54 +1,14 @@
-package render
+package nodespec
 
 import (
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/base/nodefiles"
-	"example.com/bootsmith/internal/nodeconfig/unpack"
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
 )
-
-// A form says how a config holds bootsmith's scripts and units. Both forms have every one of them.
-type form int
-
-const (
-	whole form = iota
-	// minified is for a config that is over a cloud's user data limit when it is whole.
-	minified
-)
-
-var unitDescriptions = regexp.MustCompile(`(?m)^(Description=.*)?\n`)
-
-// minify shortens a plan's scripts and units without changing what they do. Call it before the user's are added.
-func minify(p *nodefiles.Plan) error {
-	for i, unit := range p.Units {
-		p.Units[i].Content = unitDescriptions.ReplaceAllString(unit.Content, "")
-	}
-	parser := syntax.NewParser(syntax.Variant(syntax.LangPOSIX))
-	printer := syntax.NewPrinter(syntax.Minify(true))
-	for i, file := range p.Files {
-		if !strings.HasSuffix(file.Path, ".sh") {
-			continue
-		}
-		script, err := parser.Parse(strings.NewReader(file.Content), file.Path)
-		if err != nil {
-			return err
-		}
-		var text strings.Builder
-		if err := printer.Print(&text, script); err != nil {
-			return err
-		}
-		p.Files[i].Content = text.String()
-	}
-	return nil
-}
 
 // kubeadmIssuableCertificates returns the leaf certificates that kubeadm can issue on a control plane at boot.
 func kubeadmIssuableCertificates(node cluster.Node) []string {
@@ -69,7 +29,6 @@ func omittedLeafCertificates(credentials pki.Credentials, node cluster.Node) []s
 }
 
 // omitLeafCertificates removes the leaf certificates and keys that kubeadm can issue at boot. The CA keys stay.
-// Keys hardly compress, so this is the last resort for fitting a cloud's user data limit.
 func omitLeafCertificates(credentials *pki.Credentials, node cluster.Node) {
 	for _, name := range kubeadmIssuableCertificates(node) {
 		delete(credentials.Files, name+".crt")
@@ -77,7 +36,7 @@ func omitLeafCertificates(credentials *pki.Credentials, node cluster.Node) {
 	}
 	var starts, ends []time.Time
 	for name := range credentials.Files {
-		if kept := unpack.Files(credentials.Files).Certificate(name); kept != nil {
+		if kept := kube.FirstCertificate(credentials.Files[name]); kept != nil {
 			starts, ends = append(starts, kept.NotBefore), append(ends, kept.NotAfter)
 		}
 	}

@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"bytes"
@@ -20,15 +20,15 @@ type hostTraits struct {
 }
 
 // traitsKey returns a cache key that nodes of one class share if they have the same hostTraits.
-func (r *Renderer) traitsKey(node cluster.Node) string {
-	patches := r.patchesNaming(node, func(p *cluster.Patch) bool { return p.Kubelet != nil || p.Kubeadm != nil })
-	inputs := fmt.Sprintf("traits %v %t %v %t", node.Roles, node.Pool, patches, r.topology.PinnedImage(node) != "")
-	key, _ := r.documents.get(inputs, func() (string, error) { return fmt.Sprint(r.hostTraits(node)), nil })
+func (d *Describer) traitsKey(node cluster.Node) string {
+	patches := d.patchesNaming(node, func(p *cluster.Patch) bool { return p.Kubelet != nil || p.Kubeadm != nil })
+	inputs := fmt.Sprintf("traits %v %t %v %t", node.Roles, node.Pool, patches, d.topology.PinnedImage(node) != "")
+	key, _ := d.texts.Get(inputs, func() (string, error) { return fmt.Sprint(d.hostTraits(node)), nil })
 	return key
 }
 
-func (r *Renderer) hostTraits(node cluster.Node) hostTraits {
-	t := r.topology
+func (d *Describer) hostTraits(node cluster.Node) hostTraits {
+	t := d.topology
 	var merged struct {
 		FailSwapOn            *bool `json:"failSwapOn"`
 		ProtectKernelDefaults bool  `json:"protectKernelDefaults"`
@@ -46,8 +46,8 @@ func (r *Renderer) hostTraits(node cluster.Node) hostTraits {
 }
 
 // defaultFiles returns the node's files that the user may replace, by path.
-func (r *Renderer) defaultFiles(node cluster.Node, traits hostTraits) map[string]string {
-	t, os := r.topology, profile.OSes()[node.OS]
+func (d *Describer) defaultFiles(node cluster.Node, traits hostTraits) map[string]string {
+	t, os := d.topology, profile.OSes()[node.OS]
 	files := map[string]string{}
 	maps.Copy(files, os.Files)
 	maps.Copy(files, os.FilesOnPlatform[t.Platform])

@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"slices"
@@ -11,14 +11,14 @@ import (
 	"example.com/bootsmith/internal/topology"
 )
 
-func scriptPath(name string) string { return etcDir + name + ".sh" }
+func scriptPath(name string) string { return EtcDir + name + ".sh" }
 
 func addScript(p *nodefiles.Plan, name string) {
 	p.Add(scriptPath(name), 0o644, assets.Read("scripts/"+name+".sh"))
 }
 
 // scriptNames lists the scripts that every node of this node's class has.
-func (r *Renderer) scriptNames(node cluster.Node) []string {
+func (d *Describer) scriptNames(node cluster.Node) []string {
 	names := []string{"lib", "bootstrap", "prepare", "install", "refresh", "hosts", "watch", "crashes"}
 	add := func(needed bool, more ...string) {
 		if needed {
@@ -26,10 +26,10 @@ func (r *Renderer) scriptNames(node cluster.Node) []string {
 		}
 	}
 	controlPlane, etcd := node.Has(cluster.RoleControlPlane), node.Has(cluster.RoleEtcd)
-	formerFounders, _ := lifecycle.Of(r.state).FormerFounders()
+	formerFounders, _ := lifecycle.Of(d.state).FormerFounders()
 	add(controlPlane || node.Has(cluster.RoleWorker), "report")
 	add(etcd && len(formerFounders) > 0, "founders")
-	add(slices.Contains(r.topology.APITargets(node), topology.LiveAPIServers), "failover")
+	add(slices.Contains(d.topology.APITargets(node), topology.LiveAPIServers), "failover")
 	add(etcd || controlPlane, "quorum")
 	add(etcd, "etcd")
 	add(controlPlane, "control-plane", "renew")
@@ -37,7 +37,7 @@ func (r *Renderer) scriptNames(node cluster.Node) []string {
 	add(node.Binaries == "sysext", "sysext")
 	add(profile.OSes()[node.OS].ModulePackage != "", "modules")
 	add(node.Pool, "name")
-	add(controlPlane && r.hasCharts(), "charts")
-	add(len(r.topology.Selecting(node).Disks) > 0, "disks")
+	add(controlPlane && d.hasCharts(), "charts")
+	add(len(d.topology.Selecting(node).Disks) > 0, "disks")
 	return names
 }

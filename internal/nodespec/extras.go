@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"io/fs"
@@ -13,8 +13,8 @@ import (
 
 // withExtras adds the user's files and units, and the OS profile's where the user has not replaced them.
 // It also lists the paths that the plan and the node's own files write.
-func (r *Renderer) withExtras(system nodefiles.Plan, own []nodefiles.File, node cluster.Node) (nodefiles.Plan, []claim) {
-	t, os := r.topology, profile.OSes()[node.OS]
+func (d *Describer) withExtras(system nodefiles.Plan, own []nodefiles.File, node cluster.Node) (nodefiles.Plan, []claim) {
+	t, os := d.topology, profile.OSes()[node.OS]
 	var claims []claim
 	for _, file := range slices.Concat(system.Files, own) {
 		claims = append(claims, claim{path: file.Path})
@@ -34,8 +34,8 @@ func (r *Renderer) withExtras(system nodefiles.Plan, own []nodefiles.File, node 
 	claimed := func(path string) bool {
 		return slices.ContainsFunc(claims, func(c claim) bool { return c.path == path })
 	}
-	traits := r.hostTraits(node)
-	defaults, masked := r.defaultFiles(node, traits), os.Mask
+	traits := d.hostTraits(node)
+	defaults, masked := d.defaultFiles(node, traits), os.Mask
 	for _, path := range slices.Sorted(maps.Keys(defaults)) {
 		if !claimed(path) {
 			p.Add(path, 0o644, defaults[path])

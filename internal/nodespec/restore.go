@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"example.com/bootsmith/cluster"
@@ -8,16 +8,16 @@ import (
 )
 
 // addRestore adds the files that restore etcd from a snapshot and reapply the revocations made since the snapshot.
-func (r *Renderer) addRestore(files *fileList, node cluster.Node, credentials pki.Credentials) {
-	snapshot := lifecycle.Of(r.state).RestoredFrom()
+func (d *Describer) addRestore(files *fileList, node cluster.Node, credentials pki.Credentials) {
+	snapshot := lifecycle.Of(d.state).RestoredFrom()
 	if snapshot == nil {
 		return
 	}
 	if node.Has(cluster.RoleEtcd) && !credentials.FoundUntil.IsZero() {
 		addScript(&files.Plan, "restore")
-		files.addSecret(etcDir + "etcd-restore.yaml")(manifests.EtcdRestore(r.topology, node, r.clusterToken(credentials), snapshot.RevisionBump))
+		files.addSecret(EtcDir + "etcd-restore.yaml")(manifests.EtcdRestore(d.topology, node, d.clusterToken(credentials), snapshot.RevisionBump))
 	}
 	if node.Has(cluster.RoleControlPlane) {
-		files.addSecret(etcDir + "revocations.yaml")(manifests.Revocations(snapshot.MissingRevocations(), snapshot.EnrolmentPause))
+		files.addSecret(EtcDir + "revocations.yaml")(manifests.Revocations(snapshot.MissingRevocations(), snapshot.EnrolmentPause))
 	}
 }

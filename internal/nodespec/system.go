@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"fmt"
@@ -12,11 +12,9 @@ import (
 	"example.com/bootsmith/internal/spec/profile"
 )
 
-const etcDir = "/etc/bootsmith/"
-
 // systemPlan returns the files and units that bootsmith gives every node of this node's class.
-func (r *Renderer) systemPlan(node cluster.Node, f form) (nodefiles.Plan, error) {
-	t, os, traits := r.topology, profile.OSes()[node.OS], r.hostTraits(node)
+func (d *Describer) systemPlan(node cluster.Node) (nodefiles.Plan, error) {
+	t, os, traits := d.topology, profile.OSes()[node.OS], d.hostTraits(node)
 	p := nodefiles.Plan{SSHKeys: t.SSHKeys}
 	p.Add("/etc/modules-load.d/bootsmith.conf", 0o644, assets.Read("config/modules.conf"))
 	sysctls := assets.Read("config/sysctl.conf")
@@ -30,8 +28,8 @@ func (r *Renderer) systemPlan(node cluster.Node, f form) (nodefiles.Plan, error)
 	p.Add("/etc/sysctl.d/99-zz-bootsmith.conf", 0o644, sysctls)
 	addTrust(&p, os, t.TrustedCAs)
 	addTimeServers(&p, os, t.NTP)
-	r.addDisks(&p, node)
-	if err := r.addContainerd(&p, node); err != nil {
+	d.addDisks(&p, node)
+	if err := d.addContainerd(&p, node); err != nil {
 		return nodefiles.Plan{}, err
 	}
 	kubelet := assets.Read("units/kubelet.conf")
@@ -40,13 +38,8 @@ func (r *Renderer) systemPlan(node cluster.Node, f form) (nodefiles.Plan, error)
 	}
 	p.Add(nodefiles.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, kubelet)
 	p.Units = append(p.Units, enabledUnit("kubelet.service"))
-	r.addCloud(&p, node)
-	r.addBootstrap(&p, node)
-	if f == minified {
-		if err := minify(&p); err != nil {
-			return nodefiles.Plan{}, err
-		}
-	}
+	d.addCloud(&p, node)
+	d.addBootstrap(&p, node)
 	return p, nil
 }
 
@@ -104,8 +97,8 @@ func usesImagesContainerd(node cluster.Node) bool {
 	return profile.OSes()[node.OS].HasContainerd || node.Binaries == "preinstalled"
 }
 
-func (r *Renderer) addContainerd(p *nodefiles.Plan, node cluster.Node) error {
-	t := r.topology
+func (d *Describer) addContainerd(p *nodefiles.Plan, node cluster.Node) error {
+	t := d.topology
 	config, err := containerd.Config(t.Kubernetes.Version, t.Registries, t.ContainerdPatches(node))
 	p.Files = slices.Concat(p.Files, []nodefiles.File{config}, containerd.Mirrors(t.Mirrors.Registries))
 	service := enabledUnit("containerd.service")
@@ -119,8 +112,8 @@ func (r *Renderer) addContainerd(p *nodefiles.Plan, node cluster.Node) error {
 	return err
 }
 
-func (r *Renderer) addBootstrap(p *nodefiles.Plan, node cluster.Node) {
-	for _, name := range r.scriptNames(node) {
+func (d *Describer) addBootstrap(p *nodefiles.Plan, node cluster.Node) {
+	for _, name := range d.scriptNames(node) {
 		addScript(p, name)
 	}
 	if node.Has(cluster.RoleControlPlane) {

@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"slices"
@@ -11,8 +11,8 @@ import (
 )
 
 // addCloud adds the scripts that block pods from the metadata service and that accept load balancer addresses.
-func (r *Renderer) addCloud(p *nodefiles.Plan, node cluster.Node) {
-	t := r.topology
+func (d *Describer) addCloud(p *nodefiles.Plan, node cluster.Node) {
+	t := d.topology
 	platform := profile.Platforms()[t.Platform]
 	if !node.Has(cluster.RoleControlPlane) && !node.Has(cluster.RoleWorker) {
 		return
@@ -25,7 +25,7 @@ func (r *Renderer) addCloud(p *nodefiles.Plan, node cluster.Node) {
 		addScript(p, "metadata")
 		// Before the kubelet at every boot, so that no pod ever runs without the rules.
 		p.Add(nodefiles.UnitDir+"kubelet.service.d/30-bootsmith.conf", 0o644,
-			"[Service]\nExecStartPre=/bin/sh "+etcDir+"metadata.sh "+strings.Join(blocked, " ")+"\n")
+			"[Service]\nExecStartPre=/bin/sh "+EtcDir+"metadata.sh "+strings.Join(blocked, " ")+"\n")
 	}
 	if platform.ForwardsAddresses && profile.OSes()[node.OS].LacksCloudAgent {
 		addScript(p, "routes")
@@ -34,14 +34,14 @@ func (r *Renderer) addCloud(p *nodefiles.Plan, node cluster.Node) {
 }
 
 // setPoolNameSource tells name.sh where a machine of a pool learns its name.
-func (r *Renderer) setPoolNameSource(env *nodefiles.Environment) {
-	source := profile.Platforms()[r.topology.Platform].MachineName
+func (d *Describer) setPoolNameSource(env *nodefiles.Environment) {
+	source := profile.Platforms()[d.topology.Platform].MachineName
 	env.Set("NAME_URL", source.URL)
 	env.Set("NAME_HEADER", source.Header)
 	env.Set("NAME_TOKEN_URL", source.TokenURL)
 	env.Set("NAME_FIRST_LABEL", strconv.FormatBool(source.FirstLabel))
 	env.Set("NAME_OPTIONAL", strconv.FormatBool(source.Optional))
-	if r.topology.Cloud.ExternalProvider && len(source.ProviderID) > 0 {
+	if d.topology.Cloud.ExternalProvider && len(source.ProviderID) > 0 {
 		env.Set("PROVIDER_ID", source.ProviderID...)
 	}
 }

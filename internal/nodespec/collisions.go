@@ -1,4 +1,4 @@
-package render
+package nodespec
 
 import (
 	"fmt"
@@ -31,11 +31,11 @@ func usersPaths(claims []claim) map[string]bool {
 	return paths
 }
 
-func (r *Renderer) patchClaims(node cluster.Node) (claims []claim) {
-	for _, i := range r.topology.Selecting(node).Patches {
-		format, config, writtenBy := "cloudInit", r.topology.Patches[i].CloudInit, patch.WrittenByCloudInit
-		if usesIgnition(node) {
-			format, config, writtenBy = "butane", r.topology.Patches[i].Butane, patch.WrittenByButane
+func (d *Describer) patchClaims(node cluster.Node) (claims []claim) {
+	for _, i := range d.topology.Selecting(node).Patches {
+		format, config, writtenBy := "cloudInit", d.topology.Patches[i].CloudInit, patch.WrittenByCloudInit
+		if UsesIgnition(node) {
+			format, config, writtenBy = "butane", d.topology.Patches[i].Butane, patch.WrittenByButane
 		}
 		if config == nil {
 			continue
@@ -67,9 +67,9 @@ func resolveLinks(layout profile.Layout, claims []claim) []claim {
 }
 
 // findCollisions finds paths that are written twice, or as both a file and a directory.
-func (r *Renderer) findCollisions(node cluster.Node, claims []claim) (problems cluster.Problems) {
+func (d *Describer) findCollisions(node cluster.Node, claims []claim) (problems cluster.Problems) {
 	var layout profile.Layout // cloud-init just writes one file after the other
-	if usesIgnition(node) {
+	if UsesIgnition(node) {
 		layout = profile.Layouts()[node.OS]
 	}
 	for mine, other := range collidingClaims(resolveLinks(layout, claims)) {
@@ -78,9 +78,9 @@ func (r *Renderer) findCollisions(node cluster.Node, claims []claim) (problems c
 		}
 		owner := "bootsmith"
 		if other.origin != nil {
-			owner = fmt.Sprintf("line %d", r.topology.ProblemAt("", "", other.origin...).Line)
+			owner = fmt.Sprintf("line %d", d.topology.ProblemAt("", "", other.origin...).Line)
 		}
-		problems = append(problems, r.topology.ProblemAt(
+		problems = append(problems, d.topology.ProblemAt(
 			fmt.Sprintf("%s collides with %s, which %s writes on the same node", strictyaml.Quote(mine.spelling), strictyaml.Quote(other.spelling), owner),
 			"Choose another path, or narrow its roles or nodes.", mine.origin...))
 		if len(problems) == strictyaml.MaxFindings {

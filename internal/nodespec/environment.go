@@ -1,12 +1,9 @@
-package render
+package nodespec
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"net"
-	"net/url"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,15 +13,14 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/lifecycle"
-	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
 )
 
 // nodeEnvironment returns the content of node.env, which holds every setting that the node's scripts read.
-func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credentials) string {
-	t, os := r.topology, profile.OSes()[node.OS]
+func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, credentials pki.Credentials) string {
+	t, os := d.topology, profile.OSes()[node.OS]
 	var env nodefiles.Environment
 	env.Set("NODE_NAME", node.Name)
 	var roles []string
@@ -34,8 +30,8 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	env.Set("ROLES", roles...)
 	env.Set("ADDRESS", node.Address)
 	env.Set("SECOND_ADDRESS", node.SecondAddress)
-	if digest := machineDigest(node); digest != "" {
-		env.Set("MACHINE_DIGEST", digest)
+	if settings.MachineDigest != "" {
+		env.Set("MACHINE_DIGEST", settings.MachineDigest)
 	}
 	env.Set("IP_FAMILY", map[bool]string{false: "4", true: "6"}[t.IPv6First()])
 	env.Set("VALID_FROM", strconv.FormatInt(credentials.NotBefore.Unix(), 10))
@@ -44,11 +40,11 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	env.Set("API_TARGETS", t.APITargets(node)...)
 
 	if node.Pool {
-		r.setPoolNameSource(&env)
+		d.setPoolNameSource(&env)
 	}
 
 	env.Set("INSTALL_COMMAND", os.InstallCommand)
-	env.Set("REQUIRED_PACKAGES", r.requiredPackages(node))
+	env.Set("REQUIRED_PACKAGES", d.requiredPackages(node))
 	if os.ModulePackage != "" {
 		env.Set("MODULE_PACKAGE", os.ModulePackage)
 	}
@@ -68,14 +64,11 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 	env.Set("TIME_UNITS", timeUnits...)
 	env.Set("KUBERNETES_VERSION", t.Kubernetes.Version)
 	env.Set("BIN_DIR", os.BinDir)
-	downloads, _ := r.documents.get(node.OS+" "+node.Arch+" "+node.Binaries, func() (string, error) {
-		return strings.Join(downloadFields(download.Binaries(t.Cluster, node)...), " "), nil
-	})
-	env.Set("DOWNLOADS", downloads)
+	env.Set("DOWNLOADS", Words(settings.Downloads...)...)
 
 	revocation := kube.Revocation(node.Name, credentials.Generation)
 	env.Set("REVOCATION", revocation)
-	if lifecycle.Of(r.state).FirstCA != "" {
+	if lifecycle.Of(d.state).FirstCA != "" {
 		// No script reads this. It makes a node's report of its files change with its CAs.
 		env.Set("CA_DIGEST", shortDigest([]byte(credentials.Files["ca.crt"])))
 	}
@@ -88,13 +81,18 @@ func (r *Renderer) nodeEnvironment(node cluster.Node, credentials pki.Credential
 		env.Set("ETCD_TAG", t.EtcdTag)
 	}
 	if node.Has(cluster.RoleEtcd) {
-		r.setFounding(&env, node, credentials)
+		d.setFounding(&env, node, credentials)
 	}
-	if r.hasEtcdDisk(node) {
-		env.Set("ETCD_DATA_OWNER", shortDigest([]byte(lifecycle.Of(r.state).ID())), revocation)
+	if d.hasEtcdDisk(node) {
+		env.Set("ETCD_DATA_OWNER", shortDigest([]byte(lifecycle.Of(d.state).ID())), revocation)
 	}
 	if node.Has(cluster.RoleControlPlane) {
-		r.setControlPlane(&env, node)
+		env.Set("ADMIN_LABELS", settings.AdminLabels...)
+		env.Set("ADDONS", Words(settings.Addons...)...)
+		if d.hasCharts() {
+			helm := downloadOf(download.Helm(t.Cluster, node.Arch))
+			env.Set("HELM", helm.SHA256, helm.URL)
+		}
 		env.Set("CERTIFICATE_LIFETIME", strconv.Itoa(int(t.PKI.ControlPlaneLifetime.Seconds())))
 		env.Set("LEAVES", omittedLeafCertificates(credentials, node)...)
 	}
@@ -107,18 +105,18 @@ func revocationKey(name string) string {
 }
 
 // requiredPackages returns those of the packages that prepare.sh installs without which the node cannot join.
-func (r *Renderer) requiredPackages(node cluster.Node) string {
-	required, _ := r.documents.get(fmt.Sprint("packages ", node.OS, node.Roles, node.Binaries), func() (string, error) {
+func (d *Describer) requiredPackages(node cluster.Node) string {
+	required, _ := d.texts.Get(fmt.Sprint("packages ", node.OS, node.Roles, node.Binaries), func() (string, error) {
 		var packages []string
 		if node.Binaries == "download" {
 			packages = append(packages, "tar")
 		}
 		var cloud nodefiles.Plan
-		r.addCloud(&cloud, node)
+		d.addCloud(&cloud, node)
 		blocksMetadata := slices.ContainsFunc(cloud.Files, func(f nodefiles.File) bool { return f.Path == scriptPath("metadata") })
 		runsKubeadm := node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker)
 		// kubeadm checks for iptables before 1.33.
-		if blocksMetadata || runsKubeadm && kube.Minor(r.topology.Kubernetes.Version) < 33 {
+		if blocksMetadata || runsKubeadm && kube.Minor(d.topology.Kubernetes.Version) < 33 {
 			packages = append(packages, "iptables")
 		}
 		return strings.Join(packages, " "), nil
@@ -126,15 +124,8 @@ func (r *Renderer) requiredPackages(node cluster.Node) string {
 	return required
 }
 
-func downloadFields(files ...download.File) (words []string) {
-	for _, file := range files {
-		words = append(words, file.Artifact, strings.TrimPrefix(file.Digest, "sha256:"), file.URL)
-	}
-	return words
-}
-
-func (r *Renderer) setFounding(env *nodefiles.Environment, node cluster.Node, credentials pki.Credentials) {
-	t, until, founders := r.topology, int64(0), ""
+func (d *Describer) setFounding(env *nodefiles.Environment, node cluster.Node, credentials pki.Credentials) {
+	t, until, founders := d.topology, int64(0), ""
 	var endpoints []string
 	if deadline := credentials.FoundUntil; !deadline.IsZero() {
 		until, founders = deadline.Unix(), t.Founders()
@@ -147,48 +138,24 @@ func (r *Renderer) setFounding(env *nodefiles.Environment, node cluster.Node, cr
 			endpoints = append(endpoints, net.JoinHostPort(other.Address, strconv.Itoa(kube.APIPort)))
 		}
 	}
-	env.Set("FOUNDING_ID", r.foundingID(credentials))
+	env.Set("FOUNDING_ID", d.foundingID(credentials))
 	env.Set("FOUNDERS", founders)
 	env.Set("FOUND_UNTIL", strconv.FormatInt(until, 10))
 	env.Set("API_ENDPOINTS", endpoints...)
-	if addresses, until := lifecycle.Of(r.state).FormerFounders(); len(addresses) > 0 {
+	if addresses, until := lifecycle.Of(d.state).FormerFounders(); len(addresses) > 0 {
 		env.Set("FOUNDER_ADDRESSES", addresses...)
 		env.Set("FOUNDERS_UNTIL", strconv.FormatInt(until.Unix(), 10))
 	}
-	if snapshot := lifecycle.Of(r.state).RestoredFrom(); snapshot != nil && founders != "" {
+	if snapshot := lifecycle.Of(d.state).RestoredFrom(); snapshot != nil && founders != "" {
 		env.Set("SNAPSHOT_URL", snapshot.URL)
 		env.Set("SNAPSHOT_SHA256", snapshot.SHA256)
 	}
 }
 
-func (r *Renderer) setControlPlane(env *nodefiles.Environment, node cluster.Node) {
-	t := r.topology
-	_, labels := kubeadm.Labels(node)
-	if excluded := "node.kubernetes.io/exclude-from-external-load-balancers"; node.Has(cluster.RoleWorker) {
-		if _, wanted := node.Labels[excluded]; !wanted {
-			labels = append(labels, excluded+"-") // kubeadm sets it, and this removes it
-		}
-	}
-	env.Set("ADMIN_LABELS", labels...)
-
-	var addons []string
-	if cni, ok := download.CNI(t.Cluster); ok {
-		addons = downloadFields(cni)
-	}
-	for i, manifest := range t.Manifests {
-		file := url.PathEscape(filepath.Base(cmp.Or(manifest.File, "inline"))) // only for messages
-		addons = append(addons, manifestName(i), cmp.Or(manifest.SHA256, "-"), cmp.Or(manifest.URL, file))
-	}
-	env.Set("ADDONS", addons...)
-	if r.hasCharts() {
-		env.Set("HELM", downloadFields(download.Helm(t.Cluster, node.Arch))[1:]...)
-	}
-}
-
 // proxyEnvironment returns the content of proxy.env, for curl and containerd. NO_PROXY omits other workers,
 // because neither program connects to them.
-func (r *Renderer) proxyEnvironment(node cluster.Node) string {
-	t := r.topology
+func (d *Describer) proxyEnvironment(node cluster.Node) string {
+	t := d.topology
 	direct := []string{"localhost", "127.0.0.1", "::1", ".svc", "." + t.Network.DNSDomain, t.APIName, t.Endpoint.Host, t.Endpoint.VIP}
 	for _, peer := range slices.Concat([]cluster.Node{node}, t.ControlPlanes, t.EtcdMembers) {
 		direct = append(direct, topology.Names(peer)...)

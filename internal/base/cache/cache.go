@@ -1,0 +1,40 @@
+// Package cache shares values that are slow to build between the nodes that need them.
+package cache
+
+import "sync"
+
+// A Cache builds each value once, and is safe for concurrent use. It drops everything when it is full, because
+// values for single nodes are rarely used again.
+type Cache[T any] struct {
+	// Size returns a value's size in bytes. If Size is nil, the cache has no limit.
+	Size func(T) int
+
+	mutex  sync.Mutex
+	values map[string]func() (T, error)
+	bytes  int
+}
+
+const maxCacheBytes = 16 << 20
+
+// Get returns the value of a key, and builds it if the cache lacks it.
+func (c *Cache[T]) Get(key string, build func() (T, error)) (T, error) {
+	c.mutex.Lock()
+	value := c.values[key]
+	if value == nil {
+		if c.values == nil || c.bytes > maxCacheBytes {
+			c.values, c.bytes = map[string]func() (T, error){}, 0
+		}
+		value = sync.OnceValues(func() (T, error) {
+			built, err := build()
+			if err == nil && c.Size != nil {
+				c.mutex.Lock()
+				defer c.mutex.Unlock()
+				c.bytes += len(key) + c.Size(built)
+			}
+			return built, err
+		})
+		c.values[key] = value
+	}
+	c.mutex.Unlock()
+	return value()
+}
