@@ -58,6 +58,7 @@ func (c *checker) checkAll() {
 		return
 	}
 	c.applyTerraformAddresses()
+	c.checkBlankKeys()
 	c.applyGroups()
 	c.checkNodes()
 	c.addGroupLabelsAndTaints()

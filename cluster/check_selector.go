@@ -13,9 +13,12 @@ func (c *checker) checkSelector(here strictyaml.Path, selector *Selector) select
 	for i := range selector.Groups {
 		c.checkGroupName(here.At("groups", i), &selector.Groups[i])
 	}
-	// An empty list would otherwise turn "none" into "all".
-	if selector.selectsAll() && (selector.Roles != nil || selector.Groups != nil || selector.Nodes != nil || selector.Pools != nil) {
-		c.fail(here, here.String()+" has an empty list of roles or nodes or pools or groups", "Name some, or remove the key to apply it to every node.")
+	// A key with no entries would otherwise turn "none" into "all".
+	for _, key := range []string{"roles", "nodes", "pools", "groups"} {
+		if selector.selectsAll() && c.document.Has(here.At(key)) {
+			c.fail(here.At(key), here.String()+" has an empty list of "+key,
+				"Name some. To apply the entry to no node, comment out all of it; to apply it to every node, remove the key.")
+		}
 	}
 	return c.index.resolve(*selector)
 }

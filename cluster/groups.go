@@ -49,6 +49,10 @@ func (c *checker) applyGroups() {
 	for i := range c.Nodes {
 		if node := &c.Nodes[i]; node.Group != "" {
 			group := groupOf(at("nodes", i, "group"), &node.Group)
+			if node.Disk == "" && group.Disk != "" {
+				c.refuseBlank(at("nodes", i, "disk"), "an install would overwrite "+quote(group.Disk)+", the group's disk",
+					"Name a disk, or remove the key to use the group's. To run from RAM, use a group that has no disk.")
+			}
 			node.OS, node.Arch, node.Disk = cmp.Or(node.OS, group.OS), cmp.Or(node.Arch, group.Arch), cmp.Or(node.Disk, group.Disk)
 			node.Roles, node.Interfaces = ownOr(node.Roles, group.Roles), mergeInterfaces(node.Interfaces, group.Interfaces)
 		}

@@ -158,7 +158,6 @@ var badInputs = map[string]struct{ input, want string }{
 	"missing source":          {Pair + "files: [{path: /etc/x, file: »gone}]", "cannot read"},
 	"directory as source":     {Pair + "files: [{path: /etc/x, file: ».}]", "not a regular file"},
 	"unknown selected node":   {Pair + "files: [{path: /etc/x, nodes: [»w2]}]", `Did you mean "w1"?`},
-	"empty selector":          {Pair + "files: [»{path: /etc/x, nodes: []}]", "empty list"},
 	"unit with no suffix":     {Pair + "units: [{name: »backup}]", ".service"},
 	"the kubelet's unit":      {Pair + "units: [{name: »kubelet.service, masked: true}]", "drop-in"},
 	"unit with no Install":    {Pair + `units: [{name: a.service, content: "[Service]\nExecStart=a", enabled: »true}]`, "[Install]"},

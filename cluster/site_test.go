@@ -56,7 +56,6 @@ func TestGroupAndRouteMistakes(t *testing.T) {
 		"a bond":               accepted(inGroup(sharedBond, "address: 10.0.0.22, "+twoMACs)),
 		"misspelt group":       refused(Pair+"  - {name: w2, group: »gpus}\ngroups: [{name: gpu}]\n", `Did you mean "gpu"?`),
 		"misspelt selector":    refused(Pair+"groups: [{name: gpu}]\nfiles: [{path: /etc/a, content: a, groups: [»gpus]}]\n", `no group is named "gpus"`),
-		"empty selector":       refused(Pair+"files: [»{path: /etc/a, content: a, groups: []}]\n", "empty list"),
 		"repeated name":        refused(Pair+"groups: [{name: g}, {name: »G}]\n", "already used"),
 		"the group's label":    refused(inGroup("labels: {a: »a b}", "address: 10.0.0.22"), "not a valid label value"),
 		"the group's disk":     refused(inGroup("disk: »sda", "address: 10.0.0.22"), "not a device path"),

@@ -230,7 +230,7 @@ func child(node *yaml.Node, step string, depth int) (key, value *yaml.Node) {
 		return nil, nil
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
-		if pair[0].Value == step {
+		if resolve(pair[0]).Value == step {
 			return pair[0], pair[1]
 		}
 	}
