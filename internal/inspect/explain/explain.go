@@ -114,6 +114,7 @@ func summary(m unpack.Machine) []string {
 	default:
 		lines = append(lines, "It can only join a cluster.")
 	}
+	lines = slices.Concat(lines, dataDisks(m), patchedDisks(m))
 	if words := strings.Fields(m.Setting("DOWNLOADS")); len(words) > 0 {
 		var binaries []string
 		for download := range slices.Chunk(words, 3) {

@@ -1,0 +1,59 @@
+package explain
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/internal/nodeconfig/unpack"
+)
+
+// dataDisks says what disks.sh does to each data disk at the node's first boot.
+func dataDisks(m unpack.Machine) (lines []string) {
+	for entry := range strings.Lines(m.Files["/etc/bootsmith/disks"]) {
+		var device, path, filesystem, label string
+		var keep, wipe bool
+		if _, err := fmt.Sscan(entry, &device, &path, &filesystem, &label, &keep, &wipe); err != nil {
+			continue
+		}
+		var action string
+		switch {
+		case wipe && keep:
+			action = "It ERASES %s, unless that holds an %s filesystem that bootsmith made, and mounts it at %s."
+		case wipe:
+			action = "It ERASES %s, whatever that holds, formats it as %s and mounts it at %s."
+		case keep:
+			action = "It formats %s as %s if that disk is blank, and mounts it at %s."
+		default:
+			action = "It formats %s as %s if that disk is blank, ERASES what an earlier install left on it, and mounts it at %s."
+		}
+		lines = append(lines, fmt.Sprintf(action, device, filesystem, path))
+	}
+	return lines
+}
+
+// patchedDisks names the devices that Butane and cloud-init patches hand to a partitioner or to mkfs.
+func patchedDisks(m unpack.Machine) (lines []string) {
+	var tables map[string]any
+	_ = json.Unmarshal([]byte(m.Other["disk_setup"]), &tables) // most configs lack the key
+	devices := slices.Collect(maps.Keys(tables))
+	for _, key := range []string{"storage.disks", "storage.raid", "storage.luks", "storage.filesystems", "fs_setup"} {
+		var entries []struct {
+			Device  string
+			Devices []string
+		}
+		_ = json.Unmarshal([]byte(m.Other[key]), &entries) // likewise
+		for _, entry := range entries {
+			devices = append(append(devices, entry.Device), entry.Devices...)
+		}
+	}
+	slices.Sort(devices)
+	for _, device := range slices.Compact(devices) {
+		if device != "" {
+			lines = append(lines, "A patch may partition, format or ERASE "+device+".")
+		}
+	}
+	return lines
+}
