@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
 
-	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/lifecycle"
 )
 
@@ -44,7 +41,7 @@ type contents struct {
 	Cluster string `json:"cluster"`
 	keyring
 	lifecycle.Record
-	Nodes map[string]storedNode `json:"nodes"` // last, for marshalInParts
+	Nodes map[string]storedNode `json:"nodes"`
 }
 
 type storedNode struct {
@@ -52,14 +49,7 @@ type storedNode struct {
 	Certificates map[string]keyPair `json:"certificates"`
 }
 
-// checksum returns the digest of compact JSON, which may be given in parts.
-func checksum(parts ...[]byte) string {
-	hash := sha256.New()
-	for _, part := range parts {
-		hash.Write(part)
-	}
-	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
-}
+func checksum(compactJSON []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(compactJSON)) }
 
 // readHeader returns the header, and whether the checksum matches. The checksum
 // ignores white space, so that a copy with other line endings still opens.
@@ -108,41 +98,20 @@ func (s *State) decode(path string, data []byte) error {
 
 // encode returns the file's header, and a function that builds the file. Save calls that function only if the header has changed.
 func (s *State) encode() (header, func() ([]byte, error), error) {
-	state, err := s.marshalInParts()
-	h := header{formatVersion, checksum(state...), s.recipients}
-	return h, func() ([]byte, error) {
-		head, err := json.Marshal(h)
-		file := slices.Concat(slices.Concat([][]byte{bytes.TrimSuffix(head, []byte("}")), []byte(`,"state":`)}, state, [][]byte{[]byte("}\n")})...)
-		if err != nil || len(file) >= maxIndentedBytes {
-			return file, err
+	nodes := make(map[string]storedNode, len(s.life().Nodes))
+	for name, node := range s.life().Nodes {
+		nodes[name] = storedNode{node, s.keys.leaves[name]}
+	}
+	stored := contents{s.clusterName, *s.keys, *s.life(), nodes}
+	compact, err := json.Marshal(stored)
+	file := envelope[contents]{header{formatVersion, checksum(compact), s.recipients}, stored}
+	return file.header, func() ([]byte, error) {
+		var data bytes.Buffer
+		encoder := json.NewEncoder(&data)
+		if len(compact) < maxIndentedBytes {
+			encoder.SetIndent("", " ")
 		}
-		var indented bytes.Buffer
-		err = json.Indent(&indented, file, "", " ")
-		return indented.Bytes(), err
+		err := encoder.Encode(file)
+		return data.Bytes(), err
 	}, err
-}
-
-// marshalInParts returns the JSON of the state's contents, as parts to be joined. The nodes are nearly all of it,
-// so they are encoded on all cores.
-func (s *State) marshalInParts() ([][]byte, error) {
-	names := slices.Sorted(maps.Keys(s.life().Nodes))
-	nodes := make([][]byte, len(names))
-	nodesErr := parallel.Each(len(names), func(i int) error {
-		object, err := json.Marshal(map[string]storedNode{names[i]: {s.life().Nodes[names[i]], s.keys.leaves[names[i]]}})
-		if err != nil {
-			return err
-		}
-		// {"name":{...}} becomes ,"name":{...}
-		object[0], nodes[i] = ',', object[:len(object)-1]
-		return nil
-	})
-	rest, err := json.Marshal(contents{s.clusterName, *s.keys, *s.life(), map[string]storedNode{}})
-	if err = errors.Join(nodesErr, err); err != nil {
-		return nil, err
-	}
-	if len(nodes) > 0 {
-		nodes[0] = nodes[0][len(","):]
-	}
-	end := []byte("}}")
-	return slices.Concat([][]byte{bytes.TrimSuffix(rest, end)}, nodes, [][]byte{end}), nil
 }
