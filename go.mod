@@ -14,7 +14,6 @@ require (
 	github.com/diskfs/go-diskfs v1.9.4
 	github.com/go-logr/logr v1.4.4
 	github.com/gofrs/flock v0.13.2
-	github.com/google/certificate-transparency-go v1.1.7
 	github.com/google/go-containerregistry v0.22.1
 	github.com/gorilla/websocket v1.5.4-0.20250319132907-e064f32e3674
 	github.com/insomniacslk/dhcp v0.0.0-20260901064844-234b97448fae
@@ -48,6 +47,8 @@ require (
 	pgregory.net/rapid v1.3.0
 	sigs.k8s.io/yaml v1.6.0
 )
+
+require github.com/google/certificate-transparency-go v1.1.7 // indirect
 
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect

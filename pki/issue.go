@@ -19,7 +19,6 @@ import (
 	"github.com/cloudflare/cfssl/log"
 	"github.com/cloudflare/cfssl/signer"
 	"github.com/cloudflare/cfssl/signer/local"
-	ctx509 "github.com/google/certificate-transparency-go/x509"
 
 	"example.com/bootsmith/internal/base/words"
 )
@@ -103,9 +102,7 @@ func newAuthority(a authority, algorithm string, now time.Time) (keyPair, error)
 
 func sign(ca signer.Signer, key crypto.Signer, request signer.SignRequest) (string, error) {
 	// cfssl takes the public key in a CSR. The subject and the names are in the request.
-	// The CSR never leaves this process. With no random source, its signature is deterministic (RFC 6979) and cheaper.
-	// crypto/x509 would verify that signature, as cfssl does next. This fork of it, which cfssl depends on, only signs.
-	signed, err := ctx509.CreateCertificateRequest(nil, &ctx509.CertificateRequest{}, key)
+	signed, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
 	if err != nil {
 		return "", err
 	}
