@@ -13,11 +13,13 @@ import (
 	"example.com/bootsmith/internal/spec/profile"
 )
 
-// gathered is what Load learns about a cluster and UpgradeWarnings needs again.
+// gathered is what Load learns about a cluster and its methods need again.
 type gathered struct {
 	index   nodeIndex
 	written perKey[*string]    // the content of each path on the nodes
 	objects []component.Object // of the manifests
+	// selectors has, under files, units, patches and disks, the selector of each entry in that list, in order.
+	selectors perKey[Selector]
 	// groupIndex has each group's place in Groups.
 	groupIndex map[string]int
 	// secrets lists the values that ReadSecrets fills in.

@@ -93,7 +93,7 @@ func (x *extrasChecker) checkDataDisks() {
 		}
 	}
 	for _, node := range x.Configured() {
-		m := map[bool]nameIndex{false: x.index.nodes, true: x.index.pools}[node.Pool].members[node.Name]
+		m := x.index.memberFor(node)
 		if m == nil {
 			continue
 		}

@@ -6,7 +6,7 @@ import (
 	"example.com/bootsmith/internal/base/strictyaml"
 )
 
-// checkSelector checks a selector and returns its nodes and pools.
+// checkSelector checks and records the selector of an entry in a top-level list, and returns its nodes and pools.
 func (c *checker) checkSelector(here strictyaml.Path, selector *Selector) selection {
 	c.checkSelectedNames(here.At("nodes"), "node", selector.Nodes, c.index.nodes)
 	c.checkSelectedNames(here.At("pools"), "pool", selector.Pools, c.index.pools)
@@ -20,7 +20,9 @@ func (c *checker) checkSelector(here strictyaml.Path, selector *Selector) select
 				"Name some. To apply the entry to no node, comment out all of it; to apply it to every node, remove the key.")
 		}
 	}
-	return c.index.resolve(*selector)
+	nodes := c.index.resolve(*selector)
+	c.selectors.add(here[0], *selector, nodes)
+	return nodes
 }
 
 // A suggestion compares one name with all others, so in a large cluster only the first few mistakes get one.

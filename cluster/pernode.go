@@ -35,11 +35,16 @@ func (p *perNode[T]) add(item T, nodes selection) {
 
 func (p *perNode[T]) has(m *member) bool { return len(p.byClass[m.class])+len(p.byName[m]) > 0 }
 
-// of returns the items of one node, in the order in which they were added.
-func (p *perNode[T]) of(m *member) (items []T) {
+// indexesOf returns where the items of one node are in items, in ascending order.
+func (p *perNode[T]) indexesOf(m *member) []int {
 	indexes := slices.Concat(p.byClass[m.class], p.byName[m])
 	slices.Sort(indexes)
-	for _, i := range indexes {
+	return indexes
+}
+
+// of returns the items of one node, in the order in which they were added.
+func (p *perNode[T]) of(m *member) (items []T) {
+	for _, i := range p.indexesOf(m) {
 		items = append(items, p.items[i])
 	}
 	return items

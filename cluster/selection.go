@@ -5,6 +5,43 @@ import (
 	"strings"
 )
 
+// Entries holds indexes into a cluster's Files, Units, Patches and Disks, in ascending order.
+type Entries struct{ Files, Units, Patches, Disks []int }
+
+// Selecting returns the entries that apply to the node.
+func (c *Cluster) Selecting(node Node) Entries {
+	m := c.index.memberFor(node)
+	return c.entries(func(list *perNode[Selector]) (indexes []int) {
+		if m != nil {
+			return list.indexesOf(m)
+		}
+		// A node with no name stands for all that have its roles, and is not in the index.
+		for i, selector := range list.items {
+			if selector.Selects(node) {
+				indexes = append(indexes, i)
+			}
+		}
+		return indexes
+	})
+}
+
+// Naming returns the entries that apply to the node only because of its name or its group. Nodes with the same roles
+// differ only in these entries.
+func (c *Cluster) Naming(node Node) Entries {
+	m := c.index.memberFor(node)
+	return c.entries(func(list *perNode[Selector]) []int { return slices.Clone(list.byName[m]) })
+}
+
+func (c *Cluster) entries(pick func(*perNode[Selector]) []int) Entries {
+	in := func(key string) []int {
+		if list := c.selectors.byKey[key]; list != nil {
+			return pick(list)
+		}
+		return nil
+	}
+	return Entries{in("files"), in("units"), in("patches"), in("disks")}
+}
+
 // A nodeIndex resolves a selector in time that depends on the selector, and not on the number of nodes.
 type nodeIndex struct {
 	classes      []*nodeClass
@@ -56,6 +93,14 @@ func indexNodes(all []Node) nodeIndex {
 		}
 	}
 	return index
+}
+
+// memberFor returns nil for a node that cluster.yaml does not list.
+func (index nodeIndex) memberFor(node Node) *member {
+	if node.Pool {
+		return index.pools.members[node.Name]
+	}
+	return index.nodes.members[node.Name]
 }
 
 // A selection is what a selector picks: whole classes by their roles, and members of the other classes by name.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
@@ -31,15 +30,11 @@ type Topology struct {
 	KeyEpoch int
 	// HasOverlappingCAs is true while nodes trust two cluster CAs.
 	HasOverlappingCAs bool
-
-	// selectors is made on first use, as only rendering needs it.
-	selectors func() *selectors
 }
 
 // Of derives a cluster's topology.
 func Of(c *cluster.Cluster) *Topology {
 	t := &Topology{Cluster: c, APIName: c.Endpoint.Host}
-	t.selectors = sync.OnceValue(func() *selectors { return indexSelectors(c) })
 	for _, node := range c.Nodes {
 		if node.Has(cluster.RoleControlPlane) {
 			t.ControlPlanes = append(t.ControlPlanes, node)
