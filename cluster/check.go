@@ -74,6 +74,7 @@ func (c *checker) checkAll() {
 	c.checkEtcd()
 	c.checkSite()
 	c.checkExtras()
+	c.warnOfEtcdInRAM()
 	c.checkManifests()
 	c.checkCharts()
 	c.checkOIDC()

@@ -11,6 +11,7 @@ import (
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/strictyaml"
+	"example.com/bootsmith/internal/spec/profile"
 )
 
 var (
@@ -60,6 +61,29 @@ func (c *checker) checkEtcd() {
 	} else {
 		c.warn(at("nodes"), message, "Add or remove a member to return to an odd number once this change is done.")
 	}
+}
+
+// EtcdDataInRAM reports whether the node is an etcd member that loses its data when it reboots: it network-boots
+// with no install disk, and no kept data disk holds /var/lib/etcd.
+func (c *Cluster) EtcdDataInRAM(node Node) bool {
+	networkBoots := node.MAC != "" && profile.OSes()[node.OS].Netboot.Kernel != ""
+	if !node.Has(RoleEtcd) || !networkBoots || node.Disk != "" {
+		return false
+	}
+	keepsEtcdData := func(i int) bool { return c.Disks[i].Path == "/var/lib/etcd" && *c.Disks[i].Keep }
+	return !slices.ContainsFunc(c.Selecting(node).Disks, keepsEtcdData)
+}
+
+// warnOfEtcdInRAM needs the disks' selectors and defaults, so it runs after checkExtras.
+func (c *checker) warnOfEtcdInRAM() {
+	first := slices.IndexFunc(c.Nodes, c.EtcdDataInRAM)
+	keepsData := func(node Node) bool { return node.Has(RoleEtcd) && !c.EtcdDataInRAM(node) }
+	if first < 0 || slices.ContainsFunc(c.Nodes, keepsData) {
+		return
+	}
+	c.doubt("etcd:in-ram", at("nodes", first),
+		"every etcd member runs from RAM, so the cluster's data is lost when they all restart, as in a power cut",
+		"Give each etcd member a disk to install the OS on, or add an entry to disks that keeps /var/lib/etcd.")
 }
 
 func (c *checker) checkFlag(here strictyaml.Path, name, value string) {
