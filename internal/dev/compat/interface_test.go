@@ -1,12 +1,12 @@
 package compat
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"go/types"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -14,11 +14,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/invopop/jsonschema"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/cli"
 	. "example.com/bootsmith/internal/dev/testkit"
 )
@@ -54,72 +56,27 @@ func sources(t *testing.T, dir string) (files []*ast.File) {
 	return files
 }
 
-// typesOf leaves out the names of parameters, which no caller depends on.
-func typesOf(list *ast.FieldList) string {
-	var words []string
-	for i := 0; list != nil && i < len(list.List); i++ {
-		words = append(words, slices.Repeat([]string{types.ExprString(list.List[i].Type)}, max(len(list.List[i].Names), 1))...)
+// keysOf lists the keys under a path of cluster.yaml. Those inside a patch belong to other programs, and are left out.
+func keysOf(path string, schema *jsonschema.Schema) (lines []string) {
+	if schema == nil || strings.HasPrefix(path, ".patches[].") {
+		return nil
 	}
-	return "(" + strings.Join(words, ", ") + ")"
+	for name, property := range schema.Properties.FromOldest() {
+		lines = append(lines, path+"."+name)
+		lines = append(lines, keysOf(path+"."+name, property)...)
+	}
+	for _, alternative := range schema.AnyOf {
+		lines = append(lines, keysOf(path, alternative)...)
+	}
+	return slices.Concat(lines, keysOf(path+"[]", schema.Items), keysOf(path+".*", schema.AdditionalProperties))
 }
 
-func exported(file *ast.File) (lines []string) {
-	ast.Inspect(file, func(node ast.Node) bool {
-		switch node := node.(type) {
-		case *ast.FuncDecl:
-			if receiver := strings.Trim(typesOf(node.Recv), "(*)"); node.Name.IsExported() && (receiver == "" || token.IsExported(receiver)) {
-				lines = append(lines, strings.TrimPrefix(receiver+"."+node.Name.Name, ".")+typesOf(node.Type.Params)+" "+typesOf(node.Type.Results))
-			}
-			return false
-		case *ast.ValueSpec:
-			for _, name := range node.Names {
-				if name.IsExported() {
-					lines = append(lines, name.Name)
-				}
-			}
-		case *ast.TypeSpec:
-			if node.Name.IsExported() {
-				lines = append(lines, typeLines(node)...)
-			}
-		}
-		return true
-	})
-	return lines
-}
-
-func typeLines(spec *ast.TypeSpec) []string {
-	if _, borrowed := spec.Type.(*ast.SelectorExpr); borrowed {
-		return []string{spec.Name.Name} // its name in the internal package is not part of the API
-	}
-	structure, ok := spec.Type.(*ast.StructType)
-	if !ok {
-		return []string{spec.Name.Name + " " + types.ExprString(spec.Type)}
-	}
-	lines := []string{spec.Name.Name, spec.Name.Name + " struct"}
-	for _, field := range structure.Fields.List {
-		kind := types.ExprString(field.Type)
-		if len(field.Names) == 0 && token.IsExported(kind) {
-			lines = append(lines, spec.Name.Name+"."+kind)
-		}
-		for _, name := range field.Names {
-			if name.IsExported() {
-				lines = append(lines, spec.Name.Name+"."+name.Name+" "+kind)
-			}
-		}
-	}
-	return lines
-}
-
-func TestExportedAPI(t *testing.T) {
-	var lines []string
-	for _, pkg := range []string{"cluster", "pki", "render", "profiles", "templates"} {
-		for _, file := range sources(t, pkg) {
-			for _, line := range exported(file) {
-				lines = append(lines, pkg+"."+line)
-			}
-		}
-	}
-	pin(t, "api.txt", lines)
+func TestClusterYAMLKeys(t *testing.T) {
+	text, err := cluster.Schema()
+	require.NoError(t, err)
+	var schema jsonschema.Schema
+	require.NoError(t, json.Unmarshal(text, &schema))
+	pin(t, "keys.txt", keysOf("", &schema))
 }
 
 func flagsOf(command *cobra.Command) []string {
