@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -21,15 +20,20 @@ import (
 	"example.com/bootsmith/render"
 )
 
-// Each directory was written by a release, and is never changed. A new format gets a new directory.
+// Each directory was written by a release, and is never changed. A new format or release gets a new directory.
+// Release 974a24e wrote format-3-with-armings.
 func TestFrozenStatesOpenAndRenderWithTheSameKeys(t *testing.T) {
 	t.Setenv("BOOTSMITH_IDENTITY", "testdata/identity.txt")
-	soonAfter := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	for name, generations := range map[string]map[string]int{
-		"format-1":             {"cp1": 1, "w1": 2},
-		"format-1-with-output": {"cp1": 1, "w1": 2},
-		"format-3":             {"cp1": 1, "w1": 2},
-		"format-2-encrypted":   {"cp1": 1, "w1": 2, "general": 1},
+	soonAfter := time.Date(2027, 1, 3, 0, 0, 0, 0, time.UTC)
+	for name, frozen := range map[string]struct {
+		generations map[string]int
+		etcdTag     string // "" for the tag that kubeadm names
+	}{
+		"format-1":              {generations: map[string]int{"cp1": 1, "w1": 2}},
+		"format-1-with-output":  {generations: map[string]int{"cp1": 1, "w1": 2}},
+		"format-2-encrypted":    {generations: map[string]int{"cp1": 1, "w1": 2, "general": 1}},
+		"format-3":              {generations: map[string]int{"cp1": 1, "w1": 2}},
+		"format-3-with-armings": {generations: map[string]int{"cp1": 1, "w1": 2, "w2": 1, "general": 1}, etcdTag: "v3.6.12"},
 	} {
 		dir := t.TempDir()
 		require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", name))))
@@ -55,11 +59,11 @@ func TestFrozenStatesOpenAndRenderWithTheSameKeys(t *testing.T) {
 			} else {
 				assert.Empty(t, reissued)
 			}
-			assert.Empty(t, lifecycle.Of(state).EtcdTag(c), "etcd keeps the tag that kubeadm names")
+			assert.Equal(t, frozen.etcdTag, lifecycle.Of(state).EtcdTag(c), "etcd keeps its tag")
 			assert.True(t, assert.ObjectsAreEqual(stored, updated), "the control plane keeps every key")
 			assert.Equal(t, c.Lock.CA, state.Fingerprint())
-			assert.Equal(t, generations, state.Generations())
-			assert.True(t, state.Running() && state.FoundingDeadline().After(soonAfter))
+			assert.Equal(t, frozen.generations, lifecycle.Of(state).Generations())
+			assert.True(t, lifecycle.Of(state).Running() && lifecycle.Of(state).FoundingDeadline().After(soonAfter))
 			renderer, err := render.New(c, state)
 			require.NoError(t, err)
 			for _, node := range c.Configured() {
@@ -72,14 +76,20 @@ func TestFrozenStatesOpenAndRenderWithTheSameKeys(t *testing.T) {
 }
 
 // copyFrozen copies a frozen directory. It returns a function that runs a
-// command there and returns the exit status and standard error.
+// command there and returns the exit status and all that it printed.
 func copyFrozen(t *testing.T, name string) (dir string, run func(args ...string) (int, string)) {
 	t.Setenv("BOOTSMITH_IDENTITY", "testdata/identity.txt")
 	dir = t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", name))))
+	// bootsmith knows its own directory by this file, which under its real name would hide the directory from Git.
+	if err := os.Rename(filepath.Join(dir, "out", "gitignore"), filepath.Join(dir, "out", ".gitignore")); err != nil {
+		require.ErrorIs(t, err, os.ErrNotExist)
+	}
 	return dir, func(args ...string) (int, string) {
-		var stderr strings.Builder
-		return cli.Run(t.Context(), cli.Environment{Stdout: io.Discard, Stderr: &stderr}, append(args, "-f", filepath.Join(dir, "cluster.yaml"))), stderr.String()
+		var stdout, stderr strings.Builder
+		args = append(args, "-f", filepath.Join(dir, "cluster.yaml"))
+		status := cli.Run(t.Context(), cli.Environment{Stdout: &stdout, Stderr: &stderr}, args)
+		return status, stdout.String() + stderr.String()
 	}
 }
 
@@ -165,4 +175,32 @@ func TestAFrozenRotationKeepsBothSetsOfKeys(t *testing.T) {
 	assert.Equal(t, lifecycle.Issue, lifecycle.Of(state).History.Rotation.Pass)
 	assert.Empty(t, lifecycle.Of(state).Keyring().ReadSecretsWith([]string{"key1"}), "the oldest backups still open")
 	assert.Len(t, lifecycle.Of(state).Keyring().PoolKeys("general"), 2)
+}
+
+func TestFrozenArmingsHoldBeforeAndAfterARender(t *testing.T) {
+	_, run := copyFrozen(t, "format-3-with-armings")
+	checkArmings := func() {
+		status, said := run("arm")
+		require.Zero(t, status, said)
+		assert.Regexp(t, `(?m)^cp1 .* no `, said)
+		assert.Regexp(t, `(?m)^w1 .* until 2126-12-09 `, said)
+		assert.Regexp(t, `(?m)^w2 .* permanently `, said)
+	}
+	checkArmings()
+	status, said := run("render")
+	require.Zero(t, status, said)
+	checkArmings()
+}
+
+func TestFrozenOutputCanBeExplainedAndCompared(t *testing.T) {
+	_, run := copyFrozen(t, "format-3-with-armings")
+	status, said := run("explain", "w1")
+	require.Zero(t, status, said)
+	assert.Contains(t, said, "Config 2 of w1")
+	assert.Contains(t, said, "It formats /dev/sdb as xfs")
+
+	status, said = run("diff", "--json")
+	require.Zero(t, status, said)
+	assert.Contains(t, said, `"verdict"`)
+	assert.NotRegexp(t, `"verdict": *"(new|removed|retired|changed|unknown)"`, said)
 }
