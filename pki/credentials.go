@@ -2,7 +2,6 @@ package pki
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"example.com/bootsmith/cluster"
@@ -13,13 +12,11 @@ import (
 type Credentials struct {
 	// Files holds PEM files, keyed by their paths under /etc/kubernetes/pki. The files that end in .key are secret.
 	Files map[string]string
-	// EncryptionKey encrypts Secrets in etcd. Only control planes have it.
-	EncryptionKey []byte
-	// EncryptionKeys has that key with its name, followed by those that only decrypt.
+	// EncryptionKeys has the key that encrypts Secrets in etcd, and then those that only decrypt. Only control planes have any.
 	EncryptionKeys []EncryptionKey
 	// NotBefore and NotAfter bound the time in which all the certificates are valid.
 	NotBefore, NotAfter time.Time
-	// Generation numbers the node's configs, starting at 1. Retire starts the next generation.
+	// Generation numbers the node's configs, starting at 1. Retiring the node starts the next generation.
 	Generation int
 	// KeyEpoch counts the passes of the cluster's key rotations so far.
 	KeyEpoch int
@@ -64,7 +61,6 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 	}
 	if isControlPlane(node) {
 		credentials.Files["sa.pub"], credentials.Files["sa.key"] = s.keys.ServiceAccount.PublicKey, s.keys.ServiceAccount.Key
-		credentials.EncryptionKey = slices.Clone(s.keys.EncryptionKey)
 	}
 	for file, pair := range s.keys.leaves[node.Name] {
 		if pair.notAfter.IsZero() {
@@ -81,14 +77,6 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 		s.addStandby(&credentials)
 	}
 	return credentials, nil
-}
-
-// ClusterCA returns the PEM certificate of the CA that signs the API server's certificate, or "" before the first Update.
-func (s *State) ClusterCA() string {
-	if s.keys == nil {
-		return ""
-	}
-	return s.keys.Authorities[clusterCA].Certificate
 }
 
 // Admin issues an administrator's certificates, each with its CA certificate: admin for

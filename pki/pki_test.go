@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/pki"
 )
 
@@ -25,15 +26,15 @@ func TestRetiredFoundingMemberCanOnlyJoinUntilRefound(t *testing.T) {
 	}
 	assert.Equal(t, now.Add(c.Etcd.FoundingWindow), update().FoundUntil)
 
-	state.MarkRunning()
-	state.Retire(founder.Name)
+	lifecycle.Of(&state).MarkRunning()
+	lifecycle.Of(&state).Retire(founder.Name)
 	replaced := update()
-	assert.True(t, state.Running())
+	assert.True(t, lifecycle.Of(&state).Running())
 	assert.Equal(t, 2, replaced.Generation)
 	assert.Zero(t, replaced.FoundUntil)
 
-	require.NoError(t, state.Refound(c, now))
-	assert.False(t, state.Running())
+	require.NoError(t, lifecycle.Of(&state).Refound(c, now))
+	assert.False(t, lifecycle.Of(&state).Running())
 	assert.Equal(t, now.Add(c.Etcd.FoundingWindow), update().FoundUntil)
 
 	admin, err := state.Admin(c, now, time.Hour)

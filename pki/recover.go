@@ -71,13 +71,15 @@ func recoverShared(held Credentials) (keys *keyring, err error) {
 	if err == nil {
 		public, err = x509.MarshalPKIXPublicKey(key.Public())
 	}
-	if err != nil || len(held.EncryptionKey) != encryptionKeyBytes {
+	if err != nil || len(held.EncryptionKeys) == 0 || len(held.EncryptionKeys[0].Secret) != encryptionKeyBytes {
 		return nil, errors.New("sa.key or encryption.yaml is missing or damaged\n  Without both, a new control plane could not read the cluster's tokens and Secrets")
 	}
-	keys.ServiceAccount, keys.EncryptionKey = signingKey{encodePEM("PUBLIC KEY", public), held.Files["sa.key"]}, held.EncryptionKey
-	if len(held.EncryptionKeys) > 1 || len(held.EncryptionKeys) == 1 && held.EncryptionKeys[0].Name != firstSecretsKeyName {
+	keys.ServiceAccount = signingKey{encodePEM("PUBLIC KEY", public), held.Files["sa.key"]}
+	active := held.EncryptionKeys[0]
+	keys.EncryptionKey = active.Secret
+	if len(held.EncryptionKeys) > 1 || active.Name != firstSecretsKeyName {
 		var names []string
-		keys.ActiveSecretsKey, keys.SecretsKeys = held.EncryptionKeys[0].Name, map[string][]byte{}
+		keys.ActiveSecretsKey, keys.SecretsKeys = active.Name, map[string][]byte{}
 		for _, key := range held.EncryptionKeys {
 			names, keys.SecretsKeys[key.Name] = append(names, key.Name), key.Secret
 		}

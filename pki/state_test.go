@@ -15,6 +15,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	. "example.com/bootsmith/internal/dev/testkit"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/pki"
 )
 
@@ -105,7 +106,7 @@ func TestEachRoleHoldsExactlyItsCertificates(t *testing.T) {
 		credentials, err := state.Credentials(node)
 		require.NoError(t, err)
 		assert.Equal(t, i == 0, held["sa.key"] != "")
-		assert.Equal(t, i == 0, len(credentials.EncryptionKey) == 32)
+		assert.Equal(t, i == 0, len(credentials.EncryptionKeys) == 1)
 	}
 }
 
@@ -161,21 +162,21 @@ func TestChangingEtcdMembersNeedsRefoundOrARunningCluster(t *testing.T) {
 	moved, later := strings.Replace(Pair, "10.0.0.11", "10.0.0.12", 1), today.AddDate(0, 2, 0)
 	var state pki.State
 	update(t, &state, Pair, today)
-	assert.Equal(t, today.AddDate(0, 0, 30), state.FoundingDeadline())
+	assert.Equal(t, today.AddDate(0, 0, 30), lifecycle.Of(&state).FoundingDeadline())
 
 	_, err := state.Update(Load(t, moved), later)
 	assert.ErrorContains(t, err, "cp1 at 10.0.0.11")
 	assert.ErrorContains(t, err, "refound")
 
-	require.NoError(t, state.Refound(Load(t, moved+"etcd: {foundingWindow: 2d}"), later))
+	require.NoError(t, lifecycle.Of(&state).Refound(Load(t, moved+"etcd: {foundingWindow: 2d}"), later))
 	update(t, &state, moved, later)
-	assert.Equal(t, later.AddDate(0, 0, 2), state.FoundingDeadline())
+	assert.Equal(t, later.AddDate(0, 0, 2), lifecycle.Of(&state).FoundingDeadline())
 
-	state.MarkRunning()
+	lifecycle.Of(&state).MarkRunning()
 	update(t, &state, moved, later)
-	assert.Equal(t, later.AddDate(0, 0, 2), state.FoundingDeadline(), "recording the cluster as running changes no config")
+	assert.Equal(t, later.AddDate(0, 0, 2), lifecycle.Of(&state).FoundingDeadline(), "recording the cluster as running changes no config")
 	update(t, &state, Pair, later)
-	assert.Zero(t, state.FoundingDeadline())
+	assert.Zero(t, lifecycle.Of(&state).FoundingDeadline())
 	update(t, &state, moved, later)
-	assert.Zero(t, state.FoundingDeadline(), "changing back does not reopen the founding window")
+	assert.Zero(t, lifecycle.Of(&state).FoundingDeadline(), "changing back does not reopen the founding window")
 }

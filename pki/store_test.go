@@ -11,6 +11,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	. "example.com/bootsmith/internal/dev/testkit"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/pki"
 )
 
@@ -28,7 +29,7 @@ func TestStateOpensAsItWasSaved(t *testing.T) {
 	opened, err := pki.Open(dir, c)
 	require.NoError(t, err)
 	assert.Equal(t, files(t, state, c.Nodes[0]), files(t, opened, c.Nodes[0]))
-	assert.Equal(t, state.FoundingDeadline(), opened.FoundingDeadline())
+	assert.Equal(t, lifecycle.Of(state).FoundingDeadline(), lifecycle.Of(opened).FoundingDeadline())
 }
 
 func TestSaveKeepsThePreviousCopyAndSkipsWhatIsUnchanged(t *testing.T) {

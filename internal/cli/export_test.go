@@ -14,6 +14,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	. "example.com/bootsmith/internal/dev/testkit"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/pki"
 )
 
@@ -24,7 +25,7 @@ func retireInState(t *testing.T, file, node string) {
 	dir := filepath.Join(filepath.Dir(file), "state")
 	state, err := pki.Open(dir, c)
 	require.NoError(t, err)
-	state.Retire(node)
+	lifecycle.Of(state).Retire(node)
 	require.NoError(t, state.Save(dir))
 }
 

@@ -52,8 +52,8 @@ func TestBootReplacesTheEarlierMachine(t *testing.T) {
 	f.AddLearner("https://10.0.0.42:2380")
 	oldUID := f.Node("cp2").UID
 
-	f.state.MarkRunning()
-	f.state.Retire("cp2")
+	lifecycle.Of(f.state).MarkRunning()
+	lifecycle.Of(f.state).Retire("cp2")
 	f.spec.Nodes[2].Address = "10.0.0.42"
 	assert.Equal(t, 2, f.reinstall("cp2").Generation())
 

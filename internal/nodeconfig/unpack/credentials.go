@@ -64,9 +64,6 @@ func (f Files) Node() string {
 // bootstrap an empty cluster.
 func (f Files) Credentials(t *topology.Topology) pki.Credentials {
 	held := pki.Credentials{Files: f.Keys(), EncryptionKeys: kubeadm.EncryptionKeys(f[kubeadm.EncryptionConfig])}
-	if len(held.EncryptionKeys) > 0 {
-		held.EncryptionKey = held.EncryptionKeys[0].Secret
-	}
 	held.KeyEpoch, _ = strconv.Atoi(f.Setting("KEY_EPOCH")) // 0 before the first rotation
 	if _, generation, ok := kube.ParseRevocation(f.Setting("REVOCATION")); ok {
 		held.Generation = generation
