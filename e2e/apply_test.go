@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/e2e/lab"
+	"example.com/bootsmith/e2e/parts"
 )
 
 func applyNow(t *testing.T, c *lab.Cluster) string {
@@ -236,18 +237,41 @@ func TestApplyRollsBackByItself(t *testing.T) {
 	})
 }
 
-// The cluster boots from the last release's configs.
 func TestApplyChangesAClusterOfTheLastReleaseWithNoOutage(t *testing.T) {
-	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "fcos", Released: true, Nodes: append(controlPlanes(3), lab.Node{Name: "w1", Host: 21}, lab.Node{Name: "w2", Host: 22, OS: "ubuntu"})})
+	c := bootWithRelease(t, parts.LastRelease)
+	// The nodes are current only for as long as no script or unit has changed since that release.
+	lab.Eventually(t, time.Minute, "every node to report its files as it got them", func() error {
+		states := configStates(t, c)
+		if strings.Contains(states, "unknown") || strings.Contains(states, "modified") {
+			return fmt.Errorf("they are %s", states)
+		}
+		return nil
+	})
+	checkApplyCausesNoOutage(t, c)
+}
+
+func TestApplyChangesAClusterOfTheFirstReleaseWithNoOutage(t *testing.T) {
+	c := bootWithRelease(t, parts.FirstRelease)
+	assert.Equal(t, "unknown unknown unknown unknown unknown", configStates(t, c))
+	checkApplyCausesNoOutage(t, c)
+}
+
+// bootWithRelease boots five nodes from an earlier release's configs, and hands the cluster to the current bootsmith.
+func bootWithRelease(t *testing.T, release parts.Part) *lab.Cluster {
+	nodes := append(controlPlanes(3), lab.Node{Name: "w1", Host: 21}, lab.Node{Name: "w2", Host: 22, OS: "ubuntu"})
+	c := lab.NewSite(t).Favoured().NewCluster(t, lab.Spec{OS: "fcos", Release: &release, Nodes: nodes})
 	c.PowerOn()
 	waitReady(t, c)
-	c.Released = false
+	c.Release = nil
+	return c
+}
+
+func checkApplyCausesNoOutage(t *testing.T, c *lab.Cluster) {
 	startPod(t, c, "one", "w1")
 	startPod(t, c, "two", "w2")
 	waitToReach(t, c, "one", "two")
 	containers := func() string { return get(t, c, "default", "pods", "{..containerID}") }
 	before, id := containers(), checkOneCluster(t, c, "cp1", "cp2", "cp3")
-	assert.Equal(t, "unknown unknown unknown unknown unknown", configStates(t, c))
 
 	checkNoOutage := pollAPI(t, c, 11, 12, 13)
 	c.Patches = settingPatches

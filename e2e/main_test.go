@@ -12,19 +12,20 @@ import (
 
 // needs lists what a test must have installed, beyond what all tests get.
 var needs = map[string]lab.Needs{
-	"TestUpgradeReplacesOneMachineAtATime":                 {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestSoleMemberIsRestoredAndUpgradedThroughABackup":    {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestApplyUpgradesThreeControlPlanesAndAWorker":        {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestApplyUpgradesASingleControlPlane":                 {Kubernetes: lab.NewestKubernetes},
-	"TestApplyChangesAClusterOfTheLastReleaseWithNoOutage": {Parts: []parts.Part{parts.LastRelease}},
-	"TestSiteHasLoginsAnAuditLogAndCharts":                 {Parts: []parts.Part{parts.Helm}},
-	"TestSiteInstallsChartsFromABundle":                    {Parts: []parts.Part{parts.Helm}},
-	"TestSiteInstallsCiliumsRealChart":                     {Parts: []parts.Part{parts.Helm, parts.CiliumChart}},
-	"TestSiteKeepsDataDisksThroughAReinstall":              {Parts: []parts.Part{parts.Filesystems}},
-	"TestSiteTakesADebianVirtualMachine":                   {Parts: []parts.Part{parts.VirtualRoot}},
-	lab.Benchmarks:                                         {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestSurvivesOnTheNewestKubernetes":                    {Kubernetes: lab.NewestKubernetes},
-	"TestSurvivesAsAClusterOfTheLastRelease":               {Parts: []parts.Part{parts.LastRelease}},
+	"TestUpgradeReplacesOneMachineAtATime":                  {Kubernetes: []string{lab.OlderKubernetes}},
+	"TestSoleMemberIsRestoredAndUpgradedThroughABackup":     {Kubernetes: []string{lab.OlderKubernetes}},
+	"TestApplyUpgradesThreeControlPlanesAndAWorker":         {Kubernetes: []string{lab.OlderKubernetes}},
+	"TestApplyUpgradesASingleControlPlane":                  {Kubernetes: lab.NewestKubernetes},
+	"TestApplyChangesAClusterOfTheLastReleaseWithNoOutage":  {Parts: []parts.Part{parts.LastRelease}},
+	"TestApplyChangesAClusterOfTheFirstReleaseWithNoOutage": {Parts: []parts.Part{parts.FirstRelease}},
+	"TestSiteHasLoginsAnAuditLogAndCharts":                  {Parts: []parts.Part{parts.Helm}},
+	"TestSiteInstallsChartsFromABundle":                     {Parts: []parts.Part{parts.Helm}},
+	"TestSiteInstallsCiliumsRealChart":                      {Parts: []parts.Part{parts.Helm, parts.CiliumChart}},
+	"TestSiteKeepsDataDisksThroughAReinstall":               {Parts: []parts.Part{parts.Filesystems}},
+	"TestSiteTakesADebianVirtualMachine":                    {Parts: []parts.Part{parts.VirtualRoot}},
+	lab.Benchmarks:                                          {Kubernetes: []string{lab.OlderKubernetes}},
+	"TestSurvivesOnTheNewestKubernetes":                     {Kubernetes: lab.NewestKubernetes},
+	"TestSurvivesAsAClusterOfTheLastRelease":                {Parts: []parts.Part{parts.LastRelease}},
 }
 
 func TestMain(m *testing.M) { lab.Main(m.Run, needs) }

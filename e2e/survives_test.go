@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/e2e/lab"
+	"example.com/bootsmith/e2e/parts"
 )
 
 // byDNSName makes the nodes go by names, as they do when cluster.yaml gives no address.
@@ -212,13 +213,13 @@ func statusPort(t *testing.T, c *lab.Cluster, name string) string {
 
 func TestSurvivesAsAClusterOfTheLastRelease(t *testing.T) {
 	site := lab.NewSite(t).Favoured()
-	c := site.NewCluster(t, lab.Spec{OS: "flatcar", Released: true, Nodes: append(controlPlanes(3), workers(1)...)})
+	c := site.NewCluster(t, lab.Spec{OS: "flatcar", Release: &parts.LastRelease, Nodes: append(controlPlanes(3), workers(1)...)})
 	c.PowerOn()
 	waitReady(t, c)
 	id, step := checkOneCluster(t, c, "cp1", "cp2", "cp3"), inOrder(t)
 	leaveTraces(t, c)
 	const etcdImage = "grep -o 'registry.k8s.io/etcd:[^\"]*' /etc/kubernetes/manifests/etcd.yaml"
-	c.Released = false
+	c.Release = nil
 
 	step("it gains an endpoint, a new worker and a replaced control plane", func(t *testing.T) {
 		site.Balance(t, "6443", 11, 12, 13)

@@ -37,8 +37,8 @@ type Spec struct {
 	LiveFiles map[string]string
 	// Containers names the nodes that get the patches which containers need, as a selector. The default is all.
 	Containers string
-	// Released makes the last release of bootsmith run the commands.
-	Released bool
+	// Release, if set, is the earlier bootsmith that runs the commands.
+	Release *parts.Part
 	// More is YAML for the top level, and Patches for the list of patches.
 	More, Patches string
 }
@@ -178,8 +178,8 @@ func (c *Cluster) command(args []string) []string {
 		proxy = c.proxyURL()
 	}
 	binary := Bootsmith()
-	if c.Released {
-		binary = parts.LastRelease.Path("bin", "bootsmith")
+	if c.Release != nil {
+		binary = c.Release.Path("bin", "bootsmith")
 	}
 	return append([]string{"env", "HTTPS_PROXY=" + proxy, "https_proxy=", "NO_PROXY=", "no_proxy=", "BOOTSMITH_IDENTITY=" + filepath.Join(c.Dir, "identity"), binary, "-f", filepath.Join(c.Dir, "cluster.yaml")}, args...)
 }
