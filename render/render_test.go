@@ -15,6 +15,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/artifact/download"
 	. "example.com/bootsmith/internal/dev/testkit"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/pki"
 	"example.com/bootsmith/render"
@@ -284,12 +285,12 @@ const threeControlPlanes = Pair + `  - {name: cp2, roles: [control-plane], addre
   - {name: cp3, roles: [control-plane], address: 10.0.0.13}
 `
 
-func TestConfigsCannotBootstrapAfterARunningClustersEtcdMembersChange(t *testing.T) {
+func TestConfigsOfARunningClusterCannotBootstrap(t *testing.T) {
 	var state pki.State
 	before := renderAll(t, Pair, &state)
 	assert.Equal(t, "cp1=https://10.0.0.11:2380", env(Decode(t, before["cp1"].Data), "node.env")["FOUNDERS"])
-	state.MarkRunning()
-	assert.Equal(t, before, renderAll(t, Pair, &state))
+	lifecycle.Of(&state).MarkRunning()
+	assert.Empty(t, env(Decode(t, renderAll(t, Pair, &state)["cp1"].Data), "node.env")["FOUNDERS"])
 	for _, config := range renderAll(t, threeControlPlanes, &state) {
 		assert.Empty(t, env(Decode(t, config.Data), "node.env")["FOUNDERS"])
 	}

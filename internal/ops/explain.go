@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/bootsmith/internal/base/strictyaml"
+	"example.com/bootsmith/internal/deliver/netboot"
 	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 	"example.com/bootsmith/internal/output"
@@ -26,7 +27,15 @@ func Explain(p *Project, name string) (path string, config explain.Config, err e
 	if err != nil {
 		return "", config, err
 	}
-	return filepath.Join(p.OutDir(), configs[i].Path), explain.Describe(machine), nil
+	rack, err := netboot.OpenRack(p.OutDir())
+	if err != nil {
+		return "", config, err
+	}
+	config = explain.Describe(machine)
+	if boot, _ := rack.Named(configs[i].Node); boot.Installs() {
+		config.Summary = append(config.Summary, explain.InstallDisk(boot.Disk))
+	}
+	return filepath.Join(p.OutDir(), configs[i].Path), config, nil
 }
 
 func (p *Project) readConfig(entry output.Entry) (unpack.Machine, error) {

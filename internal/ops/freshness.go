@@ -52,7 +52,7 @@ func (s *session) auditOutput(manifest output.Manifest) (audit outputAudit) {
 		audit.stateError = err
 	}
 	if err == nil && lifecycle.Of(state).ID() == manifest.CA {
-		s.state, oldestValid = state, state.Generations()
+		s.state, oldestValid = state, lifecycle.Of(state).Generations()
 		audit.stale = s.checkStateIsCurrent()
 	}
 	if s.out != nil {

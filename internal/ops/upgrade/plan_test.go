@@ -36,7 +36,7 @@ func running(t *testing.T, c *cluster.Cluster) *pki.State {
 	var state pki.State
 	_, err := state.Update(c, time.Now())
 	require.NoError(t, err)
-	state.MarkRunning()
+	lifecycle.Of(&state).MarkRunning()
 	return &state
 }
 
