@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// Formats 1 and 2 differ only in lacking some optional fields. Older releases would drop those fields, so every save writes 3.
-	formatVersion = 3
+	// Earlier formats only lack some optional fields. Older releases would drop those, so every save writes this format.
+	formatVersion = 4
 	// Nobody reads a larger state, and indenting it would slow every render.
 	maxIndentedBytes = 256 << 10
 )

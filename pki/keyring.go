@@ -24,6 +24,8 @@ type keyring struct {
 	ActiveSecretsKey string            `json:"activeSecretsKey,omitempty"`
 	// ReadOnlySecretsKeys names those that a restored backup still has Secrets under.
 	ReadOnlySecretsKeys []string `json:"readOnlySecretsKeys,omitempty"`
+	// FormerPoolKeys has the enrolment keys of each pool's configs that are rotated, but not revoked yet.
+	FormerPoolKeys map[string][]string `json:"formerPoolKeys,omitempty"`
 
 	// leaves has each node's certificates, by their paths under /etc/kubernetes/pki.
 	leaves  map[string]map[string]keyPair
@@ -81,6 +83,15 @@ func (k *keyring) Hosts(node, certificate string) []string {
 }
 
 func (k *keyring) Drop(node string) { delete(k.leaves, node) }
+
+func (k *keyring) KeepPoolKeys(pool string) {
+	if k.FormerPoolKeys == nil {
+		k.FormerPoolKeys = map[string][]string{}
+	}
+	k.FormerPoolKeys[pool] = k.PoolKeys(pool)
+}
+
+func (k *keyring) ForgetPoolKeys(pool string) { delete(k.FormerPoolKeys, pool) }
 
 func (k *keyring) ClusterCA() string { return lifecycle.Fingerprint(k.issuers[clusterCA].certificate) }
 

@@ -150,7 +150,7 @@ func (k *keyring) ReadSecretsWith(names []string) (unknown []string) {
 }
 
 func (k *keyring) PoolKeys(pool string) []string {
-	return topology.Distinct([]string{k.leaves[pool]["enrol"].Key, k.Other.Pools[pool]["enrol"].Key})
+	return topology.Distinct([]string{k.leaves[pool]["enrol"].Key, k.Other.Pools[pool]["enrol"].Key}, k.FormerPoolKeys[pool])
 }
 
 // issueStandbyPools gives each pool that lacks them its certificates from the standby CA.

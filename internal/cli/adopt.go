@@ -17,7 +17,7 @@ func (a *app) adoptCommand() *cobra.Command {
 		Example: "  bootsmith adopt ./pki\n  bootsmith enrol\n  bootsmith render",
 		Args:    cobra.ExactArgs(1),
 		RunE: runE(func(_ context.Context, dirs []string) error {
-			err := ops.Adopt(a.project, dirs[0])
+			err := ops.Adopt(a.folder, dirs[0])
 			if err == nil {
 				a.printSteps([]string{a.command("enrol"), a.command("render")})
 			}
@@ -34,7 +34,7 @@ func (a *app) enrolCommand() *cobra.Command {
 			"bindings for their certificates. Nothing else in the cluster changes.",
 		Example: "  bootsmith enrol --server api.example.com",
 		Args:    cobra.NoArgs,
-		RunE:    runE(func(ctx context.Context, _ []string) error { return ops.Enrol(ctx, a.project) }),
+		RunE:    runE(func(ctx context.Context, _ []string) error { return ops.Enrol(ctx, a.folder) }),
 	}
 	a.serverFlag(cmd)
 	return cmd

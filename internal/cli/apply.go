@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -13,8 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/internal/base/words"
+	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/ops"
-	"example.com/bootsmith/internal/ops/apply"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/rollout"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -28,35 +30,37 @@ func (a *app) applyCommand() *cobra.Command {
 			"If the command stops halfway, run it again.",
 		Example:           "  bootsmith apply --dry-run\n  bootsmith apply --yes --max-unavailable 5",
 		ValidArgsFunction: a.completeNodes,
-		PreRunE:           func(*cobra.Command, []string) error { return checkRolloutFlags(options) },
+		PreRunE:           func(*cobra.Command, []string) error { return checkRolloutFlags(options.Options) },
 		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
 			options.Nodes, options.Show = names, a.printPlan
 			if asJSON {
 				// The plan is then all that goes to standard output.
 				stdout := a.stdout
-				a.stdout, options.Show = a.stderr, func(plan apply.Plan) { stdout.json(plan) }
+				a.stdout, options.Show = a.stderr, func(shown plan.Plan) { stdout.json(shown) }
 				defer func() { a.stdout = stdout }()
 			}
-			plan, err := ops.Apply(ctx, a.project, options)
-			if err == nil && !options.DryRun && !plan.IsEmpty() {
+			shown, err := ops.Apply(ctx, a.folder, options)
+			if err == nil && !options.DryRun && !shown.IsEmpty() {
 				a.stdout.printf("Applied.\n")
 			}
 			return err
 		})),
 	}
-	a.rolloutFlags(cmd, &options, "do not ask")
+	a.rolloutFlags(cmd, &options.Options)
+	cmd.Flags().BoolVar(&options.Yes, "yes", false, "do not ask")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only show the plan")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the plan as {nodes, cluster, backup}")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "make-room")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the plan as {nodes, cluster, backup, unlisted}")
 	return cmd
 }
 
-// rolloutFlags adds the flags of the commands that change nodes in place. yes says what --yes does.
-func (a *app) rolloutFlags(cmd *cobra.Command, options *ops.ApplyOptions, yes string) {
+// rolloutFlags adds the flags of the commands that change nodes in place.
+func (a *app) rolloutFlags(cmd *cobra.Command, options *rollout.Options) {
 	a.serverFlag(cmd)
 	a.outFlag(cmd)
-	drainFlags(cmd, &options.DrainOptions, "go on even though a node is not drained, or etcd would lose its quorum for a while")
+	drainFlags(cmd, options, "go on even though a node is not drained", refusal.QuorumLoss, refusal.EtcdDataLoss)
+	makeRoomFlag(cmd, &options.MakeRoom)
 	flags := cmd.Flags()
-	flags.BoolVar(&options.Yes, "yes", false, yes)
 	flags.IntVar(&options.MaxUnavailable, "max-unavailable", 1, "how many workers to change at once, after the first")
 	flags.DurationVar(&options.HealthTimeout, "health-timeout", 5*time.Minute, "how long a node waits for each of its components before it rolls back")
 	flags.Func("provision", "a shell `COMMAND` that makes the machine $BOOTSMITH_NODE boot from $BOOTSMITH_CONFIG", func(command string) error {
@@ -67,33 +71,36 @@ func (a *app) rolloutFlags(cmd *cobra.Command, options *ops.ApplyOptions, yes st
 	})
 }
 
-func checkRolloutFlags(options ops.ApplyOptions) error {
+func checkRolloutFlags(options rollout.Options) error {
 	if options.MaxUnavailable < 1 || options.HealthTimeout < 10*time.Second {
 		return errors.New("--max-unavailable must be 1 or more, and --health-timeout 10s or more")
 	}
 	return nil
 }
 
+const rolloutVariable = "BOOTSMITH_ROLLOUT"
+
 // provisioner runs the operator's command. The machine's details reach it only through its environment.
-func (a *app) provisioner(command string) func(context.Context, ops.Provisioning) error {
-	return func(ctx context.Context, machine ops.Provisioning) error {
+func (a *app) provisioner(command string) func(context.Context, rollout.Machine) error {
+	return func(ctx context.Context, machine rollout.Machine) error {
 		cmd := exec.CommandContext(ctx, "sh", "-c", command)
 		if runtime.GOOS == "windows" {
 			cmd = exec.CommandContext(ctx, "cmd", "/c", command)
 		}
 		node := machine.Node
 		cmd.Env = append(os.Environ(), "BOOTSMITH_NODE="+node.Name, "BOOTSMITH_ROLES="+joinRoles(node.Roles), "BOOTSMITH_ADDRESS="+node.Address,
-			"BOOTSMITH_SECOND_ADDRESS="+node.SecondAddress, "BOOTSMITH_MAC="+node.MAC, "BOOTSMITH_CONFIG="+machine.Config, "BOOTSMITH_USER_DATA="+machine.UserData)
+			"BOOTSMITH_SECOND_ADDRESS="+node.SecondAddress, "BOOTSMITH_MAC="+node.MAC, "BOOTSMITH_CONFIG="+machine.Config, "BOOTSMITH_USER_DATA="+machine.UserData,
+			rolloutVariable+"="+machine.Rollout)
 		cmd.Stdout, cmd.Stderr = a.stderr, a.stderr
 		return cmd.Run()
 	}
 }
 
 // printPlan shows once what several nodes have in common.
-func (a *app) printPlan(plan apply.Plan) {
+func (a *app) printPlan(shown plan.Plan) {
 	var texts []string
 	names := map[string][]string{}
-	for _, node := range plan.Nodes {
+	for _, node := range shown.Nodes {
 		text := describeNodePlan(node)
 		if names[text] = append(names[text], node.Name); len(names[text]) == 1 {
 			texts = append(texts, text)
@@ -102,52 +109,34 @@ func (a *app) printPlan(plan apply.Plan) {
 	for _, text := range texts {
 		a.stdout.printf("%s: %s", words.Some(names[text]), text)
 	}
-	if len(plan.Cluster) > 0 {
-		a.stdout.printf("Cluster-wide: %s\n", strings.Join(plan.Cluster, ", "))
+	if len(shown.Cluster) > 0 {
+		a.stdout.printf("Cluster-wide: %s\n", strings.Join(shown.Cluster, ", "))
 	}
-	if plan.Backup != "" {
-		a.stdout.printf("A backup is taken first: %s.\n", plan.Backup)
+	if shown.Backup != "" {
+		a.stdout.printf("A backup is taken first: %s.\n", shown.Backup)
 	}
-	if plan.IsEmpty() {
+	if shown.IsEmpty() {
 		a.stdout.printf("Nothing to do.\n")
 	}
 }
 
-var costWords = map[apply.Cost]string{
-	apply.Unchanged: "up to date", apply.Nothing: "changes with no restart", apply.Restart: "changes", apply.Drain: "is drained", apply.Rebooting: "is drained and rebooted",
-	apply.Replacement: "must be replaced", apply.New: "must be provisioned", apply.Unreachable: "cannot be inspected",
-}
-
-func describeNodePlan(node apply.NodePlan) string {
-	var text strings.Builder
-	text.WriteString(costWords[node.Cost])
-	if node.Reason != "" {
-		text.WriteString(", because " + node.Reason)
-	}
-	if len(node.Restarts) > 0 {
-		text.WriteString("; restarts " + strings.Join(node.Restarts, ", "))
-	}
+func describeNodePlan(node plan.Node) string {
+	text := node.Text()
 	if node.Modified {
-		text.WriteString("; modified by hand")
+		text += "; modified by hand"
 	}
-	text.WriteString("\n")
-	for _, change := range node.Changes {
-		fmt.Fprintf(&text, "  %s: %s\n", change.Subject, change.Summary)
-		for _, line := range words.First(40, change.Lines) {
-			text.WriteString("    " + line + "\n")
-		}
-	}
-	return text.String()
+	return text + "\n" + explain.Text(node.Changes, 40)
 }
 
 func (a *app) rebootCommand() *cobra.Command {
-	var options ops.DrainOptions
+	var options rollout.Options
 	cmd := &cobra.Command{
 		Use: "reboot NODE...", Short: "Drain, reboot and wait for nodes, one at a time", Example: "  bootsmith reboot w1 w2",
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeNodes,
-		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error { return ops.Reboot(ctx, a.project, names, options) })),
+		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error { return ops.Reboot(ctx, a.folder, names, options) })),
 	}
 	a.serverFlag(cmd)
-	drainFlags(cmd, &options, "reboot a node even though it is not drained, or etcd would lose its quorum for a while")
+	drainFlags(cmd, &options, "reboot a node even though it is not drained", refusal.QuorumLoss, refusal.EtcdDataLoss)
+	makeRoomFlag(cmd, &options.MakeRoom)
 	return cmd
 }

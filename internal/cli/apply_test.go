@@ -22,7 +22,6 @@ import (
 	"example.com/bootsmith/internal/dev/fakecluster"
 	. "example.com/bootsmith/internal/dev/testkit"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
-	"example.com/bootsmith/internal/ops/apply"
 )
 
 // These tests cover what needs no helper pod.

@@ -13,6 +13,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/rollout"
 )
 
 func (a *app) backupCommand() *cobra.Command {
@@ -31,7 +32,7 @@ func (a *app) backupCommand() *cobra.Command {
 			return nil
 		},
 		RunE: runE(cancelOnSignal(func(ctx context.Context, _ []string) error {
-			backup, err := ops.Backup(ctx, a.project, options)
+			backup, err := ops.Backup(ctx, a.folder, options)
 			if err != nil {
 				return err
 			}
@@ -64,7 +65,7 @@ func (a *app) restoreCommand() *cobra.Command {
 		PreRunE: func(*cobra.Command, []string) error { return checkRestoreFlags(options) },
 		RunE: runE(cancelOnSignal(func(ctx context.Context, paths []string) error {
 			options.Snapshot = paths[0]
-			restored, err := ops.Restore(ctx, a.project, options)
+			restored, err := ops.Restore(ctx, a.folder, options)
 			if err == nil {
 				a.printRestored(restored)
 			}
@@ -75,8 +76,8 @@ func (a *app) restoreCommand() *cobra.Command {
 	a.outFlag(cmd)
 	cmd.Flags().StringVar(&options.URL, "url", "", "the `URL` from which etcd members download the snapshot; if it ends in /, the file name is appended (default: under userData.pointer)")
 	cmd.Flags().DurationVar(&options.Window, "for", 72*time.Hour, "how long the new configs may restore the snapshot; after that they can only join a running cluster")
-	cmd.Flags().BoolVar(&options.Offline, "offline", false, "do not check whether the cluster is still running")
-	cmd.Flags().BoolVar(&options.Force, "force", false, "restore even though the cluster is still running, or an etcd member answers")
+	cmd.Flags().BoolVar(&options.Offline, "offline", false, "take the cluster for dead, and do not check that; needed when no terminal can be asked")
+	overrideFlags(cmd, &options.Options, "restore even though the cluster is still running, or an etcd member answers")
 	return cmd
 }
 
@@ -107,7 +108,7 @@ func (a *app) printRestored(r ops.Restored) {
 }
 
 func (a *app) refoundCommand() *cobra.Command {
-	var force bool
+	var options rollout.Options
 	cmd := &cobra.Command{
 		Use:   "refound",
 		Short: "Declare that no cluster exists, so that the etcd members in cluster.yaml may bootstrap a new one",
@@ -115,16 +116,16 @@ func (a *app) refoundCommand() *cobra.Command {
 			"Never use it while the cluster, or any of its etcd data, still exists.",
 		Example: "  bootsmith refound\n  bootsmith render",
 		Args:    cobra.NoArgs,
-		RunE: runE(func(context.Context, []string) error {
-			deadline, err := ops.Refound(a.project, force)
+		RunE: runE(func(ctx context.Context, _ []string) error {
+			deadline, err := ops.Refound(ctx, a.folder, options)
 			if err == nil {
 				a.stdout.printf("The etcd members now in %s may bootstrap a new cluster until %s.\nRun `%s`, and reprovision any machine that has booted from an older config.\n",
-					a.project.File, words.Date(deadline), a.command("render"))
+					a.folder.File, words.Date(deadline), a.command("render"))
 			}
 			return err
 		}),
 	}
-	cmd.Flags().BoolVar(&force, "force", false, "start a new, empty cluster even though this one is recorded as running, or is being restored")
+	overrideFlags(cmd, &options, "start a new, empty cluster even though this one is recorded as running, or is being restored")
 	return cmd
 }
 
@@ -138,7 +139,7 @@ func (a *app) recoverCommand() *cobra.Command {
 		Example: "  bootsmith recover out\n  bootsmith recover ./cp1-etc",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: runE(func(_ context.Context, paths []string) error {
-			err := ops.Recover(a.project, paths)
+			err := ops.Recover(a.folder, paths)
 			if err == nil {
 				a.printSteps([]string{a.command("wait") + "   # learns from the cluster which configs were revoked", a.command("render")})
 			}

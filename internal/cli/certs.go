@@ -25,7 +25,7 @@ func (a *app) certsCommand() *cobra.Command {
 		Example: "  bootsmith certs --days 60",
 		Args:    cobra.NoArgs,
 		RunE: runE(func(ctx context.Context, _ []string) error {
-			report, err := ops.Certs(ctx, a.project, options)
+			report, err := ops.Certs(ctx, a.folder, options)
 			if err != nil {
 				return err
 			}
@@ -53,7 +53,7 @@ func (a *app) certsCommand() *cobra.Command {
 			"Running machines need no change, and earlier configs stay valid.",
 		Example:           "  bootsmith certs renew w1",
 		ValidArgsFunction: a.completeNodes,
-		RunE:              runE(func(_ context.Context, names []string) error { return ops.RenewCerts(a.project, names) }),
+		RunE:              runE(func(_ context.Context, names []string) error { return ops.RenewCerts(a.folder, names) }),
 	}
 	a.outFlag(renew)
 	cmd.AddCommand(renew, a.rotateKeysCommand())

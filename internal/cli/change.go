@@ -6,10 +6,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/rollout"
 )
 
 func (a *app) replaceCommand() *cobra.Command {
-	var options ops.ReplaceOptions
+	var options rollout.Options
+	var offline bool
 	cmd := &cobra.Command{
 		Use:   "replace NODE",
 		Short: "Give a dead node new keys and a new config, so that a replacement machine can join",
@@ -18,27 +21,27 @@ func (a *app) replaceCommand() *cobra.Command {
 			"Data in the old machine's local volumes is lost.",
 		Example: "  bootsmith replace cp2",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeNodes,
-		RunE: runE(func(ctx context.Context, names []string) error {
-			replaced, err := ops.Replace(ctx, a.project, names[0], options)
+		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
+			replaced, err := ops.Replace(ctx, a.folder, names[0], offline, options)
 			if err != nil {
 				return err
-			} else if options.Offline {
+			} else if offline {
 				a.stdout.printf("With --offline, nothing checked that %s is dead or that etcd keeps its quorum, and its Node was not deleted.\n"+
-					"Note that its old config still works until `%s` reaches the API server.\n", replaced.Node, a.command("wait"))
+					"Note that its old config still works until `%s` reaches the API server.\n", replaced.Node.Name, a.command("wait"))
 			}
-			a.printSteps([]string{"Power off the old " + replaced.Node + ", if it still runs."}, a.bootSteps(replaced.Rendered, "the new "+replaced.Node, "."), []string{a.command("wait")})
+			a.printSteps([]string{"Power off the old " + replaced.Node.Name + ", if it still runs."}, a.bootSteps(replaced.Rendered, "the new "+replaced.Node.Name, "."), []string{a.command("wait")})
 			return nil
-		}),
+		})),
 	}
 	a.serverFlag(cmd)
 	a.outFlag(cmd)
-	drainFlags(cmd, &options.DrainOptions, "replace the node even though it is alive or not drained, or etcd would lose its quorum")
-	cmd.Flags().BoolVar(&options.Offline, "offline", false, "do not contact the cluster; a later wait command revokes the old config")
+	drainFlags(cmd, &options, "replace the node even though it is alive or not drained", refusal.QuorumLoss)
+	cmd.Flags().BoolVar(&offline, "offline", false, "do not contact the cluster; a later wait command revokes the old config")
 	return cmd
 }
 
 func (a *app) removeCommand() *cobra.Command {
-	var options ops.DrainOptions
+	var options rollout.Options
 	cmd := &cobra.Command{
 		Use:   "remove NODE",
 		Short: "Drain a node, take it out of etcd and the cluster, and revoke its config",
@@ -46,8 +49,8 @@ func (a *app) removeCommand() *cobra.Command {
 			"after this command. If the command stops halfway, run it again.",
 		Example: "  bootsmith remove w3 --timeout 30m",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeNodes,
-		RunE: runE(func(ctx context.Context, names []string) error {
-			removed, err := ops.Remove(ctx, a.project, names[0], options)
+		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
+			removed, err := ops.Remove(ctx, a.folder, names[0], options)
 			if err != nil {
 				return err
 			}
@@ -56,15 +59,16 @@ func (a *app) removeCommand() *cobra.Command {
 				steps[0] = "Wipe or destroy the machine. It was told to stop its kubelet and delete its keys, but its disk still has its data."
 			}
 			if removed.StillListed {
-				steps = append(steps, "Delete "+removed.Node+" from "+a.project.File+".")
+				steps = append(steps, "Delete "+removed.Node+" from "+a.folder.File+".")
 			}
 			a.printSteps(append(steps, a.command("render")))
 			return nil
-		}),
+		})),
 	}
 	a.serverFlag(cmd)
 	a.outFlag(cmd)
-	drainFlags(cmd, &options, "remove the node even though it is not drained, or etcd would lose its quorum")
+	drainFlags(cmd, &options, "remove the node even though it is not drained", refusal.QuorumLoss)
+	makeRoomFlag(cmd, &options.MakeRoom)
 	return cmd
 }
 
@@ -74,7 +78,7 @@ func (a *app) rotateCommand() *cobra.Command {
 		Example: "  bootsmith rotate general",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeNodes,
 		RunE: runE(func(_ context.Context, names []string) error {
-			rendered, err := ops.RotatePool(a.project, names[0])
+			rendered, err := ops.RotatePool(a.folder, names[0])
 			if err != nil {
 				return err
 			}
@@ -95,7 +99,7 @@ func (a *app) revokeCommand() *cobra.Command {
 			"revoke all of its configs. Machines that have already joined keep working.",
 		Example: "  bootsmith revoke general",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeNodes,
-		RunE: runE(func(ctx context.Context, names []string) error { return ops.RevokePool(ctx, a.project, names[0]) }),
+		RunE: runE(func(ctx context.Context, names []string) error { return ops.RevokePool(ctx, a.folder, names[0]) }),
 	}
 	a.serverFlag(cmd)
 	a.outFlag(cmd)

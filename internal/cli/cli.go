@@ -7,20 +7,22 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/ops"
-	"example.com/bootsmith/internal/ops/apply"
 	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/project"
 )
 
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	exitPaused  = 3
 )
 
 // An Environment is the streams and the network that one run of the command uses.
@@ -31,11 +33,16 @@ type Environment struct {
 	Interactive bool
 	// Dial connects to the cluster's machines. If it is nil, the system's dialer is used.
 	Dial live.Dialer
+	// ParentRollout is set if the --provision of another command has started this one.
+	ParentRollout string
 }
 
 // ProcessEnvironment returns the Environment of the current process.
 func ProcessEnvironment() Environment {
-	return Environment{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Interactive: isTerminal(os.Stdin) && isTerminal(os.Stderr)}
+	return Environment{
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+		Interactive: isTerminal(os.Stdin) && isTerminal(os.Stderr), ParentRollout: os.Getenv(rolloutVariable),
+	}
 }
 
 func isTerminal(stream any) bool {
@@ -47,17 +54,19 @@ func isTerminal(stream any) bool {
 type app struct {
 	stdin          io.Reader
 	stdout, stderr *printer
-	project        *ops.Project
+	folder         *project.Folder
+	// reporting keeps the events of several nodes apart.
+	reporting sync.Mutex
 }
 
 func newApp(env Environment) *app {
 	a := &app{stdin: env.Stdin, stdout: &printer{Writer: env.Stdout}, stderr: &printer{Writer: env.Stderr}}
-	a.project = &ops.Project{Dial: env.Dial, Report: a.printEvent}
+	a.folder = &project.Folder{Dial: env.Dial, ParentRollout: env.ParentRollout, Report: a.printEvent}
 	if env.Interactive {
-		a.project.Confirm = a.confirm
+		a.folder.Confirm = a.confirm
 	}
 	if isTerminal(env.Stderr) {
-		a.project.TrackRender = a.showProgress
+		a.folder.TrackRender = a.showProgress
 	}
 	return a
 }
@@ -69,6 +78,9 @@ func (f failure) Unwrap() error { return f.error }
 
 // errExitOnly makes the command exit with 1 and print no error, as `diff --exit-code` does.
 var errExitOnly = errors.New("exit status 1")
+
+// errPaused makes the command exit with exitPaused.
+var errPaused = errors.New("paused")
 
 // runE adapts a function to cobra's RunE, and marks its error as a failure.
 func runE(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
@@ -89,7 +101,9 @@ func Run(ctx context.Context, env Environment, args []string) int {
 	if (err == nil || errors.Is(err, errExitOnly)) && a.stdout.err != nil {
 		err = failure{a.stdout.err}
 	}
-	if _, failed := errors.AsType[failure](err); failed {
+	if errors.Is(err, errPaused) {
+		return exitPaused
+	} else if _, failed := errors.AsType[failure](err); failed {
 		a.printFailure(err)
 		return exitFailure
 	} else if err != nil {
@@ -107,7 +121,7 @@ func Commands() *cobra.Command {
 // JSONOutputs returns an empty value of each JSON output, so that a test can pin their fields.
 func JSONOutputs() map[string]any {
 	return map[string]any{
-		"nodes": []nodeRow{}, "status": live.Survey{}, "certs": ops.CertsReport{}, "upgrade": ops.UpgradePlan{}, "diff": explain.Report{}, "apply": apply.Plan{},
+		"nodes": []nodeRow{}, "status": live.Survey{}, "certs": ops.CertsReport{}, "upgrade": plan.Upgrade{}, "diff": plan.Report{}, "apply": plan.Plan{},
 		output.ManifestFile: output.Manifest{},
 	}
 }
@@ -125,8 +139,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetErr(a.stderr)
 	root.SetVersionTemplate("bootsmith {{.Version}}\n")
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.project.File, "file", "f", "cluster.yaml", "the `FILE` that describes the cluster")
-	flags.StringVar(&a.project.StateFlag, "state", "", "the `DIR` that holds the cluster's keys (default: state, next to cluster.yaml)")
+	flags.StringVarP(&a.folder.File, "file", "f", "cluster.yaml", "the `FILE` that describes the cluster")
+	flags.StringVar(&a.folder.StateFlag, "state", "", "the `DIR` that holds the cluster's keys (default: state, next to cluster.yaml)")
 	_ = root.MarkPersistentFlagFilename("file", "yaml", "yml") // these fail only on an unknown flag
 	_ = root.MarkPersistentFlagDirname("state")
 

@@ -22,7 +22,7 @@ func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "init", Short: "Write a cluster.yaml to start from", Args: cobra.NoArgs,
 		Example: "  bootsmith init --os flatcar --platform openstack",
-		RunE:    runE(func(context.Context, []string) error { return ops.Init(a.project, system.value, platform.value) }),
+		RunE:    runE(func(context.Context, []string) error { return ops.Init(a.folder, system.value, platform.value) }),
 	}
 	system.register(cmd, "os", "the nodes' operating system")
 	platform.register(cmd, "platform", "where the nodes run")
@@ -68,11 +68,11 @@ func (a *app) validateCommand() *cobra.Command {
 		Use: "validate", Short: "Report every problem in cluster.yaml, and write nothing", Args: cobra.NoArgs,
 		Example: "  bootsmith validate -f prod/cluster.yaml",
 		RunE: runE(func(context.Context, []string) error {
-			c, err := ops.Validate(a.project)
+			c, err := ops.Validate(a.folder)
 			if err != nil {
 				return err
 			}
-			a.stdout.printf("%s is valid: %s, Kubernetes %s.\n", a.project.File, words.Plural(len(c.Nodes), "node"), c.Kubernetes.Version)
+			a.stdout.printf("%s is valid: %s, Kubernetes %s.\n", a.folder.File, words.Plural(len(c.Nodes), "node"), c.Kubernetes.Version)
 			if !slices.ContainsFunc(c.Configured(), func(n cluster.Node) bool { return n.Has(cluster.RoleWorker) }) {
 				a.stdout.printf("No node has the worker role, so only pods that tolerate the control planes' taint can run.\n")
 			}
@@ -99,7 +99,7 @@ func (a *app) nodesCommand() *cobra.Command {
 		Use: "nodes", Short: "List the nodes, with defaults applied", Args: cobra.NoArgs,
 		Example: "  bootsmith nodes --json",
 		RunE: runE(func(context.Context, []string) error {
-			c, err := ops.Load(a.project)
+			c, err := ops.Load(a.folder)
 			if err == nil && asJSON {
 				a.printNodesJSON(c.Nodes)
 			} else if err == nil {

@@ -11,11 +11,12 @@ import (
 
 	. "example.com/bootsmith/internal/dev/testkit"
 	"example.com/bootsmith/internal/inspect/explain"
+	"example.com/bootsmith/internal/plan"
 )
 
 const needsChange = "Running machines need this change"
 
-func diffAsJSON(t *testing.T, file string) (report explain.Report, verdicts map[string]explain.Verdict) {
+func diffAsJSON(t *testing.T, file string) (report plan.Report, verdicts map[string]explain.Verdict) {
 	t.Helper()
 	text := mustRun(t, file, "diff", "--json")
 	assert.NotContains(t, text, ": null")

@@ -8,24 +8,26 @@ import (
 	"strings"
 	"syscall"
 
-	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/project"
 )
 
-func (a *app) printEvent(event ops.Event) {
+func (a *app) printEvent(event project.Event) {
+	a.reporting.Lock()
+	defer a.reporting.Unlock()
 	lines := make([]string, len(event.Lines))
 	for i, line := range event.Lines {
 		lines[i] = a.withProjectFlags(line)
 	}
 	switch event.Kind {
-	case ops.Progress, ops.FileWarning:
+	case project.Progress, project.FileWarning:
 		a.stderr.list("", lines)
-	case ops.Warning:
+	case project.Warning:
 		a.stderr.list("warning: ", lines)
-	case ops.Changed:
+	case project.Changed:
 		a.stdout.list("", lines)
-	case ops.FilesWritten:
+	case project.FilesWritten:
 		a.stdout.list("Wrote ", lines)
-	case ops.FilesRemoved:
+	case project.FilesRemoved:
 		a.stdout.list("Removed ", lines)
 	}
 }

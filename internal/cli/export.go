@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/internal/deliver/export"
-	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/ops/exports"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -20,7 +20,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Use: "terraform --to DIR", Short: "Write the nodes and pools as a Terraform local value, for for_each", Args: cobra.NoArgs,
 		Long:    "Write DIR/" + export.TerraformFile + ", which defines local.bootsmith. It has the path of each user data file, and holds no secret.",
 		Example: "  bootsmith export terraform --to infra",
-		RunE:    runE(func(context.Context, []string) error { return ops.ExportTerraform(a.project, to) }),
+		RunE:    runE(func(context.Context, []string) error { return exports.Terraform(a.folder, to) }),
 	}
 	iso := &cobra.Command{
 		Use: "iso --to DIR [NODE...]", Short: "Write each config as an OpenStack config drive or a NoCloud disk",
@@ -30,7 +30,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Example:           "  bootsmith export iso --to seeds w1",
 		ValidArgsFunction: a.completeNodes,
 		RunE: runE(func(_ context.Context, names []string) error {
-			return ops.ExportISO(a.project, to, layout.value, names)
+			return exports.ISO(a.folder, to, layout.value, names)
 		}),
 	}
 	layout.register(iso, "layout", "the disk's layout (the default depends on the OS and platform)")
@@ -40,8 +40,8 @@ func (a *app) exportCommand() *cobra.Command {
 			return errors.New("name what to export: ipxe, iso, matchbox or terraform")
 		},
 	}
-	matchbox := a.netbootExport("matchbox", "Write a data directory for Matchbox", &to, ops.ExportNetbootOptions{BaseURL: "http://${next-server}:8080", Layout: export.Matchbox})
-	ipxe := a.netbootExport("ipxe", "Write iPXE scripts and configs for any web server, and lines for dnsmasq", &to, ops.ExportNetbootOptions{BaseURL: "http://${next-server}", Layout: export.IPXE})
+	matchbox := a.netbootExport("matchbox", "Write a data directory for Matchbox", &to, exports.NetbootOptions{BaseURL: "http://${next-server}:8080", Layout: export.Matchbox})
+	ipxe := a.netbootExport("ipxe", "Write iPXE scripts and configs for any web server, and lines for dnsmasq", &to, exports.NetbootOptions{BaseURL: "http://${next-server}", Layout: export.IPXE})
 	for _, kind := range []*cobra.Command{terraform, iso, matchbox, ipxe} {
 		a.outFlag(kind)
 		kind.Flags().StringVar(&to, "to", "", "the `DIR` to write to")
@@ -54,13 +54,13 @@ func (a *app) exportCommand() *cobra.Command {
 // plainURL matches a URL with no character that is special to iPXE, dnsmasq or the kernel command line.
 var plainURL = regexp.MustCompile(`^[A-Za-z0-9%._~:/\[\]-]{1,200}$`)
 
-func (a *app) netbootExport(name, short string, to *string, options ops.ExportNetbootOptions) *cobra.Command {
+func (a *app) netbootExport(name, short string, to *string, options exports.NetbootOptions) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name + " --to DIR [--url BASE]", Short: short, Args: cobra.NoArgs,
 		Example: "  bootsmith export " + name + " --to " + name + " --url http://10.0.0.2:8080",
 		RunE: runE(func(context.Context, []string) error {
 			options.To = *to
-			return ops.ExportNetboot(a.project, options)
+			return exports.Netboot(a.folder, options)
 		}),
 	}
 	cmd.Flags().Func("url", "the `BASE` URL at which machines reach the exported files (default: "+options.BaseURL+", as DHCP tells iPXE)", func(text string) error {

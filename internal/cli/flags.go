@@ -14,12 +14,14 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
-	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/project"
+	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/rollout"
 	"example.com/bootsmith/internal/topology"
 )
 
 func (a *app) outFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&a.project.OutFlag, "out", "o", "", "the `DIR` for the configs (default: out, next to cluster.yaml)")
+	cmd.Flags().StringVarP(&a.folder.OutFlag, "out", "o", "", "the `DIR` for the configs (default: out, next to cluster.yaml)")
 	_ = cmd.MarkFlagDirname("out") // the flag exists
 }
 
@@ -27,15 +29,35 @@ func bundleFlag(cmd *cobra.Command, dir *string) {
 	cmd.Flags().StringVar(dir, "bundle", "", "the `DIR` that holds the bundle of downloads (default: bundle, next to cluster.yaml)")
 }
 
-func drainFlags(cmd *cobra.Command, options *ops.DrainOptions, forceUsage string) {
+// givesUp says what each override, other than --force, gives up.
+var givesUp = map[refusal.Override]string{
+	refusal.EvictBarePods: "also evict pods that have no controller; nothing will recreate them",
+	refusal.QuorumLoss:    "go on even though etcd may lose its quorum; the cluster then stops until enough members are back",
+	refusal.APIOutage:     "go on even though another API server is down, or would have no etcd member; the API may then be down",
+	refusal.EtcdDataLoss:  "go on even though the only etcd member may lose its data; only a backup then brings the cluster back",
+}
+
+// overrideFlags adds --force, with the given usage, and the other overrides that a command offers.
+func overrideFlags(cmd *cobra.Command, options *rollout.Options, force string, others ...refusal.Override) {
+	options.Overrides = refusal.Overrides{refusal.Force: cmd.Flags().Bool(string(refusal.Force), false, force)}
+	for _, override := range others {
+		options.Overrides[override] = cmd.Flags().Bool(string(override), false, givesUp[override])
+	}
+}
+
+// drainFlags adds the flags of a command that takes a node down.
+func drainFlags(cmd *cobra.Command, options *rollout.Options, force string, others ...refusal.Override) {
 	cmd.Flags().DurationVar(&options.Timeout, "timeout", 10*time.Minute, "how long to wait for the node to drain")
-	cmd.Flags().BoolVar(&options.EvictBarePods, "evict-bare-pods", false, "also evict pods that have no controller; nothing will recreate them")
-	cmd.Flags().BoolVar(&options.Force, "force", false, forceUsage)
+	overrideFlags(cmd, options, force, append(others, refusal.EvictBarePods, refusal.APIOutage)...)
+}
+
+func makeRoomFlag(cmd *cobra.Command, makeRoom *bool) {
+	cmd.Flags().BoolVar(makeRoom, "make-room", false, "let the kubelet of a full node evict a pod, so that the helper pod can start")
 }
 
 func (a *app) serverFlag(cmd *cobra.Command) {
 	cmd.Flags().Func("server", "reach the API at this `HOST[:PORT]` or https URL, such as a public address or a tunnel", func(value string) (err error) {
-		a.project.Server, err = serverURL(value)
+		a.folder.Server, err = serverURL(value)
 		return err
 	})
 }
@@ -60,11 +82,11 @@ func serverURL(server string) (string, error) {
 }
 
 func (a *app) completeNodes(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	c, err := cluster.Load(a.project.File)
+	c, err := cluster.Load(a.folder.File)
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return ops.NodeNames(c), cobra.ShellCompDirectiveNoFileComp
+	return project.NodeNames(c), cobra.ShellCompDirectiveNoFileComp
 }
 
 // A choice is a flag whose value must be one of a fixed list.

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/ops/support"
 )
 
 func (a *app) logsCommand() *cobra.Command {
@@ -25,10 +26,11 @@ func (a *app) logsCommand() *cobra.Command {
 		},
 		RunE: runE(cancelOnSignal(func(ctx context.Context, args []string) error {
 			options.Node, options.Name = args[0], append(args, "kubelet")[1]
-			return ops.Logs(ctx, a.project, options, a.stdout)
+			return ops.Logs(ctx, a.folder, options, a.stdout)
 		})),
 	}
 	a.serverFlag(cmd)
+	makeRoomFlag(cmd, &options.MakeRoom)
 	cmd.Flags().IntVar(&options.Lines, "lines", 200, "how many of the last lines to print")
 	cmd.Flags().BoolVar(&options.Follow, "follow", false, "keep printing new lines, for up to 30 minutes")
 	return cmd
@@ -40,7 +42,7 @@ func (a *app) supportCommand() *cobra.Command {
 		Use: "support", Short: "Save one archive of the status, logs and masked configs", Args: cobra.NoArgs,
 		Example: "  bootsmith support --to support.tar.gz",
 		RunE: runE(cancelOnSignal(func(ctx context.Context, _ []string) error {
-			path, err := ops.Support(ctx, a.project, to)
+			path, err := support.Write(ctx, a.folder, to)
 			if err == nil {
 				a.stdout.printf("Wrote %s. What looks like a secret is masked, but read it before you share it.\n", path)
 			}

@@ -10,11 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/ops/boot"
+	"example.com/bootsmith/internal/ops/downloads"
+	"example.com/bootsmith/internal/refusal"
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var options ops.ServeOptions
+	var options boot.ServeOptions
 	var jsonLog bool
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -27,7 +29,7 @@ func (a *app) serveCommand() *cobra.Command {
 			if options.Log = slog.New(slog.NewTextHandler(a.stderr.Writer, nil)); jsonLog {
 				options.Log = slog.New(slog.NewJSONHandler(a.stderr.Writer, nil))
 			}
-			return ops.Serve(ctx, a.project, options)
+			return boot.Serve(ctx, a.folder, options)
 		})),
 	}
 	flags := cmd.Flags()
@@ -50,7 +52,7 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 func (a *app) armCommand() *cobra.Command {
-	var options ops.ArmOptions
+	var options boot.ArmOptions
 	var all bool
 	cmd := &cobra.Command{
 		Use:   "arm [NODE...]",
@@ -72,7 +74,7 @@ func (a *app) armCommand() *cobra.Command {
 			if options.Nodes = names; len(names) == 0 && !all {
 				return a.printArmings()
 			}
-			armed, err := ops.Arm(ctx, a.project, options)
+			armed, err := boot.Arm(ctx, a.folder, options)
 			for _, arming := range armed {
 				a.stdout.printf("%s is armed %s: %s.\n", arming.Name, armedUntil(arming), nextBoot(arming))
 			}
@@ -84,7 +86,7 @@ func (a *app) armCommand() *cobra.Command {
 	flags.BoolVar(&all, "all", false, "arm every node that has a mac")
 	flags.BoolVar(&options.Forever, "forever", false, "serve the config at every boot until the node is disarmed; only for a worker that boots from RAM")
 	flags.BoolVar(&options.Reinstall, "reinstall", false, "overwrite the disk even though it holds this cluster")
-	flags.BoolVar(&options.Force, "force", false, "arm etcd members even though etcd could lose its quorum")
+	overrideFlags(cmd, &options.Options, "arm etcd members on a host that has no state, with no check of etcd's quorum", refusal.QuorumLoss, refusal.APIOutage, refusal.EtcdDataLoss)
 	cmd.MarkFlagsMutuallyExclusive("for", "forever")
 	a.serverFlag(cmd)
 	a.outFlag(cmd)
@@ -92,7 +94,7 @@ func (a *app) armCommand() *cobra.Command {
 }
 
 func (a *app) printArmings() error {
-	armings, err := ops.Armings(a.project)
+	armings, err := boot.Armings(a.folder)
 	if err != nil {
 		return err
 	}
@@ -108,7 +110,7 @@ func (a *app) printArmings() error {
 	return nil
 }
 
-func armedUntil(arming ops.Arming) string {
+func armedUntil(arming boot.Arming) string {
 	switch {
 	case arming.Forever:
 		return "permanently"
@@ -118,7 +120,7 @@ func armedUntil(arming ops.Arming) string {
 	return "no"
 }
 
-func nextBoot(arming ops.Arming) string {
+func nextBoot(arming boot.Arming) string {
 	switch {
 	case !arming.Boots():
 		return "boot its image with ds=nocloud;s=http://SERVER:8080/nocloud/" + arming.Name + "/"
@@ -134,7 +136,7 @@ func (a *app) disarmCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "disarm NODE...", Short: "Stop `serve` from handing out a node's config", Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeNodes,
 		Example: "  bootsmith disarm w1",
-		RunE:    runE(func(_ context.Context, names []string) error { return ops.Disarm(a.project, names) }),
+		RunE:    runE(func(_ context.Context, names []string) error { return boot.Disarm(a.folder, names) }),
 	}
 	a.outFlag(cmd)
 	return cmd
@@ -151,7 +153,7 @@ func (a *app) bundleCommand() *cobra.Command {
 			"nothing is downloaded twice. The directory holds no secret.",
 		Example: "  bootsmith bundle --image docker.io/library/nginx:1.29",
 		Args:    cobra.NoArgs,
-		RunE:    runE(func(ctx context.Context, _ []string) error { return ops.Bundle(ctx, a.project, to, images) }),
+		RunE:    runE(func(ctx context.Context, _ []string) error { return downloads.Bundle(ctx, a.folder, to, images) }),
 	}
 	cmd.Flags().StringVar(&to, "to", "", "the bundle's `DIR` (default: bundle, next to cluster.yaml)")
 	cmd.Flags().StringArrayVar(&images, "image", nil, "an extra `IMAGE` to include, such as one that a Kubernetes operator starts; may be repeated")

@@ -13,6 +13,8 @@ import (
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/internal/ops/downloads"
+	"example.com/bootsmith/internal/project"
 )
 
 func (a *app) renderCommand() *cobra.Command {
@@ -26,7 +28,7 @@ func (a *app) renderCommand() *cobra.Command {
 		ValidArgsFunction: a.completeNodes,
 		RunE: runE(func(_ context.Context, names []string) error {
 			options.Nodes = names
-			rendered, err := ops.Render(a.project, options)
+			rendered, err := ops.Render(a.folder, options)
 			if err == nil {
 				a.printRendered(rendered)
 			}
@@ -45,9 +47,9 @@ func (a *app) renderCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printRendered(r ops.Rendered) {
+func (a *app) printRendered(r project.Rendered) {
 	if !r.Changed {
-		a.stdout.printf("No config changed: %s is up to date for %s.\n", a.project.OutDir(), words.Plural(len(r.Nodes), "node"))
+		a.stdout.printf("No config changed: %s is up to date for %s.\n", a.folder.OutDir(), words.Plural(len(r.Nodes), "node"))
 		return
 	}
 	ending := ", in any order."
@@ -69,7 +71,7 @@ func (a *app) lockCommand() *cobra.Command {
 			"cluster.lock. A digest that is built in or recorded is never changed. This honours HTTPS_PROXY and NO_PROXY.",
 		Example: "  bootsmith lock --netboot",
 		Args:    cobra.NoArgs,
-		RunE:    runE(func(ctx context.Context, _ []string) error { return ops.Lock(ctx, a.project, netboot) }),
+		RunE:    runE(func(ctx context.Context, _ []string) error { return downloads.Lock(ctx, a.folder, netboot) }),
 	}
 	cmd.Flags().BoolVar(&netboot, "netboot", false, "also pin the OS images that nodes with a mac network-boot, and keep them in the bundle")
 	return cmd
@@ -84,14 +86,14 @@ func (a *app) diffCommand() *cobra.Command {
 		Example: "  bootsmith diff\n  bootsmith diff --json --exit-code",
 		Args:    cobra.NoArgs,
 		RunE: runE(func(context.Context, []string) error {
-			report, err := ops.Diff(a.project)
+			report, err := ops.Diff(a.folder)
 			if err != nil {
 				return err
 			}
 			if asJSON {
 				a.stdout.json(report)
 			} else {
-				a.stdout.printf("%s", report.Text(a.project.OutDir(), a.command("render")))
+				a.stdout.printf("%s", report.Text(a.folder.OutDir(), a.command("render")))
 			}
 			if exitCode && report.Differs {
 				return errExitOnly
@@ -117,7 +119,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Example: "  bootsmith verify --at 2028-01-31",
 		Args:    cobra.NoArgs,
 		RunE: runE(func(context.Context, []string) error {
-			result, err := ops.Verify(a.project, at)
+			result, err := ops.Verify(a.folder, at)
 			if a.stderr.list("", result.Notes); err != nil {
 				return err
 			} else if len(result.Failures) == 0 {
@@ -146,7 +148,7 @@ func (a *app) explainCommand() *cobra.Command {
 		Example: "  bootsmith explain cp1",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeNodes,
 		RunE: runE(func(_ context.Context, names []string) error {
-			path, config, err := ops.Explain(a.project, names[0])
+			path, config, err := ops.Explain(a.folder, names[0])
 			if err != nil {
 				return err
 			}

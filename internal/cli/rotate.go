@@ -16,7 +16,7 @@ func (a *app) rotateKeysCommand() *cobra.Command {
 		Use:   "rotate [ca|etcd-ca|front-proxy-ca|service-account|secrets]...",
 		Short: "Replace the running cluster's CAs and keys, with no outage",
 		Long: "Rotate the named keys, or all five, in three passes over the nodes: trust the old and the new, switch to the new,\n" +
-			"and drop the old. Before the drop, it lists what will stop working, and asks; with no terminal it pauses there.\n" +
+			"and drop the old. Before the drop, it lists what will stop working, and asks; with no terminal it pauses there, and exits with 3.\n" +
 			"If the command stops halfway, run it again.",
 		Example:   "  bootsmith certs rotate\n  bootsmith certs rotate service-account secrets --yes\n  bootsmith certs rotate --abandon",
 		ValidArgs: lifecycle.RotatableKeys(),
@@ -25,18 +25,23 @@ func (a *app) rotateKeysCommand() *cobra.Command {
 			if options.Abandon && len(names) > 0 {
 				return errors.New("--abandon gives up the whole rotation, so it takes no names")
 			}
-			return checkRolloutFlags(options.ApplyOptions)
+			return checkRolloutFlags(options.Options)
 		},
 		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
 			options.Keys = names
-			outcome, err := ops.RotateKeys(ctx, a.project, options)
-			if err == nil {
-				a.stdout.printf("%s\n", a.withProjectFlags(rotationOutcomes[outcome]))
+			outcome, err := ops.RotateKeys(ctx, a.folder, options)
+			if err != nil {
+				return err
 			}
-			return err
+			a.stdout.printf("%s\n", a.withProjectFlags(rotationOutcomes[outcome]))
+			if outcome == ops.Paused {
+				return errPaused
+			}
+			return nil
 		})),
 	}
-	a.rolloutFlags(cmd, &options.ApplyOptions, "drop the old keys with no pause")
+	a.rolloutFlags(cmd, &options.Options)
+	cmd.Flags().BoolVar(&options.Yes, "yes", false, "drop the old keys with no pause")
 	cmd.Flags().BoolVar(&options.Abandon, "abandon", false, "go back to the old keys; possible until their drop has begun")
 	cmd.Flags().BoolVar(&options.RestartPods, "restart-pods", false, "restart the pods that started before the new CA was trusted, within their disruption budgets")
 	return cmd

@@ -30,7 +30,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Example: "  bootsmith wait --timeout 5m",
 		Args:    cobra.NoArgs,
 		RunE: runE(func(ctx context.Context, _ []string) error {
-			c, err := ops.Wait(ctx, a.project, timeout)
+			c, err := ops.Wait(ctx, a.folder, timeout)
 			if err == nil {
 				a.stdout.printf("%s is up: %s Ready.\n", c.Name, words.Plural(len(c.Nodes), "node"))
 			}
@@ -59,7 +59,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 			return nil
 		},
 		RunE: runE(func(context.Context, []string) error {
-			text, err := ops.Kubeconfig(a.project, options)
+			text, err := ops.Kubeconfig(a.folder, options)
 			a.stdout.printf("%s", text)
 			return err
 		}),
@@ -84,7 +84,7 @@ func (a *app) statusCommand() *cobra.Command {
 			"what etcd and the nodes' status ports report, and exit 1.",
 		Example: "  bootsmith status\n  bootsmith status --json --server 203.0.113.9",
 		RunE: runE(func(ctx context.Context, _ []string) error {
-			survey, err := ops.Status(ctx, a.project)
+			survey, err := ops.Status(ctx, a.folder)
 			if err != nil {
 				return err
 			}
@@ -111,7 +111,7 @@ func (a *app) printSurvey(s live.Survey) {
 		if !node.Listed && node.Pool != "" {
 			roles += " (pool " + node.Pool + ")"
 		} else if !node.Listed {
-			roles = "(not in " + a.project.File + ")"
+			roles = "(not in " + a.folder.File + ")"
 		}
 		rows = append(rows, []string{node.Name, node.Address, roles, cmp.Or(node.Version, "-"), cmp.Or(node.Config, "-"), cmp.Or(node.Reason, "Ready")})
 	}

@@ -5,8 +5,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"example.com/bootsmith/internal/ops"
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/nodeconfig/pxe"
+	"example.com/bootsmith/internal/ops/boot"
 	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/spec/profile"
 )
 
@@ -17,22 +20,25 @@ func (a *app) printSteps(steps ...[]string) {
 	}
 }
 
-func (a *app) inOutput(dir string) string { return filepath.Join(a.project.OutDir(), dir) }
+func (a *app) inOutput(dir string) string { return filepath.Join(a.folder.OutDir(), dir) }
 
-func (a *app) publishSteps(r ops.Rendered) []string {
+func (a *app) publishSteps(r project.Rendered) []string {
 	if !slices.ContainsFunc(r.Nodes, r.Cluster.UserData.Points) {
 		return nil
 	}
 	return []string{fmt.Sprintf("Copy the files in %s to %s/, where only your machines can read them.", a.inOutput(output.PublishDir), r.Cluster.UserData.Pointer)}
 }
 
-func (a *app) bootSteps(r ops.Rendered, machines, ending string) []string {
+func (a *app) bootSteps(r project.Rendered, machines, ending string) []string {
 	step := "Boot " + machines + " with its file from " + a.inOutput(output.NodesDir)
 	if profile.Platforms()[r.Cluster.Platform].UserDataLimit > 0 {
 		step = "Create " + machines + " with its file from " + a.inOutput(output.UserDataDir) + " as user data"
-	} else if r.NetworkBoots() {
+	} else if slices.ContainsFunc(r.Nodes, func(n cluster.Node) bool { return n.MAC != "" }) {
 		step += ", or through `bootsmith serve` and `bootsmith arm`"
-		if r.BootsUnpinnedImage() {
+		isUnpinned := func(n cluster.Node) bool {
+			return n.MAC != "" && boot.CheckPinned([]pxe.Machine{pxe.Describe(r.Cluster, n)}) != nil
+		}
+		if slices.ContainsFunc(r.Nodes, isUnpinned) {
 			step += " (first run `" + a.command("lock --netboot") + "` and render again)"
 		}
 	}

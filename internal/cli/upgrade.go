@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/bootsmith/internal/ops"
-	"example.com/bootsmith/internal/ops/upgrade"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/project"
 )
 
 func (a *app) upgradeCommand() *cobra.Command {
@@ -24,11 +25,11 @@ func (a *app) upgradeCommand() *cobra.Command {
 		Example: "  bootsmith upgrade\n  bootsmith upgrade --next",
 		Args:    cobra.NoArgs,
 		RunE: runE(func(ctx context.Context, _ []string) error {
-			switch result, err := ops.Upgrade(ctx, a.project, options); {
+			switch result, err := ops.Upgrade(ctx, a.folder, options); {
 			case err != nil:
 				return err
-			case result.Taken != nil:
-				a.printUpgradeStep(*result.Taken, result.Rendered)
+			case result.Taken:
+				a.printUpgradeStep(result.Plan.NextStep, result.Rendered)
 			case asJSON:
 				a.stdout.json(result.Plan)
 			default:
@@ -39,7 +40,7 @@ func (a *app) upgradeCommand() *cobra.Command {
 	}
 	a.serverFlag(cmd)
 	a.outFlag(cmd)
-	drainFlags(cmd, &options.DrainOptions, "with --next, upgrade the node even though it is not drained, or its pool has shrunk")
+	drainFlags(cmd, &options.Options, "with --next, upgrade the node even though it is not drained, or its pool has shrunk")
 	cmd.Flags().BoolVar(&options.Next, "next", false, "drain the next machine and write its new config")
 	cmd.Flags().BoolVar(&options.Offline, "offline", false, "do not contact the cluster, and plan from the state alone")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print {kubernetes, live, steps, addons, next, done}")
@@ -48,7 +49,7 @@ func (a *app) upgradeCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printUpgradeStep(step upgrade.Step, r ops.Rendered) {
+func (a *app) printUpgradeStep(step plan.Step, r project.Rendered) {
 	if step.Pool == "" {
 		a.printSteps([]string{"Power off " + step.Node + ", and wipe or replace it."}, a.bootSteps(r, "the new "+step.Node, "."), []string{a.command("wait"), a.command("upgrade --next")})
 		return
@@ -59,28 +60,28 @@ func (a *app) printUpgradeStep(step upgrade.Step, r ops.Rendered) {
 	})
 }
 
-func (a *app) printUpgradePlan(plan ops.UpgradePlan) {
+func (a *app) printUpgradePlan(upgrade plan.Upgrade) {
 	rows, addonsRow := [][]string{{"NODE", "ROLES", "RUNS", "UPGRADE"}}, 1
-	for _, step := range plan.Steps {
+	for _, step := range upgrade.Steps {
 		roles := joinRoles(step.Roles)
 		if step.Pool != "" {
 			roles += " (pool " + step.Pool + ")"
 		}
-		if rows = append(rows, []string{step.Node, roles, step.Runs, strings.TrimSuffix(string(step.Status)+": "+step.Reason, ": ")}); step.Leads() {
+		if rows = append(rows, []string{step.Node, roles, step.Runs, strings.TrimSuffix(string(step.Status)+": "+step.Reason, ": ")}); step.Tier < plan.WorkerTier {
 			addonsRow++
 		}
 	}
-	if status := "follow the last control plane"; plan.HasAddons {
-		if plan.Live && !plan.AddonsBehind {
-			status = string(upgrade.Done)
+	if status := "follow the last control plane"; upgrade.HasAddons {
+		if upgrade.Live && !upgrade.AddonsBehind {
+			status = string(plan.Done)
 		}
-		rows = slices.Insert(rows, addonsRow, []string{"-", "kube-proxy, CoreDNS", cmp.Or(plan.Addons, "unknown"), status})
+		rows = slices.Insert(rows, addonsRow, []string{"-", "kube-proxy, CoreDNS", cmp.Or(upgrade.Addons, "unknown"), status})
 	}
 	switch a.stdout.table(rows); {
-	case plan.Done:
-		a.stdout.printf("\nNothing is left to upgrade: %s is at Kubernetes %s.\n", plan.ClusterName, plan.Kubernetes)
-	case len(plan.Blocked) > 0:
-		a.stdout.printf("\n%s\n", a.describe(plan.Blocked[0]))
+	case upgrade.Done:
+		a.stdout.printf("\nNothing is left to upgrade: %s is at Kubernetes %s.\n", upgrade.ClusterName, upgrade.Kubernetes)
+	case len(upgrade.Blocked) > 0:
+		a.stdout.printf("\n%s\n", a.describe(upgrade.Blocked[0]))
 	default:
 		a.printSteps([]string{a.command("backup"), a.command("upgrade --next")})
 	}

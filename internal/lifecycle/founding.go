@@ -74,6 +74,9 @@ func (r *Record) Refound(c *cluster.Cluster, now time.Time) error {
 		return err
 	}
 	r.Founding, r.PoolSizes = r.newFounding(t, now.UTC().Truncate(time.Second)), nil
+	for name := range r.Nodes {
+		r.update(name, func(held *Node) { held.Unseen = !r.IsPool(name) })
+	}
 	return r.syncFixedSettings(t)
 }
 

@@ -1,6 +1,9 @@
 package lifecycle
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // Retire drops a node's or a pool's keys. The next Update gives it new ones of
 // the next generation, which cannot bootstrap a new cluster.
@@ -8,6 +11,7 @@ func (r *Record) Retire(node string) { r.RetireThrough(node, r.Nodes[node].Gener
 
 // Remove retires the config of a node or a pool that leaves the cluster, and marks it as removed.
 func (r *Record) Remove(node string) {
+	r.keys.ForgetPoolKeys(node)
 	r.reset(node, Node{Generation: r.Nodes[node].Generation + 1, Removed: true})
 	r.Fixed.EtcdMembers = slices.DeleteFunc(r.Fixed.EtcdMembers, func(name string) bool { return name == node })
 }
@@ -17,8 +21,14 @@ func (r *Record) Removed(node string) bool { return r.Nodes[node].Removed }
 
 // RetireThrough retires a generation and all before it. Later ones stay as they are.
 func (r *Record) RetireThrough(node string, generation int) {
-	switch held := r.Nodes[node]; {
-	case r.Nodes == nil:
+	if r.Nodes == nil {
+		return
+	}
+	held := r.Nodes[node]
+	if generation >= held.Generation-held.Spared {
+		r.keys.ForgetPoolKeys(node)
+	}
+	switch {
 	case generation >= held.Generation:
 		r.reset(node, Node{Generation: generation + 1})
 	default:
@@ -31,6 +41,7 @@ func (r *Record) RetireThrough(node string, generation int) {
 // until RetireThrough, so that the pool can scale while its instance template changes.
 func (r *Record) Rotate(pool string) {
 	if held := r.Nodes[pool]; held.Generation > 0 {
+		r.keys.KeepPoolKeys(pool)
 		r.reset(pool, Node{Generation: held.Generation + 1, Spared: held.Spared + 1})
 	}
 }
@@ -46,4 +57,40 @@ func (r *Record) Generations() map[string]int {
 		generations[name] = node.Generation - node.Spared
 	}
 	return generations
+}
+
+// Unretired returns those of a cluster's revocations that this record does not know of. Each is a node's newest.
+func (r *Record) Unretired(revoked map[string]int) map[string]int {
+	unknown := maps.Clone(revoked)
+	maps.DeleteFunc(unknown, func(name string, newest int) bool {
+		return newest < r.Nodes[name].Generation-r.Nodes[name].Spared
+	})
+	return unknown
+}
+
+// RetireAll retires each node's configs up to the given generation.
+func (r *Record) RetireAll(revoked map[string]int) {
+	for node, generation := range revoked {
+		r.RetireThrough(node, generation)
+	}
+}
+
+// NeverSeen reports whether the record shows that no machine has been seen in the cluster with the node's latest config.
+// A state of an older format shows that only for a node that it has never rendered.
+func (r *Record) NeverSeen(node string) bool { return r.Nodes[node].Unseen || r.Newest(node) == 0 }
+
+// RecordSeen records that the node has a Node or an etcd member.
+func (r *Record) RecordSeen(node string) { r.update(node, func(held *Node) { held.Unseen = false }) }
+
+// Replacing reports whether the node's machine was given up, and may still be the one that is in the cluster.
+func (r *Record) Replacing(node string) bool { return r.Nodes[node].Replacing }
+
+
+// RecordReplaced ends Replacing, once a machine is seen with this generation. It reports whether that is news.
+func (r *Record) RecordReplaced(node string, generation int) bool {
+	news := r.Replacing(node) && r.Newest(node) == generation
+	if news {
+		r.update(node, func(held *Node) { held.Replacing = false })
+	}
+	return news
 }

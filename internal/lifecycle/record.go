@@ -52,6 +52,14 @@ type Node struct {
 	// These are digests; see RecordRendered.
 	Rendered string `json:"rendered,omitempty"`
 	Delivery string `json:"delivery,omitempty"`
+	// Image is the OS version that the last render pinned, or NoImage.
+	Image string `json:"image,omitempty"`
+	// Host is, for a host that only runs etcd, the digest of the settings that its machine booted with.
+	Host string `json:"host,omitempty"`
+	// Unseen means that this generation is for a new machine, and that no command has seen one in the cluster since.
+	Unseen bool `json:"unseen,omitempty"`
+	// Replacing means that the operator has given up the node's machine, and nothing has shown its successor yet.
+	Replacing bool `json:"replacing,omitempty"`
 	// Removed means that nothing was issued for this generation, and nothing needs to be.
 	Removed bool `json:"removed,omitempty"`
 }
@@ -68,6 +76,10 @@ type Keys interface {
 	Hosts(node, certificate string) []string
 	// Drop forgets a node's keys, so that the next update issues new ones.
 	Drop(node string)
+	// KeepPoolKeys has PoolKeys go on returning a pool's present keys, by which its machines prove their pool.
+	KeepPoolKeys(pool string)
+	// ForgetPoolKeys undoes KeepPoolKeys.
+	ForgetPoolKeys(pool string)
 	// EtcdCA is the fingerprint of etcd's CA, or "" if there is none.
 	EtcdCA() string
 	// ReplaceEtcdCA generates a new etcd CA. The next save keeps a copy of the
@@ -125,6 +137,9 @@ func (r *Record) Follow(t *topology.Topology) error {
 // RecordIssued records that a node has certificates. first means that they are the first of the node's generation.
 func (r *Record) RecordIssued(c *cluster.Cluster, node cluster.Node, first bool) {
 	held := r.Nodes[node.Name]
+	if held.Generation == 0 || held.Removed {
+		held.Unseen = !node.Pool
+	}
 	held.Generation, held.Removed = max(held.Generation, 1), false
 	if first || !r.hasData() {
 		held.Release = release(c, node)

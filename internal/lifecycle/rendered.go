@@ -1,19 +1,36 @@
 package lifecycle
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
-// RecordRendered records the digests of a node's config and of the files that deliver it.
-func (r *Record) RecordRendered(node, digest, deliveryDigest string) {
-	held := r.Nodes[node]
-	held.Rendered, held.Delivery = digest, deliveryDigest
-	r.Nodes[node] = held
+// NoImage is the Image of a node whose OS version is not pinned.
+const NoImage = "none"
+
+// RecordRendered records the digests of a node's config and of the files that deliver it, and its pinned OS version.
+func (r *Record) RecordRendered(node, digest, deliveryDigest, image string) {
+	r.update(node, func(held *Node) {
+		held.Rendered, held.Delivery, held.Image = digest, deliveryDigest, cmp.Or(image, NoImage)
+	})
+}
+
+// RecordHost records the settings of a host that only runs etcd. Once its machine has joined, they stay as they are.
+func (r *Record) RecordHost(node, digest string) {
+	if held := r.Nodes[node]; held.Unseen || held.Host == "" {
+		r.update(node, func(held *Node) { held.Host = digest })
+	}
+}
+
+func (r *Record) update(name string, change func(*Node)) {
+	held := r.Nodes[name]
+	change(&held)
+	r.Nodes[name] = held
 }
 
 // RenderedDigest returns the digest of the node's last config, or "" if it is not recorded.
 func (r *Record) RenderedDigest(node string) string { return r.Nodes[node].Rendered }
 
-// DeliveryDigest returns the digest of the files that deliver the node's last config, or "" if there is none.
-func (r *Record) DeliveryDigest(node string) string { return r.Nodes[node].Delivery }
 
 // RenderedNodes lists the nodes and pools that have had a config, and were not removed.
 func (r *Record) RenderedNodes() (names []string) {

@@ -92,7 +92,7 @@ type StandbyKeys interface {
 	// ReadSecretsWith has API servers also decrypt with these keys, and no longer with any from an earlier call.
 	// It returns the names that it has no key for.
 	ReadSecretsWith(names []string) (unknown []string)
-	// PoolKeys returns a pool's enrolment key, and its standby one if there is one.
+	// PoolKeys returns a pool's enrolment key, and then its standby one and those of its configs that are not revoked.
 	PoolKeys(pool string) []string
 }
 

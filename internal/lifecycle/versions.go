@@ -55,9 +55,7 @@ func (r *Record) IssuedFor(c *cluster.Cluster, node cluster.Node) (issued string
 // Supersede retires a node's config, and records the ID of the etcd member that its next config replaces.
 func (r *Record) Supersede(node, memberID string) {
 	r.Retire(node)
-	held := r.Nodes[node]
-	held.Supersedes = memberID
-	r.Nodes[node] = held
+	r.update(node, func(held *Node) { held.Supersedes, held.Unseen, held.Replacing = memberID, true, true })
 }
 
 // Superseded reports whether an etcd member is on the machine that a node's config is to replace.

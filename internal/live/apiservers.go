@@ -3,18 +3,17 @@ package live
 import (
 	"context"
 	"errors"
-	"net/http"
 	"net/http/httptrace"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
-	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/base/kube"
-	"example.com/bootsmith/internal/base/parallel"
-	"example.com/bootsmith/internal/topology"
+	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"example.com/bootsmith/internal/live/wire"
 )
 
 // unreadyAPIServers names the control planes whose own API server is known not to be ready.
@@ -30,7 +29,7 @@ func (c *Client) unreadyAPIServers(ctx context.Context) (names []string) {
 				GotConn:           func(httptrace.GotConnInfo) { reached[i].Store(true) },
 				TLSHandshakeStart: func() { reached[i].Store(true) },
 			}
-			answers[i] = c.askReady(httptrace.WithClientTrace(ctx, trace), directURL(node))
+			answers[i] = c.conn.AskReady(httptrace.WithClientTrace(ctx, trace), wire.DirectURL(node))
 		})
 	}
 	probes.Wait()
@@ -38,24 +37,27 @@ func (c *Client) unreadyAPIServers(ctx context.Context) (names []string) {
 	// A firewall may also refuse connections, or accept them and stay silent, but it would do so for every API server.
 	portIsOpen := slices.Contains(answers, nil)
 	for i, err := range answers {
-		if httpStatus(err) != 0 || err != nil && portIsOpen && (reached[i].Load() || errors.Is(err, syscall.ECONNREFUSED)) {
+		if wire.HTTPStatus(err) != 0 || err != nil && portIsOpen && (reached[i].Load() || errors.Is(err, syscall.ECONNREFUSED)) {
 			names = append(names, nodes[i].Name)
 		}
 	}
 	return names
 }
 
-func directURL(node cluster.Node) string { return topology.URL(node.Address, kube.APIPort) }
-
-// askReady calls /readyz. It retries a 429 with a new timeout, because a server that throttles is up and worth waiting for.
-func (c *Client) askReady(ctx context.Context, server string) error {
-	const throttledTries = 10
-	for try := 1; ; try++ {
-		probe, cancel := context.WithTimeout(ctx, probeTimeout)
-		err := c.apiServers[server].Get().AbsPath("/readyz").MaxRetries(0).Do(probe).Error()
-		cancel()
-		if httpStatus(err) != http.StatusTooManyRequests || try == throttledTries || parallel.Sleep(ctx, time.Second) != nil {
-			return err
+// EtcdServers returns the URLs of the etcd members that a control plane's API server really dials, from its mirror pod.
+// It returns none if the kubelet has yet to create that pod.
+func (c *Client) EtcdServers(ctx context.Context, node string) ([]string, error) {
+	var pod core.Pod
+	if err := c.conn.Get(ctx, wire.SystemPodsPath+"/kube-apiserver-"+node, &pod); err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	var servers []string
+	for _, container := range pod.Spec.Containers {
+		for _, flag := range slices.Concat(container.Command, container.Args) {
+			if list, found := strings.CutPrefix(flag, "--etcd-servers="); found {
+				servers = strings.Split(list, ",")
+			}
 		}
 	}
+	return servers, nil
 }

@@ -11,14 +11,15 @@ import (
 	"time"
 
 	"example.com/bootsmith/internal/base/words"
+	"example.com/bootsmith/internal/live/wire"
 )
 
 // Snapshot writes a snapshot from a healthy etcd member. With anyMember, it falls back to any member that answers.
 func (c *Client) Snapshot(ctx context.Context, to io.Writer, anyMember bool) (from Member, err error) {
-	etcd := c.surveyEtcd(ctx)
+	etcd := c.SurveyEtcd(ctx)
 	members := etcd.Members
 	i := slices.IndexFunc(members, func(m Member) bool { return m.Healthy })
-	answering := slices.IndexFunc(members, func(m Member) bool { return m.clientURL != "" })
+	answering := slices.IndexFunc(members, func(m Member) bool { return m.ClientURL != "" })
 	switch {
 	case answering < 0 && len(etcd.OtherCA) > 0:
 		return from, fmt.Errorf("the etcd on %s has another CA than this state\n  A restore replaces etcd's CA. Finish the restore, or use the state that belongs to the running cluster", words.Some(etcd.OtherCA))
@@ -29,7 +30,7 @@ func (c *Client) Snapshot(ctx context.Context, to io.Writer, anyMember bool) (fr
 	case i < 0:
 		i = answering
 	}
-	if err := c.streamSnapshot(ctx, members[i].clientURL, to); err != nil {
+	if err := c.streamSnapshot(ctx, members[i].ClientURL, to); err != nil {
 		return from, fmt.Errorf("reading from %s: %w", members[i].Name, err)
 	}
 	return members[i], nil
@@ -39,14 +40,14 @@ func (c *Client) Snapshot(ctx context.Context, to io.Writer, anyMember bool) (fr
 func (c *Client) streamSnapshot(ctx context.Context, member string, to io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	silence := time.AfterFunc(requestTimeout, cancel)
+	silence := time.AfterFunc(wire.RequestTimeout, cancel)
 	defer silence.Stop()
-	body, err := c.postEtcd(ctx, member, "maintenance/snapshot", struct{}{})
+	body, err := c.conn.PostEtcd(ctx, member, "maintenance/snapshot", struct{}{})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = body.Close() }()
-	for messages := json.NewDecoder(body); ; silence.Reset(requestTimeout) {
+	for messages := json.NewDecoder(body); ; silence.Reset(wire.RequestTimeout) {
 		var message struct {
 			Result struct{ Blob []byte }
 			Error  *struct{ Message string }
@@ -56,7 +57,7 @@ func (c *Client) streamSnapshot(ctx context.Context, member string, to io.Writer
 		} else if err != nil {
 			return err
 		} else if message.Error != nil {
-			return errors.New(printable(message.Error.Message))
+			return errors.New(wire.Printable(message.Error.Message))
 		}
 		if _, err := to.Write(message.Result.Blob); err != nil {
 			return err

@@ -13,12 +13,14 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/live/wire"
 	"example.com/bootsmith/internal/nodeconfig/manifests"
 )
 
 const rbacAPI = "rbac.authorization.k8s.io/v1"
 
-func rbacCollection(kind, namespace string) string {
+// RBACCollection returns the API path for the RBAC objects of a kind.
+func RBACCollection(kind, namespace string) string {
 	if namespace != "" {
 		namespace = "/namespaces/" + namespace
 	}
@@ -29,18 +31,18 @@ var loopbackServer = regexp.MustCompile(`server: *"?https://(localhost|127\.[0-9
 
 // CheckJoinable checks that workers can join an adopted cluster. It changes nothing.
 func (c *Client) CheckJoinable(ctx context.Context) error {
-	if err := c.Connect(ctx); err != nil {
+	if err := c.conn.Connect(ctx); err != nil {
 		return fmt.Errorf("no API server is ready: %w\n  Give --server, if the cluster's own addresses cannot be reached from here", err)
 	}
 	var build struct{ GitVersion string }
-	answer, err := c.request(http.MethodGet, "/version").SetHeader("Accept", "application/json").DoRaw(ctx)
+	answer, err := c.conn.Request(http.MethodGet, "/version").SetHeader("Accept", "application/json").DoRaw(ctx)
 	if err == nil {
 		err = json.Unmarshal(answer, &build)
 	}
 	if err != nil {
 		return err
 	}
-	running, _, _ := strings.Cut(strings.TrimPrefix(printable(build.GitVersion), "v"), "+")
+	running, _, _ := strings.Cut(strings.TrimPrefix(wire.Printable(build.GitVersion), "v"), "+")
 	if t := c.topology; kube.Minor(running) != kube.Minor(t.Kubernetes.Version) {
 		fix := "Set it to " + running + ", and run `bootsmith lock`."
 		if kube.Minor(running) < kube.OldestMinor {
@@ -50,12 +52,12 @@ func (c *Client) CheckJoinable(ctx context.Context) error {
 	}
 	for _, binding := range manifests.EnrolBindings() {
 		role := binding.RoleRef
-		if err := c.request(http.MethodGet, rbacCollection(role.Kind, binding.Namespace)+"/"+role.Name).Do(ctx).Error(); err != nil {
+		if err := c.conn.Request(http.MethodGet, RBACCollection(role.Kind, binding.Namespace)+"/"+role.Name).Do(ctx).Error(); err != nil {
 			return fmt.Errorf("reading the %s %s: %w\n  Only a cluster that kubeadm created, with its RBAC intact, can accept these workers", role.Kind, role.Name, err)
 		}
 	}
 	var proxy core.ConfigMap
-	if err := c.get(ctx, "/api/v1/namespaces/kube-system/configmaps/kube-proxy", &proxy); err != nil && !apierrors.IsNotFound(err) {
+	if err := c.conn.Get(ctx, "/api/v1/namespaces/kube-system/configmaps/kube-proxy", &proxy); err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
 	if loopbackServer.MatchString(proxy.Data["kubeconfig.conf"]) {
@@ -63,15 +65,4 @@ func (c *Client) CheckJoinable(ctx context.Context) error {
 			"  Change the server in the ConfigMap kube-system/kube-proxy to %s, and run this command again", c.topology.ExternalURL())
 	}
 	return nil
-}
-
-// AdmitWorkers applies the RBAC bindings for enrolment certificates, and returns their names.
-func (c *Client) AdmitWorkers(ctx context.Context) (applied []string, err error) {
-	for _, binding := range manifests.EnrolBindings() {
-		if err := c.apply(ctx, rbacCollection(binding.Kind, binding.Namespace), &binding); err != nil {
-			return applied, fmt.Errorf("applying %s: %w", binding.Name, err)
-		}
-		applied = append(applied, binding.Kind+" "+strings.TrimPrefix(binding.Namespace+"/"+binding.Name, "/"))
-	}
-	return applied, nil
 }

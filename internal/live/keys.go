@@ -3,53 +3,44 @@ package live
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/cert"
 
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/lifecycle"
-	"example.com/bootsmith/internal/nodeconfig/manifests"
+	"example.com/bootsmith/internal/live/wire"
+)
+
+// The records that bootsmith keeps in ConfigMaps of kube-system.
+const (
+	KeysRecord    = "bootsmith-keys"
+	AppliedRecord = "bootsmith-applied"
 )
 
 const (
-	keysConfigMap = "bootsmith-keys"
-	// API servers publish their client CAs here, for aggregated API servers.
-	clientCAsPath = systemConfigMapsPath + "/extension-apiserver-authentication"
+	// SystemConfigMapsPath is the collection of kube-system's ConfigMaps.
+	SystemConfigMapsPath = "/api/v1/namespaces/kube-system/configmaps"
+	// ClientCAsPath is where API servers publish their client CAs, for aggregated API servers.
+	ClientCAsPath = SystemConfigMapsPath + "/extension-apiserver-authentication"
+
+	secretsPerPage = 100 // each may hold a megabyte
 )
 
 // ReadKeyHistory returns the cluster's copy of the history of its keys, which is empty if they were never rotated.
 func (c *Client) ReadKeyHistory(ctx context.Context) (history lifecycle.KeyHistory, err error) {
-	_, err = c.readRecord(ctx, keysConfigMap, &history)
+	_, err = c.ReadRecord(ctx, KeysRecord, &history)
 	return history, err
-}
-
-// WriteKeyHistory stores what ReadKeyHistory reads.
-func (c *Client) WriteKeyHistory(ctx context.Context, history lifecycle.KeyHistory) error {
-	return c.writeRecord(ctx, keysConfigMap, history)
-}
-
-// RevokeKeyEpochs makes the configs of control planes and etcd members from before an epoch refuse to boot.
-func (c *Client) RevokeKeyEpochs(ctx context.Context, before int) error {
-	namespace := manifests.RevocationPolicy()[0]
-	err := c.apply(ctx, namespace.Collection, namespace.Object)
-	for epoch := 0; epoch < before && err == nil; epoch++ {
-		err = c.apply(ctx, revocations, &core.ConfigMap{TypeMeta: meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta.ObjectMeta{Name: kube.KeysRevocation(epoch)}})
-	}
-	return err
 }
 
 // AwaitPublishedCAs waits until pods and aggregated API servers are given these CA certificates, either of which may be "".
@@ -61,13 +52,13 @@ func (c *Client) AwaitPublishedCAs(ctx context.Context, clusterCA, frontProxyCA 
 		}
 		return fmt.Errorf("the ConfigMap %s/%s lacks the new CA", configMap.Namespace, configMap.Name)
 	}
-	err := retry(ctx, func() error {
+	err := parallel.Retry(ctx, time.Second, func() error {
 		var clientCAs core.ConfigMap
-		if err := c.get(ctx, clientCAsPath, &clientCAs); err != nil {
-			return errors.Join(err, c.Connect(ctx))
+		if err := c.conn.Get(ctx, ClientCAsPath, &clientCAs); err != nil {
+			return errors.Join(err, c.conn.Connect(ctx))
 		}
 		var missing error
-		_, err := listAll[core.ConfigMapList](ctx, c, "/api/v1/configmaps", "metadata.name=kube-root-ca.crt", func(item runtime.Object) {
+		_, err := wire.List[core.ConfigMapList](ctx, c.conn, "/api/v1/configmaps", "metadata.name=kube-root-ca.crt", func(item runtime.Object) {
 			if missing == nil {
 				missing = lacks(item.(*core.ConfigMap), "ca.crt", clusterCA)
 			}
@@ -75,37 +66,7 @@ func (c *Client) AwaitPublishedCAs(ctx context.Context, clusterCA, frontProxyCA 
 		return errors.Join(err, missing, lacks(&clientCAs, "client-ca-file", clusterCA), lacks(&clientCAs, "requestheader-client-ca-file", frontProxyCA))
 	})
 	// The Date header has whole seconds.
-	return time.Now().Add(time.Duration(c.clockOffset.Load()) + time.Second).UTC().Truncate(time.Second), err
-}
-
-// WithdrawOldCAs has the API servers publish their client CAs afresh. By themselves, they only ever add to that list.
-func (c *Client) WithdrawOldCAs(ctx context.Context) error {
-	if err := c.request(http.MethodDelete, clientCAsPath).Do(ctx).Error(); err != nil && !apierrors.IsNotFound(err) {
-		return err
-	}
-	_, err := c.AwaitPublishedCAs(ctx, "", "")
-	return err
-}
-
-// etcdCAs asks a member, by a TLS handshake, which CA has issued its certificate and which CAs it accepts. Each is a DER subject.
-func (c *Client) etcdCAs(ctx context.Context, address string) (issuer []byte, accepted [][]byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*probeTimeout)
-	defer cancel()
-	conn, err := c.dialEtcd(ctx, "tcp", net.JoinHostPort(address, "2379"))
-	if err != nil {
-		return nil, nil, err
-	}
-	defer func() { _ = conn.Close() }()
-	config := c.etcd.Transport.(*http.Transport).TLSClientConfig.Clone()
-	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		accepted = request.AcceptableCAs
-		return &config.Certificates[0], nil
-	}
-	secure := tls.Client(conn, config)
-	if err := secure.HandshakeContext(ctx); err != nil {
-		return nil, nil, err
-	}
-	return secure.ConnectionState().PeerCertificates[0].RawIssuer, accepted, nil
+	return c.conn.Now().Add(time.Second).UTC().Truncate(time.Second), err
 }
 
 // HasEtcdCAs reports whether a member accepts exactly the CAs of a PEM bundle, and has its certificate from the first.
@@ -114,16 +75,17 @@ func (c *Client) HasEtcdCAs(ctx context.Context, address, bundle string) (bool, 
 	if err != nil {
 		return false, err
 	}
-	issuer, accepted, err := c.etcdCAs(ctx, address)
+	issuer, accepted, err := c.conn.EtcdCAs(ctx, address)
 	refused := func(ca *x509.Certificate) bool {
 		return !slices.ContainsFunc(accepted, func(subject []byte) bool { return bytes.Equal(subject, ca.RawSubject) })
 	}
 	return bytes.Equal(issuer, wanted[0].RawSubject) && len(accepted) == len(wanted) && !slices.ContainsFunc(wanted, refused), err
 }
 
-func (c *Client) readRecord(ctx context.Context, name string, into any) (found bool, err error) {
+// ReadRecord decodes one of the records, and reports whether the cluster has it.
+func (c *Client) ReadRecord(ctx context.Context, name string, into any) (found bool, err error) {
 	var stored core.ConfigMap
-	if err := c.get(ctx, systemConfigMapsPath+"/"+name, &stored); apierrors.IsNotFound(err) {
+	if err := c.conn.Get(ctx, SystemConfigMapsPath+"/"+name, &stored); apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -134,12 +96,43 @@ func (c *Client) readRecord(ctx context.Context, name string, into any) (found b
 	return true, nil
 }
 
-func (c *Client) writeRecord(ctx context.Context, name string, record any) error {
-	data, err := json.Marshal(record)
-	if err != nil {
-		return err
+// SecretsNotUnder reads etcd itself, and lists as NAMESPACE/NAME the Secrets that are not encrypted with the named key.
+func (c *Client) SecretsNotUnder(ctx context.Context, keyName string) (others []string, err error) {
+	members := c.SurveyEtcd(ctx).Members
+	i := slices.IndexFunc(members, func(m Member) bool { return m.Healthy })
+	if i < 0 {
+		return nil, errors.New("no etcd member is healthy and has a quorum")
 	}
-	return c.apply(ctx, systemConfigMapsPath, &core.ConfigMap{
-		TypeMeta: meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta.ObjectMeta{Name: name}, Data: map[string]string{"record": string(data)},
+	request := struct {
+		Key   []byte `json:"key"`
+		End   []byte `json:"range_end"`
+		Limit int    `json:"limit"`
+	}{[]byte(kube.SecretsPrefix), []byte(strings.TrimSuffix(kube.SecretsPrefix, "/") + "0"), secretsPerPage} // 0 follows /
+	for {
+		var page struct {
+			KVs  []struct{ Key, Value []byte }
+			More bool
+		}
+		if err := c.conn.AskEtcdWithin(ctx, wire.RequestTimeout, members[i].ClientURL, "kv/range", request, &page); err != nil {
+			return nil, fmt.Errorf("reading the Secrets in etcd: %w", err)
+		}
+		for _, pair := range page.KVs {
+			if request.Key = slices.Concat(pair.Key, []byte{0}); kube.SecretsKeyOf(pair.Value) != keyName {
+				others = append(others, strings.TrimPrefix(string(pair.Key), kube.SecretsPrefix))
+			}
+		}
+		if !page.More {
+			return others, nil
+		}
+	}
+}
+
+// LegacyTokens lists, as NAMESPACE/NAME, the token Secrets whose token this service account key has signed.
+func (c *Client) LegacyTokens(ctx context.Context, keyID string) (keys []string, err error) {
+	_, err = wire.List[core.SecretList](ctx, c.conn, "/api/v1/secrets", "type="+string(core.SecretTypeServiceAccountToken), func(item runtime.Object) {
+		if secret := item.(*core.Secret); kube.TokenKeyID(string(secret.Data[core.ServiceAccountTokenKey])) == keyID {
+			keys = append(keys, secret.Namespace+"/"+secret.Name)
+		}
 	})
+	return keys, err
 }

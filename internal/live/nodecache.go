@@ -2,9 +2,7 @@ package live
 
 import (
 	"context"
-	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -13,16 +11,15 @@ import (
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/base/words"
+	"example.com/bootsmith/internal/live/wire"
 )
 
 const (
-	nodesPath  = "/api/v1/nodes"
 	leasesPath = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 	// A watch is renewed this often, which bounds how long a connection that died silently goes unnoticed.
 	watchSeconds = 30
@@ -45,11 +42,11 @@ func (cache *nodeCache) listNodes(ctx context.Context) (resourceVersion string, 
 	cache.mutex.Lock()
 	clear(cache.nodes)
 	cache.mutex.Unlock()
-	return listAll[core.NodeList](ctx, cache.client, nodesPath, "", cache.put)
+	return wire.List[core.NodeList](ctx, cache.client.conn, wire.NodesPath, "", cache.put)
 }
 
 func (cache *nodeCache) listLeases(ctx context.Context) (resourceVersion string, err error) {
-	return listAll[coordination.LeaseList](ctx, cache.client, leasesPath, "", cache.put)
+	return wire.List[coordination.LeaseList](ctx, cache.client.conn, leasesPath, "", cache.put)
 }
 
 func (cache *nodeCache) put(object runtime.Object) {
@@ -61,8 +58,7 @@ func (cache *nodeCache) put(object runtime.Object) {
 		cache.nodes[object.Name] = object
 		cache.heartbeatOf(object.Name)
 	case *coordination.Lease:
-		now := time.Now()
-		cache.heartbeatOf(object.Name).update(object, now, now.Add(time.Duration(cache.client.clockOffset.Load())))
+		cache.heartbeatOf(object.Name).update(object, time.Now(), cache.client.conn.Now())
 	}
 }
 
@@ -77,6 +73,9 @@ func (cache *nodeCache) delete(object runtime.Object) {
 func (cache *nodeCache) heartbeatOf(name string) *heartbeat {
 	if cache.heartbeats[name] == nil {
 		cache.heartbeats[name] = &heartbeat{duration: defaultLeaseDuration, firstRead: time.Now()}
+		if earlier, found := cache.client.stopped.LoadAndDelete(name); found {
+			cache.heartbeats[name] = earlier.(*heartbeat)
+		}
 	}
 	return cache.heartbeats[name]
 }
@@ -119,12 +118,17 @@ func (c *Client) readNodes(ctx context.Context) (map[string]Node, error) {
 			}
 		}
 		if len(doubtful) == 0 {
+			for name, node := range nodes {
+				if node.kubelet == kubeletStopped {
+					c.stopped.Store(name, cache.heartbeats[name])
+				}
+			}
 			return nodes, nil
 		}
 		slices.Sort(doubtful)
 		observation := cache.heartbeats[doubtful[0]].observation()
 		if round == 0 {
-			c.progress("Waiting up to %s to see whether the kubelet of %s renews its Lease.", observation, words.Some(doubtful))
+			c.conn.Progress("Waiting up to %s to see whether the kubelet of %s renews its Lease.", observation, words.Some(doubtful))
 		}
 		if err := parallel.Sleep(ctx, observation/5); err != nil {
 			return nil, err
@@ -133,7 +137,7 @@ func (c *Client) readNodes(ctx context.Context) (map[string]Node, error) {
 }
 
 // watch keeps the cache up to date from one API server, until the context ends or the watch cannot be resumed.
-func (cache *nodeCache) watch(ctx context.Context, server *rest.RESTClient, path, resourceVersion string) {
+func (cache *nodeCache) watch(ctx context.Context, server, path, resourceVersion string) {
 	for started := (time.Time{}); resourceVersion != "" && time.Since(started) > time.Second; {
 		started = time.Now()
 		resourceVersion = cache.watchOnce(ctx, server, path, resourceVersion)
@@ -141,11 +145,10 @@ func (cache *nodeCache) watch(ctx context.Context, server *rest.RESTClient, path
 }
 
 // watchOnce returns the resourceVersion from which to resume, or "" if the collection must be listed again.
-func (cache *nodeCache) watchOnce(ctx context.Context, server *rest.RESTClient, path, resourceVersion string) string {
-	ctx, cancel := context.WithTimeout(ctx, watchSeconds*time.Second+probeTimeout)
+func (cache *nodeCache) watchOnce(ctx context.Context, server, path, resourceVersion string) string {
+	ctx, cancel := context.WithTimeout(ctx, watchSeconds*time.Second+wire.ProbeTimeout)
 	defer cancel()
-	events, err := server.Verb(http.MethodGet).AbsPath(path).Param("watch", "true").Param("allowWatchBookmarks", "true").
-		Param("resourceVersion", resourceVersion).Param("timeoutSeconds", strconv.Itoa(watchSeconds)).Watch(ctx)
+	events, err := cache.client.conn.Watch(ctx, server, path, resourceVersion, watchSeconds)
 	if err != nil {
 		return ""
 	}
@@ -191,7 +194,7 @@ func (w *Watcher) Survey(ctx context.Context) Survey {
 }
 
 func (w *Watcher) nodes(ctx context.Context) (map[string]Node, error) {
-	if client := w.cache.client; w.server != client.server() || w.watching.Err() != nil {
+	if client := w.cache.client; w.server != client.conn.Server() || w.watching.Err() != nil {
 		w.Close()
 		w.server = ""
 		nodesVersion, err := w.cache.listNodes(ctx)
@@ -203,9 +206,9 @@ func (w *Watcher) nodes(ctx context.Context) (map[string]Node, error) {
 			return nil, err
 		}
 		watching, stop := context.WithCancel(ctx)
-		w.server, w.watching, w.stop = client.server(), watching, stop
-		server := client.rest()
-		for path, resourceVersion := range map[string]string{nodesPath: nodesVersion, leasesPath: leasesVersion} {
+		w.server, w.watching, w.stop = client.conn.Server(), watching, stop
+		server := w.server
+		for path, resourceVersion := range map[string]string{wire.NodesPath: nodesVersion, leasesPath: leasesVersion} {
 			w.watches.Go(func() {
 				defer stop()
 				w.cache.watch(watching, server, path, resourceVersion)

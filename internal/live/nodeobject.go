@@ -4,19 +4,25 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	core "k8s.io/api/core/v1"
 
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/live/wire"
+	"example.com/bootsmith/internal/nodeconfig/unpack"
+	"example.com/bootsmith/internal/nodespec"
 )
 
 const (
-	filesAnnotation    = "bootsmith/files"
-	cordonedAnnotation = "bootsmith/cordoned"
+	filesAnnotation = "bootsmith/files"
+	// CordonedAnnotation marks a Node that a rollout has cordoned, and must uncordon.
+	CordonedAnnotation = "bootsmith/cordoned"
 )
 
 // Object returns the Node as the survey saw it, or nil. Callers must not change it.
@@ -32,13 +38,13 @@ func (n Node) ReportedFiles() (written, now string) {
 
 // CordonedForRollout reports whether a rollout has cordoned the node, and not yet undone that.
 func (n Node) CordonedForRollout() bool {
-	return n.object != nil && n.object.Annotations[cordonedAnnotation] != ""
+	return n.object != nil && n.object.Annotations[CordonedAnnotation] != ""
 }
 
 // Refresh returns the node with its Node read again, whole.
 func (c *Client) Refresh(ctx context.Context, node Node) (Node, error) {
 	var object core.Node
-	if err := c.get(ctx, nodesPath+"/"+node.Name, &object); err != nil {
+	if err := c.conn.Get(ctx, wire.NodesPath+"/"+node.Name, &object); err != nil {
 		return node, err
 	}
 	node.object, node.Version = &object, object.Status.NodeInfo.KubeletVersion
@@ -65,57 +71,10 @@ func (n Node) AdminLabelKeys() (keys []string) {
 	return keys
 }
 
-// UpdateNode changes a Node, and tries again until the context ends if another writer came first.
-func (c *Client) UpdateNode(ctx context.Context, name string, change func(*core.Node)) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return retry(ctx, func() error {
-		var node core.Node
-		if err := c.Connect(ctx); err != nil {
-			return err
-		} else if err := c.get(ctx, nodesPath+"/"+name, &node); err != nil {
-			return err
-		}
-		before := node.DeepCopy()
-		if node.Annotations == nil {
-			node.Annotations = map[string]string{}
-		}
-		change(&node)
-		// A merge patch keeps the fields of a newer Kubernetes, and its resourceVersion makes it fail on a conflict.
-		before.ResourceVersion = ""
-		old, oldErr := json.Marshal(before)
-		changed, changedErr := json.Marshal(node)
-		patch, err := jsonpatch.CreateMergePatch(old, changed)
-		if err := errors.Join(oldErr, changedErr, err); err != nil {
-			return err
-		}
-		return c.mergePatch(ctx, nodesPath+"/"+name, json.RawMessage(patch))
-	})
-}
-
-// CordonForRollout cordons a node and notes that, unless an admin has cordoned it.
-func (c *Client) CordonForRollout(ctx context.Context, name string) error {
-	return c.UpdateNode(ctx, name, func(node *core.Node) {
-		if !node.Spec.Unschedulable {
-			node.Spec.Unschedulable, node.Annotations[cordonedAnnotation] = true, "true"
-		}
-	})
-}
-
-// UncordonAfterRollout undoes CordonForRollout.
-func (c *Client) UncordonAfterRollout(ctx context.Context, name string) error {
-	return c.UpdateNode(ctx, name, func(node *core.Node) {
-		if node.Annotations[cordonedAnnotation] != "" {
-			node.Spec.Unschedulable = false
-			delete(node.Annotations, cordonedAnnotation)
-		}
-	})
-}
-
 // AwaitNode polls a Node until check returns nil. If the context ends first, it returns check's last error.
 func (c *Client) AwaitNode(ctx context.Context, node Node, check func(Node) error) error {
-	return retry(ctx, func() error {
-		if err := c.Connect(ctx); err != nil {
+	return parallel.Retry(ctx, time.Second, func() error {
+		if err := c.conn.Connect(ctx); err != nil {
 			return err
 		}
 		now, err := c.Refresh(ctx, node)
@@ -126,7 +85,40 @@ func (c *Client) AwaitNode(ctx context.Context, node Node, check func(Node) erro
 	})
 }
 
-// NodeOf returns what a Node object alone says of a node.
-func NodeOf(object *core.Node) Node {
-	return Node{Name: object.Name, Version: object.Status.NodeInfo.KubeletVersion, object: object}
+// KubeletStopped reports whether the node's Lease was watched, and seen not to be renewed.
+func (n Node) KubeletStopped() bool { return n.kubelet == kubeletStopped }
+
+// IsLost reports whether the node controller has marked the Node as unreachable.
+func (n Node) IsLost() bool { return readyCondition(n.object).Status == core.ConditionUnknown }
+
+// KubeletAnswers reports whether a kubelet of this cluster serves at a node's address.
+func (c *Client) KubeletAnswers(ctx context.Context, node Node) bool {
+	return node.Address != "" && c.conn.KubeletAnswers(ctx, node.Address)
+}
+
+// ErrOldMachine is the error of CheckReplaced that no waiting mends.
+var ErrOldMachine = errors.New("its machine has come back with its old, revoked config, so its disk was not wiped")
+
+// CheckReplaced returns why a node is not Ready with its latest config. Where its machine was given up, being Ready is not
+// enough: that machine may have booted its old disk. So a helper pod reads which config it has.
+func (c *Client) CheckReplaced(ctx context.Context, s Survey, node Node) error {
+	member, _ := s.Etcd.Member(node.Name)
+	if c.life.Replacing(node.Name) && node.MayRunPods() && node.Bootstrap == nil {
+		host := c.conn.Host(node.Name, node.Version, false)
+		defer host.Close()
+		files, err := host.RunForFiles(ctx, "read", []byte(nodespec.NodeEnv+"\n"))
+		if err != nil {
+			return fmt.Errorf("its config cannot be read: %w", err)
+		}
+		booted := nodespec.ReadSettings(unpack.Files{nodespec.NodeEnv: files[nodespec.NodeEnv].Content})
+		if booted.Generation < c.life.Newest(node.Name) {
+			return ErrOldMachine
+		}
+	}
+	if !node.Ready {
+		return errors.New(node.Reason)
+	} else if c.life.Superseded(node.Name, member.ID) {
+		return errors.New("its etcd member is still that of its old machine")
+	}
+	return nil
 }

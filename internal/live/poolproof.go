@@ -11,41 +11,27 @@ import (
 	"strings"
 
 	certificates "k8s.io/api/certificates/v1"
-	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
-	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/live/wire"
 )
 
 const certificateRequestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 
-// hasPoolProof reports whether a Node has the label that name.sh derives from the pool's latest key and the Node's name.
-// The label is public, but useless under another name: half of the digest is cut off, so it cannot be extended either.
-func (c *Client) hasPoolProof(node Node, pool cluster.Node) bool {
-	return slices.ContainsFunc(lifecycle.Of(c.state).Keyring().PoolKeys(pool.Name), func(key string) bool {
-		return node.object.Labels[kube.PoolProofLabel] == poolProof(key, node.Name)
+// ProvesPool reports whether a Node has the label that name.sh derives from the Node's name and a key of the pool that
+// is not revoked. The label is public, but useless under another name: half of the digest is cut off, so it cannot be
+// extended either.
+func (c *Client) ProvesPool(node Node, pool string) bool {
+	return slices.ContainsFunc(c.life.Keyring().PoolKeys(pool), func(key string) bool {
+		return node.Registered() && node.object.Labels[kube.PoolProofLabel] == PoolProof(key, node.Name)
 	})
 }
 
-func poolProof(key, node string) string {
+// PoolProof returns the value of that label.
+func PoolProof(key, node string) string {
 	digest := sha256.Sum256([]byte(key + node))
 	return hex.EncodeToString(digest[:16])
-}
-
-// RenewPoolProof gives a Node that has proven its pool the proof of that pool's active key, which a rotation changes.
-func (c *Client) RenewPoolProof(ctx context.Context, node Node, pool cluster.Node) error {
-	proof := poolProof(lifecycle.Of(c.state).Keyring().PoolKeys(pool.Name)[0], node.Name)
-	if node.object.Labels[kube.PoolProofLabel] == proof {
-		return nil
-	}
-	return c.UpdateNode(ctx, node.Name, func(object *core.Node) { object.Labels[kube.PoolProofLabel] = proof })
-}
-
-// ProvesPool reports whether a Node has shown that it booted from the pool's latest config.
-func (c *Client) ProvesPool(node Node, pool cluster.Node) bool {
-	return node.object != nil && c.hasPoolProof(node, pool)
 }
 
 // An enrolment is a pool's approved request for a kubelet certificate.
@@ -53,9 +39,9 @@ type enrolment struct{ pool, node string }
 
 // enrolments lists the requests of pool configs that are not retired. Kubernetes deletes a request an hour after approving it.
 func (c *Client) enrolments(ctx context.Context) (map[enrolment]bool, error) {
-	life := lifecycle.Of(c.state)
+	life := c.life
 	oldest, found := life.Generations(), map[enrolment]bool{}
-	_, err := listAll[certificates.CertificateSigningRequestList](ctx, c, certificateRequestsPath, "", func(item runtime.Object) {
+	_, err := wire.List[certificates.CertificateSigningRequestList](ctx, c.conn, certificateRequestsPath, "", func(item runtime.Object) {
 		request := item.(*certificates.CertificateSigningRequest)
 		pool, fromPool := strings.CutPrefix(request.Spec.Username, kube.PoolUserPrefix)
 		if !fromPool {

@@ -10,12 +10,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"golang.org/x/sync/errgroup"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/live/wire"
 )
 
 // Bootstrap is the progress of a node's first boot.
@@ -47,7 +47,7 @@ func (c *Client) probeStatusPorts(ctx context.Context, nodes []Node, next *int) 
 	start := *next % max(len(workers), 1)
 	var probes errgroup.Group
 	probes.SetLimit(probesAtOnce)
-	deadline := time.Now().Add(probeTimeout * 3 / 2)
+	deadline := time.Now().Add(wire.ProbeTimeout * 3 / 2)
 	for count, i := range slices.Concat(first, workers[start:], workers[:start]) {
 		if time.Now().After(deadline) {
 			*next = start + max(count-len(first), 0)
@@ -64,12 +64,12 @@ func (c *Client) probeStatusPorts(ctx context.Context, nodes []Node, next *int) 
 
 // askBootstrap returns nil unless something answers on the status port.
 func (c *Client) askBootstrap(ctx context.Context, name, address string) *Bootstrap {
-	conn, err := c.dialNode(ctx, address)
+	conn, err := c.conn.DialNode(ctx, address)
 	if err != nil {
 		return nil
 	}
 	defer func() { _ = conn.Close() }()
-	_ = conn.SetDeadline(time.Now().Add(probeTimeout)) // if this fails, so does the read
+	_ = conn.SetDeadline(time.Now().Add(wire.ProbeTimeout)) // if this fails, so does the read
 	return readBootstrap(conn, name)
 }
 
@@ -77,7 +77,7 @@ func readBootstrap(answer io.Reader, name string) *Bootstrap {
 	fields := map[string]string{}
 	for lines := bufio.NewScanner(io.LimitReader(answer, 16<<10)); lines.Scan(); {
 		field, text, _ := strings.Cut(lines.Text(), ":")
-		fields[field] = printable(text) // of several lines, the last
+		fields[field] = wire.Printable(text) // of several lines, the last
 	}
 	switch fields["node"] {
 	case "":
@@ -86,9 +86,4 @@ func readBootstrap(answer io.Reader, name string) *Bootstrap {
 		return &Bootstrap{cmp.Or(fields["step"], "start"), fields["message"], fields["error"], fields["crash"]}
 	}
 	return &Bootstrap{Step: "start", Error: "the machine at this address has the config of " + fields["node"]}
-}
-
-// printable makes text from the network safe for a terminal.
-func printable(text string) string {
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' }), " ")
 }

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,7 +12,9 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/live/wire"
 )
 
 // A Survey is the cluster at one moment. Its JSON is that of `status --json`.
@@ -72,14 +75,14 @@ func (c *Client) Survey(ctx context.Context) Survey { return c.survey(ctx, c.rea
 func (c *Client) survey(ctx context.Context, registered func(context.Context) (map[string]Node, error), nextProbe *int) Survey {
 	var s Survey
 	var objects map[string]Node
-	err := c.Connect(ctx)
+	err := c.conn.Connect(ctx)
 	if err == nil {
 		s.ClusterUID, err = c.ClusterUID(ctx)
 	}
 	if err == nil {
 		objects, err = registered(ctx)
 	}
-	if s.API = (API{Ready: true, Server: c.server()}); err != nil {
+	if s.API = (API{Ready: true, Server: c.conn.Server()}); err != nil {
 		s.API = API{Error: err.Error()}
 	}
 	for _, listed := range c.topology.Nodes {
@@ -97,12 +100,13 @@ func (c *Client) survey(ctx context.Context, registered func(context.Context) (m
 		roles.Go(func() { s.unreadyAPIServers = c.unreadyAPIServers(ctx) })
 	}
 	if s.Etcd = (Etcd{Members: []Member{}, Foreign: c.topology.Adopted}); !s.Etcd.Foreign {
-		roles.Go(func() { s.Etcd = c.surveyEtcd(ctx) })
+		roles.Go(func() { s.Etcd = c.SurveyEtcd(ctx) })
 	}
 	c.probeStatusPorts(ctx, s.Nodes, nextProbe)
 	roles.Wait()
-	for i := range s.Nodes {
-		s.Nodes[i].Reason = s.notReadyReason(s.Nodes[i])
+	oldestAPIServer, _ := s.ControlPlaneVersions()
+	for i, node := range s.Nodes {
+		s.Nodes[i].Reason = cmp.Or(s.notReadyReason(node), node.skewFault(oldestAPIServer))
 		s.Nodes[i].Ready = s.Nodes[i].Reason == ""
 	}
 	return s
@@ -146,7 +150,7 @@ func (n Node) kubeletFault() string {
 	case slices.ContainsFunc(n.object.Spec.Taints, func(t core.Taint) bool { return t.Key == kube.UninitializedTaint }):
 		return "no cloud controller manager has initialised its Node"
 	case !n.ReportsReady():
-		return strings.TrimSuffix("its Node is not Ready: "+printable(condition.Message), ": ")
+		return strings.TrimSuffix("its Node is not Ready: "+wire.Printable(condition.Message), ": ")
 	}
 	return ""
 }
@@ -190,4 +194,45 @@ func (e Etcd) fault(name string) string {
 		return "its etcd member does not answer"
 	}
 	return "it is not a healthy member of etcd"
+}
+
+// skewFault finds a worker that has got ahead of the control planes, as after a restore of an older backup.
+func (n Node) skewFault(oldestAPIServer string) string {
+	runs := kube.Release(n.Version)
+	if n.IsControlPlane() || runs == "" || oldestAPIServer == "" || kube.Minor(runs) <= kube.Minor(oldestAPIServer) {
+		return ""
+	}
+	return "its kubelet runs " + runs + ", which is newer than the API server's " + oldestAPIServer
+}
+
+// PoolSize counts the Nodes of a pool.
+func (s Survey) PoolSize(pool string) (count int) {
+	for _, node := range s.Nodes {
+		if !node.Listed && node.Pool == pool {
+			count++
+		}
+	}
+	return count
+}
+
+// OtherAPIServers returns the control planes other than the named node, split by whether their API server is up.
+func (s Survey) OtherAPIServers(name string) (serving, down []string) {
+	for _, node := range s.Nodes {
+		switch {
+		case node.Name == name || !slices.Contains(node.Roles, cluster.RoleControlPlane):
+		case s.APIServerDown(node):
+			down = append(down, node.Name)
+		default:
+			serving = append(serving, node.Name)
+		}
+	}
+	return serving, down
+}
+
+// UnconfirmedRestore says why a ready API server does not show that a restore has finished.
+func (s Survey) UnconfirmedRestore() string {
+	if len(s.Etcd.OtherCA) > 0 {
+		return "a restore is unfinished, and the old cluster is still running on " + words.Some(s.Etcd.OtherCA)
+	}
+	return "a restore is unfinished, and this API server may belong to the old cluster: " + s.Etcd.Reach()
 }

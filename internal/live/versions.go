@@ -1,13 +1,18 @@
 package live
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 
 	core "k8s.io/api/core/v1"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/topology"
 )
 
 // Registered reports whether the node has a Node object.
@@ -52,13 +57,68 @@ func (s Survey) ControlPlaneVersions() (oldest, newest string) {
 // control plane raises it after upgrading kube-proxy and CoreDNS.
 func (c *Client) StoredVersion(ctx context.Context) (string, error) {
 	var stored core.ConfigMap
-	err := c.get(ctx, "/api/v1/namespaces/kube-system/configmaps/kubeadm-config", &stored)
+	err := c.conn.Get(ctx, "/api/v1/namespaces/kube-system/configmaps/kubeadm-config", &stored)
 	return kube.StoredVersion([]byte(stored.Data["ClusterConfiguration"])), err
 }
 
 // ClusterUID returns the UID of the Namespace kube-system, which is new whenever etcd starts empty.
 func (c *Client) ClusterUID(ctx context.Context) (string, error) {
 	var namespace core.Namespace
-	err := c.get(ctx, "/api/v1/namespaces/kube-system", &namespace)
+	err := c.conn.Get(ctx, "/api/v1/namespaces/kube-system", &namespace)
 	return string(namespace.UID), err
+}
+
+// RecordIn records the cluster as running, with its identity, versions, etcd members and machines, so that later
+// commands can refuse unsafe edits offline. It reports whether the record changed.
+func (s Survey) RecordIn(life *lifecycle.Record) (changed bool) {
+	// During a restore, the old cluster's API server looks the same as the new one's. Only the etcd CA tells them apart.
+	if !s.Etcd.HasQuorum && (!s.API.Ready || life.Restoring()) || life.IsOtherCluster(s.ClusterUID) {
+		return false
+	}
+	known := func() string {
+		oldest, newest := life.Versions()
+		return fmt.Sprint(life.Running(), life.Founding.ClusterUID, life.RestoreUnconfirmed(), oldest, newest, life.EtcdMembers())
+	}
+	before := known()
+	life.MarkRunning()
+	life.RecordClusterUID(s.ClusterUID)
+	if oldest, newest := s.ControlPlaneVersions(); oldest != "" {
+		life.RecordVersions(oldest, newest)
+	}
+	var voters []string
+	for _, member := range s.Etcd.Members {
+		if !member.Learner && member.Name != "" {
+			voters = append(voters, member.Name)
+		}
+	}
+	if s.Etcd.HasQuorum {
+		life.ConfirmEtcdCA()
+		life.RecordEtcdMembers(voters)
+	}
+	for _, node := range s.Nodes {
+		member, _ := s.Etcd.Member(node.Name)
+		hasJoined := node.Registered() || member.Healthy && !life.Superseded(node.Name, member.ID)
+		if hasJoined && life.Nodes[node.Name].Unseen {
+			life.RecordSeen(node.Name)
+			changed = true
+		}
+	}
+	return changed || known() != before
+}
+
+// Unlisted names the Nodes and etcd members that are neither in cluster.yaml nor machines of one of its pools.
+func (s Survey) Unlisted(c *cluster.Cluster) (names []string) {
+	for _, node := range s.Nodes {
+		inPool := slices.ContainsFunc(c.Pools, func(pool cluster.Pool) bool { return pool.Name == node.Pool })
+		if !node.Listed && (!inPool || node.IsControlPlane()) {
+			names = append(names, node.Name)
+		}
+	}
+	for _, member := range s.Etcd.Members {
+		// A learner that never started holds no data and no key.
+		if node, _ := s.Node(member.Node); !node.Listed && (member.Node != "" || !member.Learner) {
+			names = append(names, cmp.Or(member.Node, member.PeerURL))
+		}
+	}
+	return topology.Distinct(names)
 }

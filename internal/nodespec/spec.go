@@ -133,9 +133,9 @@ func (f Files) digest(paths []string) string {
 	return fmt.Sprintf("%x", hash.Sum(nil))[:16]
 }
 
-// HostDigest covers what cluster.yaml decides about a host that only runs etcd, which reports no digest of its own.
+// hostDigest covers what cluster.yaml decides about a host that only runs etcd, which reports no digest of its own.
 // It leaves out bootsmith's scripts and units, and the lists of peers, for which no machine is worth replacing.
-func HostDigest(settings Settings, inventory nodefiles.Inventory, files Files) string {
+func hostDigest(settings Settings, inventory nodefiles.Inventory, files Files) string {
 	matters := func(file string) bool {
 		if path.Dir(file)+"/" == EtcDir {
 			return file == EtcdTemplate || file == DiskList || file == standaloneKubelet
@@ -149,10 +149,10 @@ func HostDigest(settings Settings, inventory nodefiles.Inventory, files Files) s
 
 var ownUnitFile = regexp.MustCompile(`^/etc/systemd/system/(bootsmith[^/]*|(kubelet|containerd)\.service(\.d/\d+-bootsmith.*)?)$`)
 
-// HostDigest returns the Spec's HostDigest, or "" unless the node only runs etcd.
+// HostDigest returns the Spec's hostDigest, or "" unless the node only runs etcd.
 func (s Spec) HostDigest() string {
 	if !OnlyRunsEtcd(s.Node) {
 		return ""
 	}
-	return HostDigest(s.Settings, s.Shared.Inventory, s.Files())
+	return hostDigest(s.Settings, s.Shared.Inventory, s.Files())
 }

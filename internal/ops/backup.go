@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,15 +10,15 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 
 	"example.com/bootsmith/internal/base/agefile"
 	"example.com/bootsmith/internal/base/safefile"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/live/snapshot"
+	"example.com/bootsmith/internal/project"
+	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/rollout"
 )
-
-const backupsDir = "backups"
 
 // BackupOptions configures Backup.
 type BackupOptions struct {
@@ -38,96 +39,93 @@ type BackedUp struct {
 }
 
 // Backup saves an etcd snapshot and checks its integrity. It accepts a stale state, because it hands out no config.
-func Backup(ctx context.Context, p *Project, options BackupOptions) (BackedUp, error) {
-	s, err := p.open(access{exclusive: true, state: true})
+func Backup(ctx context.Context, f *project.Folder, options BackupOptions) (BackedUp, error) {
+	p, err := f.Open(project.Access{Exclusive: true, State: true})
 	if err != nil {
 		return BackedUp{}, err
 	}
-	defer s.close()
-	return s.backup(ctx, options)
+	defer p.Close()
+	client, err := p.Connect()
+	if err := cmp.Or(err, p.OpenOutput()); err != nil {
+		return BackedUp{}, err
+	}
+	return backup(ctx, p, client, options)
 }
 
-func (s *session) backup(ctx context.Context, options BackupOptions) (BackedUp, error) {
-	if s.life().Adopted() {
-		return BackedUp{}, refuse(AdoptedCluster, "", "this cluster was adopted, so bootsmith has no key for its etcd")
+func backup(ctx context.Context, p *project.Project, client *live.Client, options BackupOptions) (BackedUp, error) {
+	if p.Record().Adopted() {
+		return BackedUp{}, refusal.New(refusal.AdoptedCluster, "", "this cluster was adopted, so bootsmith has no key for its etcd")
 	}
-	recipients := s.cluster.Secrets.Recipients
+	recipients := p.Cluster.Secrets.Recipients
 	if len(recipients) > 0 {
 		if err := agefile.CheckOwnKey(recipients); err != nil {
-			return BackedUp{}, refuse(LockedOut, "", "the backup would be encrypted to secrets.recipients, and you could not open it: %v", err)
+			return BackedUp{}, refusal.New(refusal.LockedOut, "", "the backup would be encrypted to secrets.recipients, and you could not open it: %v", err)
 		}
 	}
-	target, err := s.backupPath(options.To)
+	target, err := backupPath(p, options.To)
 	if err != nil {
 		return BackedUp{}, err
 	}
 	if options.Keep > 0 && target == options.To {
 		return BackedUp{}, fmt.Errorf("--keep needs a directory, and %s is not one\n  Create it first, or leave out --keep", target)
 	}
-	if s.client == nil {
-		if err := errors.Join(s.openOutput(), s.connect(0)); err != nil {
-			return BackedUp{}, err
-		}
-	}
-	scratch := s.out.Begin()
+	scratch := p.Out.Begin()
 	defer scratch.Discard()
 	var from live.Member
-	plain, summary, err := s.stageSnapshot(ctx, scratch, "the snapshot", func(file io.Writer) (err error) {
-		from, err = s.client.Snapshot(ctx, file, options.Force)
+	plain, summary, err := p.StageSnapshot(ctx, scratch, "the snapshot", func(file io.Writer) (err error) {
+		from, err = client.Snapshot(ctx, file, options.Force)
 		return err
 	})
 	if err != nil {
 		return BackedUp{}, err
 	}
-	if s.life().IsOtherCluster(summary.ClusterUID) {
-		return BackedUp{}, errors.New("this is not the cluster that the state records: it has lost its data")
+	if err := rollout.CheckClusterUID(p.Record(), summary.ClusterUID); err != nil {
+		return BackedUp{}, err
 	}
 	if !from.Healthy {
-		s.warn("--force overrides: etcd has no quorum, so the data of %s may be out of date.", from.Name)
+		p.Warn("--force overrides: etcd has no quorum, so the data of %s may be out of date.", from.Name)
 	}
 	if options.To == "" {
 		if err := safefile.MakeSecretDir(filepath.Dir(target)); err != nil {
 			return BackedUp{}, err
 		}
 	}
-	if err = s.writeBackup(ctx, plain, target); err == nil && options.Keep > 0 {
+	if err = writeBackup(ctx, p, plain, target); err == nil && options.Keep > 0 {
 		if from.Healthy {
-			err = s.deleteOldBackups(target, options.Keep)
+			scratch.Discard()
+			err = pruneBackups(ctx, p, target, summary.ClusterUID, options.Keep)
 		} else {
-			s.warn("no older backup was deleted, as one may hold newer data than this one.")
+			p.Warn("no older backup was deleted, as one may hold newer data than this one.")
 		}
 	}
 	return BackedUp{target, from.Name, summary, len(recipients)}, err
 }
 
 // backupName matches the names that backupPath makes. They sort by age.
-func (s *session) backupName() *regexp.Regexp {
-	return regexp.MustCompile(`^` + s.cluster.Name + `-\d{8}-\d{6}\.db(\.age)?$`)
+func backupName(p *project.Project) *regexp.Regexp {
+	return regexp.MustCompile(`^` + p.Cluster.Name + `-\d{8}-\d{6}\.db(\.age)?$`)
 }
 
-// deleteOldBackups keeps the newest, even if a wrong clock has given another backup a later name.
-func (s *session) deleteOldBackups(newest string, keep int) error {
-	dir, ownBackup := filepath.Dir(newest), s.backupName()
-	entries, err := os.ReadDir(dir)
-	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
-		return !entry.Type().IsRegular() || !ownBackup.MatchString(entry.Name()) || entry.Name() == filepath.Base(newest)
-	})
-	for i := 0; i < len(entries)-(keep-1) && err == nil; i++ {
-		if err = os.Remove(filepath.Join(dir, entries[i].Name())); err == nil {
-			s.progress("Deleted %s", filepath.Join(dir, entries[i].Name()))
+// pruneBackups keeps the newest, even if a wrong clock has given another backup a later name.
+func pruneBackups(ctx context.Context, p *project.Project, newest, clusterUID string, keep int) error {
+	entries, err := os.ReadDir(filepath.Dir(newest))
+	if err != nil {
+		return err
+	}
+	var older []string
+	for _, entry := range entries {
+		if entry.Type().IsRegular() && backupName(p).MatchString(entry.Name()) && entry.Name() != filepath.Base(newest) {
+			older = append(older, filepath.Join(filepath.Dir(newest), entry.Name()))
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("%s was saved, but an older backup was not deleted: %w", newest, err)
-	}
-	return nil
+	return rollout.Run(ctx, p, rollout.Options{}, rollout.PruneBackups{Paths: older[:max(len(older)-keep+1, 0)], ClusterUID: clusterUID})
 }
 
-func (s *session) backupPath(to string) (string, error) {
-	target := s.pathOrDefault(to, backupsDir)
+func backupPath(p *project.Project, to string) (string, error) {
+	target := p.PathOrDefault(to, project.BackupsDir)
 	if info, err := os.Stat(target); to == "" || err == nil && info.IsDir() {
-		target = filepath.Join(target, s.cluster.Name+s.now.UTC().Format("-20060102-150405")+".db")
-		if len(s.cluster.Secrets.Recipients) > 0 {
+		target = filepath.Join(target, p.Cluster.Name+p.Now.UTC().Format("-20060102-150405")+".db")
+		if len(p.Cluster.Secrets.Recipients) > 0 {
 			target += ".age"
 		}
 	} else if _, err := os.Stat(filepath.Dir(target)); errors.Is(err, fs.ErrNotExist) {
@@ -139,16 +137,16 @@ func (s *session) backupPath(to string) (string, error) {
 	return target, nil
 }
 
-func (s *session) writeBackup(ctx context.Context, plain, target string) error {
+func writeBackup(ctx context.Context, p *project.Project, plain, target string) error {
 	// Every backup has a unique name, so no later backup overwrites the temporary file of one that was killed.
-	ownBackup := s.backupName()
+	ownBackup := backupName(p)
 	for _, leftover := range safefile.StagedIn(filepath.Dir(target)) {
 		if ownBackup.MatchString(safefile.FinalName(leftover)) {
 			_ = os.Remove(leftover) // a failed cleanup must not stop the backup
 		}
 	}
 	staged, err := safefile.StageStream(target, safefile.Secret, true, func(file io.Writer) error {
-		return readUntilDone(ctx, plain, func(data io.Reader) error { return copyEncrypted(file, data, s.cluster.Secrets.Recipients) })
+		return project.ReadUntilDone(ctx, plain, func(data io.Reader) error { return copyEncrypted(file, data, p.Cluster.Secrets.Recipients) })
 	})
 	if err != nil {
 		return err

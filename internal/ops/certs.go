@@ -12,6 +12,7 @@ import (
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/pki"
 )
 
@@ -48,38 +49,39 @@ type CertsOptions struct {
 }
 
 // Certs reports when the certificates in the state, the certificates that the cluster serves, and the rendered configs expire.
-func Certs(ctx context.Context, p *Project, options CertsOptions) (r CertsReport, err error) {
-	s, err := p.open(readState)
+func Certs(ctx context.Context, f *project.Folder, options CertsOptions) (r CertsReport, err error) {
+	p, err := f.Open(project.ReadState)
 	if err != nil {
 		return r, err
 	}
-	defer s.close()
-	r = CertsReport{Served: []live.Served{}, Problems: []string{}, Rotation: s.life().History.Rotation}
-	if r.Issued, err = s.state.Certificates(s.cluster.Configured()); err != nil {
+	defer p.Close()
+	r = CertsReport{Served: []live.Served{}, Problems: []string{}, Rotation: p.Record().History.Rotation}
+	if r.Issued, err = p.State.Certificates(p.Cluster.Configured()); err != nil {
 		return r, err
 	}
-	if r.Configs, err = s.configExpiries(); err != nil {
+	if r.Configs, err = configExpiries(p); err != nil {
 		return r, err
 	}
 	if !options.Offline {
-		if err := s.connect(0); err != nil {
+		client, err := p.Connect()
+		if err != nil {
 			return r, err
 		}
-		r.Served = append(r.Served, s.client.Certificates(ctx)...)
+		r.Served = append(r.Served, client.Certificates(ctx)...)
 	}
-	r.findProblems(s.now, s.now.AddDate(0, 0, int(options.Days)), s.life().Running())
-	s.report(Warning, r.Warnings...)
+	r.findProblems(p.Now, p.Now.AddDate(0, 0, int(options.Days)), p.Record().Running())
+	p.Tell(project.Warning, r.Warnings...)
 	return r, ctx.Err()
 }
 
-func (s *session) configExpiries() ([]ConfigExpiry, error) {
+func configExpiries(p *project.Project) ([]ConfigExpiry, error) {
 	list := []ConfigExpiry{}
-	manifest, err := output.ReadManifest(s.OutDir())
+	manifest, err := output.ReadManifest(p.OutDir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	for _, entry := range manifest.Configs() {
-		machine, err := s.readConfig(entry)
+		machine, err := readConfig(p.Folder, entry)
 		if err != nil {
 			return nil, err
 		}
@@ -116,25 +118,25 @@ func (r *CertsReport) findProblems(now, horizon time.Time, running bool) {
 }
 
 // RenewCerts reissues the certificates of the named nodes, or of all nodes, and rewrites the configs that hold them.
-func RenewCerts(p *Project, names []string) error {
-	s, err := p.open(changeState)
+func RenewCerts(f *project.Folder, names []string) error {
+	p, err := f.Open(project.ChangeState)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	nodes, err := s.pickRendered(names...)
+	defer p.Close()
+	nodes, err := p.PickRendered(names...)
 	if err != nil {
 		return err
 	}
 	count := 0
 	for _, node := range nodes {
-		count += s.state.Renew(node.Name)
+		count += p.State.Renew(node.Name)
 	}
-	rendered, err := s.writeConfigs(nodes)
+	rendered, err := p.WriteConfigs(nodes, project.Every)
 	if err != nil {
 		return err
 	}
-	s.changed("Reissued %s; any others last as long as their CA. Running machines need no change.", words.Plural(count, "certificate"))
-	s.warnOfExpiry(rendered)
+	p.Changed("Reissued %s; any others last as long as their CA. Running machines need no change.", words.Plural(count, "certificate"))
+	warnOfExpiry(p, rendered)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"text/template"
 
 	"example.com/bootsmith/internal/base/safefile"
+	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/spec/profile"
 )
 
@@ -21,9 +22,9 @@ var starter string
 const controlPlaneBytes = 24 << 10
 
 // Init writes a starter cluster.yaml that renders without edits.
-func Init(p *Project, system, platform string) error {
-	if _, err := os.Lstat(p.File); err == nil {
-		return fmt.Errorf("%s already exists\n  Edit it, or name another file with -f", p.File)
+func Init(f *project.Folder, system, platform string) error {
+	if _, err := os.Lstat(f.File); err == nil {
+		return fmt.Errorf("%s already exists\n  Edit it, or name another file with -f", f.File)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -40,13 +41,13 @@ func Init(p *Project, system, platform string) error {
 		starterPointer(system, platform),
 	})
 	if err == nil {
-		err = os.MkdirAll(filepath.Dir(p.File), 0o755)
+		err = os.MkdirAll(filepath.Dir(f.File), 0o755)
 	}
 	if err == nil {
-		err = safefile.Write(p.File, []byte(text.String()), 0o644)
+		err = safefile.Write(f.File, []byte(text.String()), 0o644)
 	}
 	if err == nil {
-		p.changed("Wrote %s. List your machines under `nodes`, then run `bootsmith render`.", p.File)
+		f.Changed("Wrote %s. List your machines under `nodes`, then run `bootsmith render`.", f.File)
 	}
 	return err
 }

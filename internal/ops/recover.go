@@ -10,22 +10,23 @@ import (
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
 )
 
 // Recover rebuilds a lost state from rendered configs, or from copies of
 // nodes' files. At least one path must come from a control plane.
-func Recover(p *Project, paths []string) error {
-	s, err := p.open(changeFiles)
+func Recover(f *project.Folder, paths []string) error {
+	p, err := f.Open(project.ChangeFiles)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	if state, err := s.openStateIgnoringLock(); err != nil || state.Fingerprint() != "" {
-		return fmt.Errorf("%s is not empty, and nothing in it is ever overwritten\n  If the state in it is damaged, move it away first", s.StateDir())
+	defer p.Close()
+	if state, err := openStateIgnoringLock(p); err != nil || state.Fingerprint() != "" {
+		return fmt.Errorf("%s is not empty, and nothing in it is ever overwritten\n  If the state in it is damaged, move it away first", p.StateDir())
 	}
-	c := s.cluster
+	c := p.Cluster
 	t, nodes := topology.Of(c), map[string]pki.Credentials{}
 	var network *cluster.Network
 	etcdTags := map[string]string{}
@@ -43,24 +44,24 @@ func Recover(p *Project, paths []string) error {
 			return err
 		}
 	}
-	if s.state, err = pki.Recover(c, nodes); err != nil {
+	if p.State, err = pki.Recover(c, nodes); err != nil {
 		return err
 	}
 	if network != nil {
-		s.life().LearnNetwork(*network)
+		p.Record().LearnNetwork(*network)
 	}
 	for kubernetes, tag := range etcdTags {
-		s.life().RecordEtcdTag(kubernetes, tag)
+		p.Record().RecordEtcdTag(kubernetes, tag)
 	}
-	if err := s.saveImportedKeys(); err != nil {
+	if err := saveImportedKeys(p); err != nil {
 		return err
 	}
-	s.changed("Rebuilt the state of %s in %s from the keys of %s. The cluster is recorded as running.", c.Name, s.StateDir(), words.Plural(len(nodes), "node"))
+	p.Changed("Rebuilt the state of %s in %s from the keys of %s. The cluster is recorded as running.", c.Name, p.StateDir(), words.Plural(len(nodes), "node"))
 	kept := func(name string) bool {
-		return nodes[name].Generation > 0 && nodes[name].Generation == s.life().Newest(name)
+		return nodes[name].Generation > 0 && nodes[name].Generation == p.Record().Newest(name)
 	}
-	if others := slices.DeleteFunc(NodeNames(c), kept); len(others) > 0 {
-		s.changed("The configs of %s will differ from the configs that they booted from. Running machines need no change.", words.Plural(len(others), "node"))
+	if others := slices.DeleteFunc(project.NodeNames(c), kept); len(others) > 0 {
+		p.Changed("The configs of %s will differ from the configs that they booted from. Running machines need no change.", words.Plural(len(others), "node"))
 	}
 	return nil
 }

@@ -2,24 +2,26 @@ package ops
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
 
-	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/internal/ops/apply"
+	"example.com/bootsmith/internal/nodespec"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/project"
+	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/rollout"
+	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
 )
 
-// RotateOptions configures RotateKeys. Yes skips the pause before the drop.
+// RotateOptions configures RotateKeys.
 type RotateOptions struct {
-	ApplyOptions
+	rollout.Options
 	// Keys lists some of lifecycle.RotatableKeys. If it is empty, a new rotation takes all, and one under way goes on.
 	Keys []string
+	// Yes skips the pause before the drop.
+	Yes bool
 	// Abandon turns back to the old keys.
 	Abandon bool
 	// RestartPods restarts every pod that may know only the old CA, and not just the add-ons.
@@ -39,52 +41,51 @@ const (
 
 // A rotation is one run of RotateKeys.
 type rotation struct {
-	*session
+	*project.Project
 	options RotateOptions
-	// tokensFreshAt is when every pod will have read its new service account token.
-	tokensFreshAt time.Time
+	// rollout is that of the present pass. Each needs a connection of its own, as the admin's certificates change.
+	rollout       *rollout.Rollout
 	tokensChecked bool
 }
 
-// RotateKeys replaces the cluster's keys in three passes. The state says which pass the configs are of, and apply
-// brings the nodes to those. A pass ends only when a fresh look at every node finds nothing left to do, so any run resumes.
-func RotateKeys(ctx context.Context, p *Project, options RotateOptions) (outcome Outcome, err error) {
-	s, err := p.open(changeState)
+// RotateKeys replaces the cluster's keys in three passes. The state says which pass the configs are of, and a rollout
+// brings the nodes to those. A pass ends only when a fresh plan finds nothing left to do, so any run resumes.
+func RotateKeys(ctx context.Context, f *project.Folder, options RotateOptions) (outcome Outcome, err error) {
+	p, err := f.Open(project.ChangeState)
 	if err != nil {
 		return outcome, err
 	}
-	defer s.close()
-	r := &rotation{session: s, options: options}
-	if err := r.checkRequest(); err != nil {
-		return outcome, err
-	}
-	if err := r.catchUpWithCluster(ctx); err != nil {
-		return outcome, err
+	defer p.Close()
+	r := &rotation{Project: p, options: options}
+	if err = r.checkRequest(); err == nil {
+		err = r.catchUpWithCluster(ctx)
 	}
 	for outcome == unfinished && err == nil {
-		outcome, err = r.step(ctx)
-	}
-	return outcome, s.withoutSecrets(err)
-}
-
-func (r *rotation) current() *lifecycle.Rotation { return r.life().History.Rotation }
-
-func (r *rotation) checkRequest() error {
-	asked := slices.DeleteFunc(lifecycle.RotatableKeys(), func(name string) bool { return len(r.options.Keys) > 0 && !slices.Contains(r.options.Keys, name) })
-	switch under := r.current(); {
-	case r.life().Adopted():
-		return refuse(AdoptedCluster, "", "this cluster was adopted, so bootsmith cannot change its control planes")
-	case under == nil && r.options.Abandon:
-		return refuse(NoRotation, "", "no rotation is under way")
-	case under != nil && len(r.options.Keys) > 0 && !slices.Equal(asked, under.Keys):
-		return refuse(RotationUnderWay, "", "%s is not finished", under)
-	}
-	for _, node := range r.cluster.Nodes {
-		if r.current() == nil && slices.Contains(asked, lifecycle.EtcdCA) && tierOf(node) == etcdTier && isSoleEtcdMember(r.cluster, node.Name) {
-			return refuse(SoleEtcdMember, node.Name, "%s only runs etcd, so it must be replaced to get a new etcd CA, and it is the only member", node.Name)
+		if r.rollout, err = rollout.New(p, options.Options); err == nil {
+			outcome, err = r.step(ctx)
+			r.rollout.Close()
 		}
 	}
+	return outcome, err
+}
+
+func (r *rotation) current() *lifecycle.Rotation { return r.Record().History.Rotation }
+
+func (r *rotation) checkRequest() error {
+	given := r.options.Keys
+	asked := slices.DeleteFunc(lifecycle.RotatableKeys(), func(name string) bool { return len(given) > 0 && !slices.Contains(given, name) })
 	r.options.Keys = asked
+	switch under, members := r.current(), topology.Of(r.Cluster).EtcdMembers; {
+	case r.Record().Adopted():
+		return refusal.New(refusal.AdoptedCluster, "", "this cluster was adopted, so bootsmith cannot change its control planes")
+	case under == nil && r.options.Abandon:
+		return refusal.New(refusal.NoRotation, "", "no rotation is under way")
+	case under != nil && len(given) > 0 && !slices.Equal(asked, under.Keys):
+		return refusal.New(refusal.RotationUnderWay, "", "%s is not finished", under)
+	case under == nil && slices.Contains(asked, lifecycle.EtcdCA) && len(members) == 1 && nodespec.OnlyRunsEtcd(members[0]):
+		return refusal.New(refusal.SoleEtcdMember, members[0].Name,
+			"%s only runs etcd, so it must be replaced to get a new etcd CA, and it is the only member", members[0].Name)
+	}
 	return nil
 }
 
@@ -94,24 +95,24 @@ func (r *rotation) catchUpWithCluster(ctx context.Context) error {
 	if r.current() == nil || r.current().Pass == lifecycle.Drop {
 		return nil
 	}
-	history, err := r.readKeyHistory(ctx, r.state)
+	history, err := r.readKeyHistory(ctx, r.State)
 	if err != nil {
-		swapped, openErr := pki.Open(r.StateDir(), r.cluster)
+		swapped, openErr := pki.Open(r.StateDir(), r.Cluster)
 		if openErr != nil || lifecycle.Of(swapped).Keyring().SwapStandby() != nil {
 			return openErr
 		}
 		history, _ = r.readKeyHistory(ctx, swapped) // the first step says why the cluster does not answer
 	}
-	moved, err := r.life().CatchUpWithRotation(history)
-	if !moved || err != nil {
-		return err
+	moved, err := r.Record().CatchUpWithRotation(history)
+	if moved && err == nil {
+		r.Progress("The cluster is further than this copy of the state, which now follows it.")
+		_, err = r.WriteConfigs(r.AllRendered(), project.None)
 	}
-	r.progress("The cluster is further than this copy of the state, which now follows it.")
-	return r.rewriteConfigs()
+	return err
 }
 
 func (r *rotation) readKeyHistory(ctx context.Context, state *pki.State) (lifecycle.KeyHistory, error) {
-	client, err := live.New(r.cluster, state, live.Options{Server: r.Server, Now: r.now, Lifetime: time.Hour, Dial: r.Dial})
+	client, err := live.New(r.Cluster, state, r.Connection(0))
 	if err == nil {
 		err = client.Connect(ctx)
 	}
@@ -121,211 +122,110 @@ func (r *rotation) readKeyHistory(ctx context.Context, state *pki.State) (lifecy
 	return client.ReadKeyHistory(ctx)
 }
 
-func (r *rotation) rewriteConfigs() error {
-	if err := r.openOutput(); err != nil {
-		return err
-	}
-	_, err := r.writeConfigs(r.allRendered())
-	return err
-}
-
-// step takes the rotation to its next pass. Each pass needs a connection of its own, as the admin's certificates change.
+// step takes the rotation to its next pass.
 func (r *rotation) step(ctx context.Context) (Outcome, error) {
-	ctx, _, finish, err := r.beginRollout(ctx, true)
-	if err != nil {
-		return unfinished, err
-	}
-	defer finish()
-	outcome, err := r.stepUnderLock(ctx)
-	return outcome, whyItEnded(ctx, err)
-}
-
-func (r *rotation) stepUnderLock(ctx context.Context) (Outcome, error) {
-	if err := r.checkKeysAreCurrent(ctx); err != nil {
-		return unfinished, err
-	}
 	pass := r.current()
 	switch {
 	case pass == nil:
 		return unfinished, r.begin(ctx)
 	case r.options.Abandon && !pass.Abandoned && pass.Pass == lifecycle.Drop:
-		return unfinished, refuse(RotationUnderWay, "", "some nodes may have dropped the old keys, so it is too late to go back")
+		return unfinished, refusal.New(refusal.RotationUnderWay, "", "some nodes may have dropped the old keys, so it is too late to go back")
 	case r.options.Abandon && !pass.Abandoned:
-		return unfinished, r.enter(ctx, r.life().AbandonRotation)
+		return unfinished, r.rollout.Run(ctx, rollout.EnterPass{Move: (*lifecycle.Record).AbandonRotation})
 	}
-	r.changed("Going on with %s.", pass)
 	// Again, in case the last run was interrupted just after it had saved the state.
-	if err := r.publishPass(ctx); err != nil {
+	if err := r.rollout.Run(ctx, rollout.EnterPass{}); err != nil {
 		return unfinished, err
 	}
+	r.Changed("Going on with %s.", pass)
 	nodes, err := r.converge(ctx)
+	switch {
+	case err != nil:
+	case pass.Pass == lifecycle.Trust:
+		err = r.finishTrust(ctx)
+	case pass.Pass == lifecycle.Issue:
+		err = r.finishIssue(ctx, nodes)
+	case pass.Abandoned:
+		return Abandoned, r.rollout.Run(ctx, rollout.EndRotation{Plan: nodes})
+	default:
+		return Rotated, r.rollout.Run(ctx, rollout.EndRotation{Plan: nodes})
+	}
 	if err != nil {
 		return unfinished, err
 	}
-	switch pass.Pass {
-	case lifecycle.Trust:
-		err = r.finishTrust(ctx)
-	case lifecycle.Issue:
-		if err = r.finishIssue(ctx, nodes); err == nil && !r.options.Yes && !pass.Abandoned {
-			// After a yes, the nodes are looked at once more: the answer may have taken hours.
-			if r.options.Yes = r.Confirm != nil && r.Confirm(ctx, "Drop the old keys now?"); r.options.Yes {
-				return unfinished, nil
-			}
+	if pass.Pass == lifecycle.Issue && !pass.Abandoned && !r.options.Yes {
+		if r.Confirm == nil || !r.Confirm(ctx, "Drop the old keys now?") {
 			return Paused, ctx.Err()
 		}
-	case lifecycle.Drop:
-		return map[bool]Outcome{false: Rotated, true: Abandoned}[pass.Abandoned], r.finishDrop(ctx, nodes)
+		r.options.Yes = true
+		return unfinished, nil // the nodes are looked at once more, as the answer may have taken hours
 	}
-	if err != nil {
-		return unfinished, err
-	}
-	return unfinished, r.enter(ctx, r.life().NextPass)
+	return unfinished, r.rollout.Run(ctx, rollout.EnterPass{Move: (*lifecycle.Record).NextPass})
 }
 
 // begin generates the new keys, once every node is there and has nothing else to change.
 func (r *rotation) begin(ctx context.Context) error {
-	nodes, _, err := r.plan(ctx)
-	if err != nil {
+	if err := r.rollout.Lock(ctx); err != nil {
 		return err
 	}
-	if !nodes.plan.IsEmpty() {
-		return refuse(ChangesPending, "", "the cluster differs from %s, and a rotation would apply that difference too", r.File)
-	}
-	begin := func(state *pki.State) error {
-		return lifecycle.Of(state).BeginRotation(r.options.Keys, r.cluster.PKI.KeyAlgorithm, r.now)
-	}
-	// The second pass has the largest configs, which a cloud's user data must hold too.
-	if err := r.dryRender(begin, func(state *pki.State) error { return lifecycle.Of(state).NextPass() }); err != nil {
+	if pending, err := r.plan(ctx); err != nil {
 		return err
+	} else if !pending.IsEmpty() {
+		return refusal.New(refusal.ChangesPending, "", "the cluster differs from %s, and a rotation would apply that difference too", r.File)
 	}
-	if err := r.enter(ctx, func() error { return begin(r.state) }); err != nil {
-		return err
+	err := r.rollout.Run(ctx, rollout.EnterPass{Move: func(record *lifecycle.Record) error {
+		return record.BeginRotation(r.options.Keys, r.Cluster.PKI.KeyAlgorithm, r.Now)
+	}})
+	if err == nil {
+		r.Changed("Generated the new keys. Commit or back up %s and %s now: with those, anyone can finish this rotation.", r.StateDir(), r.Cluster.Lock.Path)
 	}
-	r.changed("Generated the new keys. Commit or back up %s and %s now: with those, anyone can finish this rotation.", r.StateDir(), r.cluster.Lock.Path)
-	return nil
-}
-
-// enter moves to a pass, and saves it before any node gets its keys.
-func (r *rotation) enter(ctx context.Context, move func() error) error {
-	if err := move(); err != nil {
-		return err
-	}
-	if err := r.rewriteConfigs(); err != nil {
-		return err
-	}
-	return r.publishPass(ctx)
-}
-
-// publishPass records the pass in the cluster. A config from two passes ago lacks a key that is now in use.
-func (r *rotation) publishPass(ctx context.Context) error {
-	if err := r.client.WriteKeyHistory(ctx, r.life().History); err != nil {
-		return err
-	}
-	return r.client.RevokeKeyEpochs(ctx, r.life().History.Epoch-1)
+	return err
 }
 
 // plan inspects every machine, and refuses if one cannot take part.
-func (r *rotation) plan(ctx context.Context) (*rollout, live.Survey, error) {
-	nodes := &rollout{session: r.session, options: r.options.ApplyOptions, inspectsAll: true}
-	if err := r.awaitAPI(ctx); err != nil {
-		return nil, live.Survey{}, refuse(APIUnreachable, "", "no API server is ready: %v", err)
-	}
-	survey, err := r.surveyForChange(ctx, APIUnreachable)
-	if err == nil {
-		err = nodes.makePlan(ctx, survey)
-	}
-	var refusals Refusals
-	for _, plan := range nodes.plan.Nodes {
-		switch provisioned := plan.Pool == "" && r.options.Provision != nil && r.current() != nil; {
-		case plan.Cost == apply.Replacement && !provisioned:
-			refusals = append(refusals, refuseLeftOut(plan)...)
-		case plan.Cost == apply.Unreachable && plan.Pool != "":
-			refusals = append(refusals, refuse(PoolMachineMissesRotation, plan.Name, "%s cannot get the new keys: %s", plan.Name, plan.Reason)...)
-		case plan.Cost == apply.Unreachable, plan.Cost == apply.New && !provisioned:
-			refusals = append(refusals, refuse(NodeMissesRotation, plan.Name, "%s cannot get the new keys: %s", plan.Name, plan.Reason)...)
+func (r *rotation) plan(ctx context.Context) (plan.Plan, error) {
+	pending, err := r.rollout.Plan(ctx, rollout.Scope{ForRotation: true})
+	var refusals refusal.Refusals
+	for _, n := range pending.Nodes {
+		reason := refusal.NodeMissesRotation
+		if n.Pool != "" {
+			reason = refusal.PoolMachineMissesRotation
+		}
+		switch provisions := n.Pool == "" && r.options.Provision != nil && r.current() != nil; {
+		case n.Cost == plan.Replacement && !provisions:
+			refusals = append(refusals, rollout.LeftOut(n)...)
+		case n.Cost == plan.Unknown, n.Cost == plan.New && !provisions:
+			refusals = append(refusals, refusal.New(reason, n.Name, "%s cannot get the new keys: %s", n.Name, n.Reason)...)
 		}
 	}
 	if err == nil && len(refusals) > 0 {
-		err = refusals[:min(len(refusals), 20)]
+		err = refusals[:min(len(refusals), maxRefusals)]
 	}
-	return nodes, survey, err
+	return pending, err
 }
 
 // A machine of a pool may join meanwhile, and a kubelet may renew its certificate.
 const maxRounds = 4
 
 // converge brings every machine to the current pass, and returns the plan that found nothing left to do.
-func (r *rotation) converge(ctx context.Context) (*rollout, error) {
+func (r *rotation) converge(ctx context.Context) (plan.Plan, error) {
 	for round := 1; ; round++ {
-		nodes, survey, err := r.plan(ctx)
-		if err != nil || nodes.plan.IsEmpty() {
-			return nodes, err
+		pending, err := r.plan(ctx)
+		if err != nil || pending.IsEmpty() {
+			return pending, err
 		}
-		outdated := slices.DeleteFunc(slices.Clone(nodes.plan.Nodes), func(plan apply.NodePlan) bool { return plan.Cost == apply.Unchanged })
-		disruptive := slices.ContainsFunc(outdated, func(plan apply.NodePlan) bool { return plan.Cost == apply.Drain || plan.Cost == apply.Rebooting })
+		outdated := slices.IndexFunc(pending.Nodes, func(n plan.Node) bool { return n.Cost != plan.Unchanged })
+		drains := slices.ContainsFunc(pending.Nodes, func(n plan.Node) bool { return n.Cost.Drains() })
 		switch {
 		// The controller manager's flags are the only cluster-wide setting that a rotation changes.
-		case disruptive || slices.ContainsFunc(nodes.plan.Cluster, func(name string) bool { return name != apply.KubeadmConfig }):
-			return nil, refuse(ChangesPending, "", "%s has changes that are no part of the rotation", r.File)
-		case round == maxRounds && len(outdated) > 0:
-			return nil, refuse(RolloutStopped, outdated[0].Name, "%s keeps differing from its config; `bootsmith apply --dry-run` shows how", outdated[0].Name)
+		case drains || slices.ContainsFunc(pending.Cluster, func(name string) bool { return name != nodespec.StoredKubeadm }):
+			return pending, refusal.New(refusal.ChangesPending, "", "%s has changes that are no part of the rotation", r.File)
+		case round >= maxRounds && outdated >= 0:
+			name := pending.Nodes[outdated].Name
+			return pending, refusal.New(refusal.RolloutStopped, name, "%s keeps differing from its config; `bootsmith apply --dry-run` shows how", name)
 		}
-		if err := r.openOutput(); err != nil {
-			return nil, err
-		}
-		if err := nodes.run(ctx, survey); err != nil {
-			return nil, err
+		if err := carryOut(ctx, r.Project, r.rollout, pending); err != nil {
+			return pending, err
 		}
 	}
-}
-
-// checkKeysAreCurrent refuses a state that would hand out keys which the cluster has moved on from.
-func (s *session) checkKeysAreCurrent(ctx context.Context) error {
-	history, err := s.client.ReadKeyHistory(ctx)
-	if err == nil && s.life().History.IsBehind(history) {
-		return refuse(KeysRotatedElsewhere, "", "the cluster's keys have been rotated with another copy of the state")
-	}
-	return err
-}
-
-// whatTheDropEnds lists what relies on the old keys, other than pods.
-func (r *rotation) whatTheDropEnds(ctx context.Context, nodes *rollout) (lines []string, err error) {
-	pass := r.current()
-	add := func(applies bool, format string, args ...any) {
-		if applies {
-			lines = append(lines, fmt.Sprintf(format, args...))
-		}
-	}
-	var tokens, pools, strangers []string
-	if pass.Has(lifecycle.ServiceAccountKey) {
-		tokens, err = r.client.LegacyTokens(ctx, r.life().Keyring().Standby(lifecycle.ServiceAccountKey))
-		add(true, "Service account tokens that were copied out of the cluster, as by `kubectl create token`.")
-	}
-	add(len(tokens) > 0, "The tokens in these Secrets, which then get new ones: %s.", words.Some(tokens))
-	for _, pool := range r.cluster.Pools {
-		pools = append(pools, pool.Name)
-	}
-	for name := range nodes.machines {
-		if !slices.ContainsFunc(nodes.plan.Nodes, func(plan apply.NodePlan) bool { return plan.Name == name }) {
-			strangers = append(strangers, name)
-		}
-	}
-	slices.Sort(strangers)
-	newCA, whose := pass.Has(lifecycle.ClusterCA), "a control plane or an etcd member"
-	if newCA {
-		whose = "any node"
-	}
-	add(newCA, "Every kubeconfig from before this pass. `bootsmith kubeconfig` makes a new one.")
-	add(newCA && len(strangers) > 0, "These Nodes, which %s does not list: %s.", r.File, words.Some(strangers))
-	add(newCA && len(pools) > 0, "The instance templates of the pools %s, unless they have the config that is now in %s.", words.Some(pools), r.OutDir())
-	add(pass.Has(lifecycle.EtcdCA), "Your own clients of etcd, such as a backup job or a monitor.")
-	add(r.cluster.UserData.Pointer != "", "The configs that you have published under %s. Publish the new ones.", r.cluster.UserData.Pointer)
-	add(true, "Every earlier config of %s: in user data, a Terraform export, an iPXE or Matchbox export, or a seed disk. Export them again.", whose)
-	add(slices.ContainsFunc(r.cluster.Nodes, func(n cluster.Node) bool { return n.MAC != "" && n.Disk == "" }),
-		"The next boot of a node that runs from RAM, until you have armed it again or exported its new config.")
-	return lines, err
-}
-
-func bulleted(heading string, items []string) string {
-	return heading + "\n  - " + strings.Join(items, "\n  - ")
 }

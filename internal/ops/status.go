@@ -2,49 +2,56 @@ package ops
 
 import (
 	"context"
-	"slices"
+	"sync"
 
-	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/internal/ops/apply"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/project"
+	"example.com/bootsmith/internal/rollout"
 )
 
 // Status surveys the live cluster, and changes nothing.
-func Status(ctx context.Context, p *Project) (live.Survey, error) {
-	s, err := p.open(readState)
+func Status(ctx context.Context, f *project.Folder) (live.Survey, error) {
+	p, err := f.Open(project.ReadState)
 	if err != nil {
 		return live.Survey{}, err
 	}
-	defer s.close()
-	if err := s.connect(0); err != nil {
-		return live.Survey{}, err
-	}
-	survey, err := s.survey(ctx)
+	defer p.Close()
+	_, survey, err := p.Survey(ctx)
 	if err != nil {
 		return survey, err
 	}
-	survey.Rotation = s.life().History.Rotation
-	if err := s.compareReportedConfigs(survey); err != nil {
-		s.warn("cannot tell which nodes are current, because cluster.yaml does not render: %v", err)
+	survey.Rotation = p.Record().History.Rotation
+	if err := CompareReportedConfigs(p, survey); err != nil {
+		p.Warn("cannot tell which nodes are current, because cluster.yaml does not render: %v", err)
 	}
-	return survey, nil
+	warnOfUnlisted(p, survey.Unlisted(p.Cluster))
+	return survey, rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
 }
 
-// compareReportedConfigs sets each registered node's Config from the digests that it reports.
-func (s *session) compareReportedConfigs(survey live.Survey) error {
-	reporting := func(n live.Node) bool { _, now := n.ReportedFiles(); return now != "" }
-	var wanted map[string]wantedConfig
-	if slices.ContainsFunc(survey.Nodes, reporting) {
-		recordLiveCluster(s.life(), survey) // in memory only
-		var err error
-		if wanted, err = s.wantedConfigs(func(cluster.Node, string) bool { return false }); err != nil {
-			return err
-		}
-	}
+// CompareReportedConfigs sets each registered node's Config from the digests that it reports.
+func CompareReportedConfigs(p *project.Project, survey live.Survey) error {
+	survey.RecordIn(p.Record()) // in memory only
+	configs := map[string]*string{}
 	for i, node := range survey.Nodes {
 		if node.Registered() {
-			survey.Nodes[i].Config = apply.ReportedState(node, wanted[configName(node)].digest)
+			survey.Nodes[i].Config, configs[node.Name] = plan.ConfigUnknown, &survey.Nodes[i].Config
 		}
 	}
-	return nil
+	describer, nodes := sync.OnceValues(p.Describer), plan.Of(p.Cluster, p.Record(), survey).Nodes
+	return parallel.Each(len(nodes), func(i int) error {
+		if _, reported := nodes[i].Live.ReportedFiles(); reported == "" {
+			return nil
+		}
+		d, err := describer()
+		if err != nil {
+			return err
+		}
+		spec, err := d.Spec(nodes[i].Source)
+		if err == nil {
+			*configs[nodes[i].Name] = nodes[i].Reported(spec)
+		}
+		return err
+	})
 }

@@ -1,38 +1,43 @@
 package ops
 
 import (
-	"time"
+	"crypto/sha256"
+	"fmt"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/artifact/download"
+	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/pki"
 )
 
 // Load reads cluster.yaml, and reports its warnings.
-func Load(p *Project) (*cluster.Cluster, error) {
-	s, err := p.open(readFile)
+func Load(f *project.Folder) (*cluster.Cluster, error) {
+	p, err := f.Open(project.ReadFile)
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
-	return s.cluster, nil
+	defer p.Close()
+	return p.Cluster, nil
 }
 
 // Validate renders with throwaway keys, which finds colliding paths and oversized user data too. It needs no state, and reads no secret.
-func Validate(p *Project) (*cluster.Cluster, error) {
-	c, err := Load(p)
+func Validate(f *project.Folder) (*cluster.Cluster, error) {
+	p, err := f.Open(project.ReadFile)
 	if err != nil {
 		return nil, err
 	}
+	defer p.Close()
 	// cluster.yaml is valid even if `lock` has not run yet.
-	p.warnOfProblems(download.Unpinned(c))
-	download.PinStandIns(c)
-	if err := c.ReadSecrets(standInSecret); err != nil {
+	p.WarnOfProblems(download.Unpinned(p.Cluster))
+	download.PinStandIns(p.Cluster)
+	if err := p.Cluster.ReadSecrets(standInSecret); err != nil {
 		return nil, err
 	}
-	var state pki.State
-	if _, err := state.Update(c, time.Now()); err != nil {
-		return nil, err
-	}
-	return c, eachConfig(c, &state, c.Configured(), discardConfig)
+	p.State = new(pki.State)
+	return p.Cluster, p.DryRender(project.Every)
+}
+
+// standInSecret is valid as a password, as a chart's value and as a manifest.
+func standInSecret(s cluster.Secret) (string, error) {
+	return fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"name":"x%.8x"}}`, sha256.Sum256([]byte(s.File+s.Env))), nil
 }

@@ -7,44 +7,44 @@ import (
 	"time"
 
 	"example.com/bootsmith/internal/inspect/verify"
+	"example.com/bootsmith/internal/project"
 )
 
 // Verify checks the rendered configs as if every machine booted at the given time,
 // and checks them against the state and cluster.lock where those can be read.
-func Verify(p *Project, at time.Time) (verify.Result, error) {
-	manifest, err := p.readManifest()
+func Verify(f *project.Folder, at time.Time) (verify.Result, error) {
+	manifest, err := f.ReadManifest()
 	if err != nil {
 		return verify.Result{}, err
 	}
 	// Reading cluster.yaml and the state keeps only one core busy, so the configs are verified meanwhile.
 	var result verify.Result
 	var verified sync.WaitGroup
-	verified.Go(func() { result = verify.Dir(p.OutDir(), manifest, at) })
-	s := &session{Project: p, dirLock: p.newDirLock()}
-	s.removeLeftoverSnapshots()
-	var audit outputAudit
-	loaded := s.load() == nil
-	if loaded {
+	verified.Go(func() { result = verify.Dir(f.OutDir(), manifest, at) })
+	var audit project.OutputAudit
+	p, unreadable := f.Open(project.ReadFile)
+	if unreadable == nil {
+		defer p.Close()
 		own := manifest
 		own.Files = slices.Clone(own.Files) // the audit may fill in their generations
-		audit = s.auditOutput(own)
-		s.warnOfPartialAudit(audit)
+		audit = p.AuditOutput(own)
+		p.WarnOfPartialAudit(audit)
 	}
 	verified.Wait()
-	if !loaded {
-		result.Notes = append(result.Notes, p.File+" cannot be read, so the configs were not checked against the state.")
+	if unreadable != nil {
+		result.Notes = append(result.Notes, f.File+" cannot be read, so the configs were not checked against the state.")
 		return result, nil // the output alone is enough for the other checks
 	}
-	for _, node := range slices.Sorted(maps.Keys(audit.retired)) {
-		result.Failures = append(result.Failures, node+": "+audit.retired[node])
+	for _, node := range slices.Sorted(maps.Keys(audit.Retired)) {
+		result.Failures = append(result.Failures, node+": "+audit.Retired[node])
 	}
-	for _, node := range slices.Sorted(maps.Keys(audit.outdated)) {
-		result.Notes = append(result.Notes, node+": "+audit.outdated[node]+".")
+	for _, node := range slices.Sorted(maps.Keys(audit.Outdated)) {
+		result.Notes = append(result.Notes, node+": "+audit.Outdated[node]+".")
 	}
-	if audit.stale != nil {
-		result.Failures = append(result.Failures, audit.stale.Error())
-	} else if s.state != nil && s.missingSnapshot() != "" {
-		result.Failures = append(result.Failures, s.missingSnapshot()+"\n  Run `bootsmith restore` again")
+	if audit.Stale != nil {
+		result.Failures = append(result.Failures, audit.Stale.Error())
+	} else if p.State != nil && p.MissingSnapshot() != "" {
+		result.Failures = append(result.Failures, p.MissingSnapshot()+"\n  Run `bootsmith restore` again")
 	}
 	return result, nil
 }

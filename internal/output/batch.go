@@ -176,6 +176,7 @@ func (b *Batch) Commit(c *cluster.Cluster, state *pki.State, kept func(Entry) bo
 			return Changes{}, err
 		}
 	}
+	b.before = after
 	return changes, nil
 }
 

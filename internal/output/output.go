@@ -60,7 +60,7 @@ func Open(dir, ca string) (*Dir, error) {
 	return d, nil
 }
 
-// Manifest returns the manifest as it was when the directory was opened. It is empty if there was none.
+// Manifest returns the manifest as of the last commit. It is empty if there was none.
 func (d *Dir) Manifest() Manifest { return d.before }
 
 // SnapshotName returns the file name of a restore's snapshot in RestoreDir.
@@ -118,4 +118,30 @@ func (d *Dir) Holds(node string, config render.Config) bool {
 // isOutput reports whether a path is inside a known subdirectory. It guards against a manifest that names files elsewhere.
 func isOutput(file string) bool {
 	return filepath.IsLocal(file) && path.Clean(file) == file && slices.Contains(subdirs, path.Dir(file))
+}
+
+// ReadConfig reads a node's files from dir. It returns nil if any is missing or was edited after the render.
+func ReadConfig(dir string, files []Entry) (*render.Config, error) {
+	var config render.Config
+	parts := map[string]*[]byte{
+		NodesDir: &config.Data, PoolsDir: &config.Data,
+		UserDataDir: &config.UserData, NetworkDir: &config.NetworkConfig, BootDir: &config.Boot,
+	}
+	for _, file := range files {
+		part := parts[path.Dir(file.Path)]
+		if part == nil {
+			continue
+		}
+		data, err := os.ReadFile(filepath.Join(dir, file.Path))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		} else if Digest(data) != file.Digest {
+			return nil, nil
+		}
+		*part = data
+	}
+	if config.Data == nil {
+		return nil, nil
+	}
+	return &config, nil
 }

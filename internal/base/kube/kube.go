@@ -28,6 +28,9 @@ const UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 // StatusPort is the port on which a node reports its bootstrap progress until it has joined.
 const StatusPort = 10265
 
+// KubeletPort is where a kubelet serves.
+const KubeletPort = 10250
+
 // RevocationNamespace holds a ConfigMap for each revoked config.
 const RevocationNamespace = "bootsmith"
 

@@ -6,12 +6,15 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rogpeppe/go-internal/diff"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
+	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
 
@@ -26,57 +29,53 @@ type Change struct {
 	Lines []string `json:"lines"`
 }
 
-func newChange(subject, summary string) Change {
-	return Change{Subject: printable(subject), Summary: summary, Lines: []string{}}
+// NewChange returns a Change that has no lines.
+func NewChange(subject, summary string) Change {
+	return Change{Subject: printable(subject), Summary: printable(summary), Lines: []string{}}
 }
 
-// compare returns the differences between two configs of a node. reprovision is true if any of them affects a
-// running machine, and not only a first boot.
-func compare(before, after unpack.Machine) (changes []Change, reprovision bool) {
-	for _, file := range sortedKeys(before.Files, after.Files) {
-		old, had := before.Files[file]
+// Compare lists the differences between two configs of a node.
+func Compare(before, after unpack.Machine) (changes []Change) {
+	for _, path := range sortedKeys(before.Files, after.Files) {
 		// The inventory only repeats the other changes.
-		if text, has := after.Files[file]; file != nodefiles.InventoryPath && (had != has || old != text || before.Modes[file] != after.Modes[file]) {
-			changes = append(changes, CompareFile(before, after, file))
-			reprovision = reprovision || runtimeContent(before, file) != runtimeContent(after, file)
+		if path != nodefiles.InventoryPath && before.File(path) != after.File(path) {
+			changes = append(changes, CompareFile(before.File(path), after.File(path)))
 		}
 	}
 	for _, unit := range sortedKeys(before.Units, after.Units) {
 		if was, is := before.Units[unit], after.Units[unit]; was != is {
-			changes, reprovision = append(changes, newChange(unit, cmp.Or(is, "left alone")+", was "+cmp.Or(was, "left alone"))), true
+			changes = append(changes, NewChange(unit, cmp.Or(is, "left alone")+", was "+cmp.Or(was, "left alone")))
 		}
 	}
 	for _, key := range sortedKeys(before.Other, after.Other) {
 		if before.Other[key] != after.Other[key] {
-			change := newChange(key, "changed (not shown, as it may be secret)")
+			change := NewChange(key, "changed (not shown, as it may be secret)")
 			change.Secret = true
-			changes, reprovision = append(changes, change), true
+			changes = append(changes, change)
 		}
 	}
-	return changes, reprovision
+	return changes
 }
 
-// CompareFile describes how a file differs between two machines, with its secrets masked.
-func CompareFile(before, after unpack.Machine, file string) Change {
-	old, had := before.Files[file]
-	text, has := after.Files[file]
-	change := newChange(file, "changed")
-	change.Secret = had && isPrivate(before, file) || has && isPrivate(after, file)
+// CompareFile describes how a file changes, with its secrets masked. A file that does not exist is the zero File.
+func CompareFile(before, after nodefiles.File) Change {
+	change := NewChange(cmp.Or(after.Path, before.Path), "changed")
+	change.Secret = isPrivate(before) || isPrivate(after)
 	switch {
-	case !has:
+	case after.Path == "":
 		change.Summary = "removed"
 		return change
-	case !had:
+	case before.Path == "":
 		change.Summary = "new"
-	case before.Modes[file] != after.Modes[file]:
-		change.Summary = fmt.Sprintf("mode %04o, was %04o", uint32(after.Modes[file]), uint32(before.Modes[file]))
+	case before.Mode != after.Mode:
+		change.Summary = fmt.Sprintf("mode %04o, was %04o", uint32(after.Mode), uint32(before.Mode))
 	}
 	if change.Secret {
 		change.Summary += " (secret, not shown)"
 		return change
 	}
-	change.Lines = append(change.Lines, changedLines(displayText(before, file), displayText(after, file))...)
-	if len(change.Lines) == 0 && old != text {
+	change.Lines = append(change.Lines, changedLines(displayText(before), displayText(after))...)
+	if len(change.Lines) == 0 && before.Content != after.Content {
 		change.Summary += " (only in what is masked)"
 	}
 	return change
@@ -86,25 +85,26 @@ func sortedKeys(a, b map[string]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(a)), slices.Collect(maps.Keys(b))))))
 }
 
-var timeSetting = regexp.MustCompile(`(?m)^(VALID_FROM|VALID_UNTIL|FOUND_UNTIL)="[1-9]\d*"$`)
+var (
+	timeLine     = regexp.MustCompile(`(?m)^(VALID_FROM|VALID_UNTIL|FOUND_UNTIL)="[1-9]\d*"$`)
+	snapshotLine = regexp.MustCompile(`(?m)^SNAPSHOT_URL=.*`)
+)
 
 // displayText returns a file as diff shows it: with secrets masked, certificates summarized and timestamps as dates.
-func displayText(m unpack.Machine, file string) string {
-	text := m.Files[file]
-	if certificate := m.Certificate(file); certificate != nil {
+func displayText(file nodefiles.File) string {
+	if certificate := kube.FirstCertificate(file.Content); certificate != nil {
 		return fmt.Sprintf("%s\nuntil %s\n", describeCertificate(certificate), date(certificate.NotAfter))
-	} else if file != unpack.NodeEnv {
-		return mask(text)
+	} else if file.Path != unpack.NodeEnv {
+		return Mask(file.Content)
 	}
-	text = timeSetting.ReplaceAllStringFunc(text, func(line string) string {
-		name, _, _ := strings.Cut(line, "=")
-		return name + "=" + date(m.Time(name))
+	text := timeLine.ReplaceAllStringFunc(file.Content, func(line string) string {
+		name, value, _ := strings.Cut(line, "=")
+		seconds, _ := strconv.ParseInt(strings.Trim(value, `"`), 10, 64) // it has only digits
+		return name + "=" + date(time.Unix(seconds, 0))
 	})
-	if url := m.Setting("SNAPSHOT_URL"); url != "" {
-		text = strings.Replace(text, url, masked, 1)
-	}
+	text = snapshotLine.ReplaceAllString(text, `SNAPSHOT_URL="`+masked+`"`)
 	// A line for each download.
-	return mask(urlEnd.ReplaceAllString(text, "$1\n  "))
+	return Mask(urlEnd.ReplaceAllString(text, "$1\n  "))
 }
 
 var urlEnd = regexp.MustCompile(`(://\S+) `)
@@ -118,30 +118,14 @@ func changedLines(before, after string) (lines []string) {
 	return lines
 }
 
-var (
-	// These match what only a first boot uses, or what a running node learns from its cluster.
-	bootSetting = regexp.MustCompile(`(?m)^(ADDONS|HELM|VALID_\w+|FOUND\w+|SNAPSHOT_\w+|ETCD_MEMBERS|API_ENDPOINTS|API_TARGETS="@live).*\n`)
-	bootYAML    = regexp.MustCompile(`--initial-cluster-token=.*|\n  certSANs:(\n +- .*)+`)
-	bootFiles   = []string{"charts.sh", "founders.sh", "restore.sh", "etcd-restore.yaml", "revocations.yaml"}
-)
-
-// runtimeContent returns the part of a file that affects a running machine. A change to that part must be applied to the machine.
-func runtimeContent(m unpack.Machine, file string) string {
-	text, held := m.Files[file]
-	name, isOwn := strings.CutPrefix(file, "/etc/bootsmith/")
-	switch certificate := m.Certificate(file); {
-	case !held, isOwn && slices.Contains(bootFiles, name), isAppliedOnce(file):
-		return ""
-	case file == kubeadmConfig:
-		text = bootYAML.ReplaceAllString(splitKubeadm(text).node, "")
-	case strings.HasPrefix(file, kube.PKIDir) && certificate != nil && !certificate.IsCA:
-		text = describeCertificate(certificate)
-	case strings.HasPrefix(file, kube.PKIDir) && strings.HasSuffix(file, ".key") && m.Files[strings.TrimSuffix(file, ".key")+".crt"] != "":
-		text = "" // a change that matters shows in the key's certificate
-	case file == unpack.NodeEnv:
-		text = bootSetting.ReplaceAllString(text, "")
-	case isOwn:
-		text = bootYAML.ReplaceAllString(text, "")
+// Text formats changes for people, with at most this many lines of each.
+func Text(changes []Change, maxLines int) string {
+	var text strings.Builder
+	for _, change := range changes {
+		fmt.Fprintf(&text, "  %s: %s\n", change.Subject, change.Summary)
+		for _, line := range words.First(maxLines, change.Lines) {
+			fmt.Fprintf(&text, "    %s\n", line)
+		}
 	}
-	return fmt.Sprint(m.Modes[file], text)
+	return text.String()
 }

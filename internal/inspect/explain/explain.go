@@ -31,7 +31,7 @@ func Describe(m unpack.Machine) Config {
 	for _, file := range slices.Sorted(maps.Keys(m.Files)) {
 		if unit, ok := strings.CutPrefix(file, nodefiles.UnitDir); ok && !strings.Contains(unit, "/") {
 			units[unit] = cmp.Or(units[unit], "on demand")
-			if isPrivate(m, file) {
+			if isPrivate(m.File(file)) {
 				c.Secrets = append(c.Secrets, []string{printable(file), usersSecret})
 			}
 			continue
@@ -50,8 +50,8 @@ func Describe(m unpack.Machine) Config {
 	}
 	for _, unit := range slices.Sorted(maps.Keys(units)) {
 		purpose := cmp.Or(unitPurposes[unit], "Yours")
-		if match := unitDescription.FindStringSubmatch(m.Files[nodefiles.UnitDir+unit]); match != nil && !isPrivate(m, nodefiles.UnitDir+unit) {
-			purpose = printable(mask(match[1]))
+		if match := unitDescription.FindStringSubmatch(m.Files[nodefiles.UnitDir+unit]); match != nil && !isPrivate(m.File(nodefiles.UnitDir+unit)) {
+			purpose = printable(Mask(match[1]))
 		}
 		c.Units = append(c.Units, []string{printable(unit) + " (" + units[unit] + ")", purpose})
 	}
@@ -65,11 +65,11 @@ func fileRoleIn(m unpack.Machine, file string) fileRole {
 	switch certificate := m.Certificate(file); {
 	case ok && strings.HasSuffix(file, "/enrol.key") && m.Setting("ADDRESS") == "":
 		return fileRole{purpose: known.purpose, allows: "getting any node's identity, until the config is revoked"}
-	case ok && (known.allows != "" || !isPrivate(m, file)):
+	case ok && (known.allows != "" || !isPrivate(m.File(file))):
 		return known
-	case ok && isGenerated(m, file):
+	case ok && isGenerated(m.File(file)):
 		return fileRole{purpose: known.purpose, allows: usersSecret}
-	case isPrivate(m, file):
+	case isPrivate(m.File(file)):
 		return fileRole{purpose: "yours", allows: usersSecret}
 	case certificate != nil:
 		return fileRole{purpose: describeCertificate(certificate) + ", until " + date(certificate.NotAfter)}

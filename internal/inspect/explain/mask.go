@@ -21,8 +21,8 @@ var (
 	digest     = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
-// mask hides what looks like a secret in text that is otherwise shown.
-func mask(text string) string {
+// Mask hides what looks like a secret in text that is otherwise shown.
+func Mask(text string) string {
 	text = namedItem.ReplaceAllString(text, "$1"+masked)
 	for _, pattern := range []*regexp.Regexp{namedSecret, urlQuery} {
 		text = pattern.ReplaceAllString(text, "${1}"+masked)
@@ -47,6 +47,3 @@ func printable(text string) string {
 		return ' '
 	}, text)
 }
-
-// MaskLog hides what looks like a secret in a log.
-func MaskLog(text string) string { return mask(text) }

@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -53,14 +54,8 @@ func (d Document) With(section, key string, value any) Document {
 		maps.Copy(inner, old)
 	}
 	inner[key] = value
-	return d.WithSection(section, inner)
-}
-
-// WithSection returns the document with a top-level section replaced.
-func (d Document) WithSection(section string, value map[string]any) Document {
-	fields := map[string]any{}
-	maps.Copy(fields, d.Fields)
-	fields[section] = value
+	fields := maps.Clone(d.Fields)
+	fields[section] = inner
 	text, _ := nodefiles.YAML(fields) // of plain values
 	return Document{fields, text}
 }
@@ -71,9 +66,10 @@ type Config struct {
 	Node, Cluster, Kubelet, Proxy Document
 }
 
-// Text returns a control plane's kubeadm.yaml.
+// Text returns the documents as one file.
 func (c Config) Text() string {
-	return strings.Join([]string{c.Node.Text, c.Cluster.Text, c.Kubelet.Text, c.Proxy.Text}, "---\n")
+	texts := []string{c.Node.Text, c.Cluster.Text, c.Kubelet.Text, c.Proxy.Text}
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "---\n")
 }
 
 // ReadConfig reads the kubeadm.yaml that a node already has.

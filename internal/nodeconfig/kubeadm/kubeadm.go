@@ -92,7 +92,7 @@ func Join(t *topology.Topology, node cluster.Node) (Document, error) {
 
 // KubeletOnly returns a configuration from which `kubeadm init phase kubelet-start` writes the files that `kubeadm join`
 // writes on a worker. name is that of the worker's Node.
-func KubeletOnly(t *topology.Topology, node cluster.Node, name string) (string, error) {
+func KubeletOnly(t *topology.Topology, node cluster.Node, name string) (Config, error) {
 	config := initConfiguration{
 		typeMeta: kubeadmKind("InitConfiguration"), LocalAPIEndpoint: apiEndpoint{placeholderAddress(t), kube.APIPort}, NodeRegistration: registration(t, node),
 	}
@@ -106,12 +106,14 @@ func KubeletOnly(t *topology.Topology, node cluster.Node, name string) (string, 
 	if len(texts) > 0 {
 		registration.KubeletExtraArgs = append(registration.KubeletExtraArgs, kube.Arg{Name: "register-with-taints", Value: strings.Join(texts, ",")})
 	}
-	start, startErr := patch.YAML(config, patch.AppendLists, kubeadmPatches(t, node, "join")...)
 	shared := clusterConfig(t)
 	shared.APIServer, shared.Etcd = component{}, etcd{}
-	middle, middleErr := patch.Documents(shared)
-	end, endErr := patch.YAML(sharedKubeletConfig(t), patch.ReplaceLists, sharedKubeletPatches(t)...)
-	return start + "---\n" + middle + "---\n" + end, errors.Join(startErr, middleErr, endErr)
+	var c Config
+	var errs [3]error
+	c.Node, errs[0] = patched(config, patch.AppendLists, kubeadmPatches(t, node, "join"))
+	c.Cluster, errs[1] = patched(shared, patch.ReplaceLists, nil)
+	c.Kubelet, errs[2] = patched(sharedKubeletConfig(t), patch.ReplaceLists, sharedKubeletPatches(t))
+	return c, errors.Join(errs[:]...)
 }
 
 // Named adds a node's name to a configuration from Join. It adds none for a pool, whose machines find their names at boot.

@@ -26,7 +26,7 @@ func KubeVIP(t *topology.Topology, node cluster.Node) (string, error) {
 		Args: []string{"manager", "--prometheusHTTPServer="},
 		Env: environment(map[string]string{
 			"address": t.Endpoint.VIP, "port": strconv.Itoa(kube.APIPort), "vip_subnet": subnet,
-			"vip_interface": cmp.Or(t.Endpoint.Interface, "set-by-vip.sh"), "vip_nodename": node.Name, "cp_namespace": "kube-system",
+			"vip_interface": cmp.Or(t.Endpoint.Interface, InterfacePlaceholder), "vip_nodename": node.Name, "cp_namespace": "kube-system",
 			"vip_arp": "true", "cp_enable": "true", "vip_leaderelection": "true", "vip_leasename": kubeVIPLease,
 		}),
 		SecurityContext: &core.SecurityContext{Capabilities: &core.Capabilities{Drop: []core.Capability{"ALL"}, Add: []core.Capability{"NET_ADMIN", "NET_RAW"}}},
@@ -46,3 +46,6 @@ func KubeVIP(t *topology.Topology, node cluster.Node) (string, error) {
 func KubeVIPImage(t *topology.Topology) string {
 	return "ghcr.io/kube-vip/kube-vip:v" + t.Versions.KubeVIP
 }
+
+// InterfacePlaceholder stands in kube-vip's pod for the interface that vip.sh chooses on the node.
+const InterfacePlaceholder = "set-by-vip.sh"

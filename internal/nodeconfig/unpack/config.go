@@ -77,6 +77,14 @@ func Config(data []byte) (Machine, error) {
 	return Machine{}, errNotAConfig
 }
 
+// File returns one of the files, or the zero File.
+func (m Machine) File(path string) nodefiles.File {
+	if content, has := m.Files[path]; has {
+		return nodefiles.File{Path: path, Mode: m.Modes[path], Content: content}
+	}
+	return nodefiles.File{}
+}
+
 func (m Machine) add(path string, mode fs.FileMode, content string) {
 	m.Files[path], m.Modes[path] = content, mode
 }

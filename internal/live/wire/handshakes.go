@@ -1,0 +1,72 @@
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"example.com/bootsmith/internal/base/kube"
+)
+
+// EtcdCAs asks a member, by a TLS handshake, which CA has issued its certificate and which CAs it accepts. Each is a DER subject.
+func (c *Conn) EtcdCAs(ctx context.Context, address string) (issuer []byte, accepted [][]byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*ProbeTimeout)
+	defer cancel()
+	conn, err := c.dialEtcd(ctx, "tcp", net.JoinHostPort(address, "2379"))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = conn.Close() }()
+	config := c.etcd.Transport.(*http.Transport).TLSClientConfig.Clone()
+	config.GetClientCertificate = func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		accepted = request.AcceptableCAs
+		return &config.Certificates[0], nil
+	}
+	secure := tls.Client(conn, config)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return nil, nil, err
+	}
+	return secure.ConnectionState().PeerCertificates[0].RawIssuer, accepted, nil
+}
+
+// ServedExpiry returns when the endpoint's certificate expires, even if that certificate fails verification.
+func (c *Conn) ServedExpiry(ctx context.Context, address string, isEtcd bool) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*ProbeTimeout)
+	defer cancel()
+	// Through the same transports as every other call, so that a proxy and the port-forward apply.
+	client := c.api
+	if isEtcd {
+		client = c.etcd
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/version", nil)
+	if err != nil {
+		return time.Time{}, err
+	}
+	response, err := client.Do(request)
+	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return refused.UnverifiedCertificates[0].NotAfter, err
+	} else if err != nil {
+		return time.Time{}, err
+	}
+	return response.TLS.PeerCertificates[0].NotAfter, response.Body.Close()
+}
+
+// KubeletAnswers reports whether a kubelet with a certificate from the cluster's CA serves at a node's address.
+func (c *Conn) KubeletAnswers(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*ProbeTimeout)
+	defer cancel()
+	conn, err := c.DialNode(ctx, net.JoinHostPort(address, strconv.Itoa(kube.KubeletPort)))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = conn.Close() }()
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(c.restConfig.CAData)
+	err = tls.Client(conn, &tls.Config{RootCAs: roots, ServerName: address}).HandshakeContext(ctx)
+	return err == nil
+}

@@ -1,0 +1,208 @@
+// Package boot has the commands of the network boot: `serve`, `arm` and `disarm`.
+package boot
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/deliver/netboot"
+	"example.com/bootsmith/internal/nodeconfig/pxe"
+	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/project"
+	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/rollout"
+)
+
+// ArmOptions configures Arm.
+type ArmOptions struct {
+	rollout.Options
+	// Nodes lists the nodes to arm. If it is empty, every node that has a MAC address is armed.
+	Nodes []string
+	// For is how long the config may be fetched. It does not apply if Forever is set.
+	For     time.Duration
+	Forever bool
+	// Reinstall lets the installer overwrite a disk that holds this cluster.
+	Reinstall bool
+}
+
+// An Arming is a rendered machine and its ticket, which says whether and until when it is armed.
+type Arming struct {
+	pxe.Machine
+	netboot.Ticket
+}
+
+// Arm lets `serve` hand out the nodes' configs.
+func Arm(ctx context.Context, f *project.Folder, options ArmOptions) (armed []Arming, err error) {
+	p, err := f.Open(project.ChangeFiles)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	all, machines, err := pickMachines(p, options.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := output.ReadManifest(p.OutDir())
+	if err != nil {
+		return nil, err
+	}
+	audit := p.AuditOutput(manifest)
+	if err := checkArmable(p, machines, audit, options); err != nil {
+		return nil, err
+	}
+	arm := &rollout.Arm{Machines: machines, Members: armedMembers(p, machines, all)}
+	arm.Ticket = netboot.Ticket{Until: p.Now.Add(options.For), Forever: options.Forever, Reinstall: options.Reinstall}
+	if err := weighMembers(p, arm, options.Overrides); err != nil {
+		return nil, err
+	}
+	p.WarnOfPartialAudit(audit) // only now, because the refusal above gives the same cause
+	err = rollout.Run(ctx, p, options.Options, arm)
+	for _, m := range arm.Armed {
+		armed = append(armed, Arming{m, arm.Ticket})
+	}
+	WarnOfDataInRAM(f, arm.Armed)
+	return armed, err
+}
+
+// Armings lists every rendered machine with its ticket.
+func Armings(f *project.Folder) (armings []Arming, err error) {
+	p, err := f.Open(project.ReadFile)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	all, _, err := pickMachines(p, nil)
+	for i := 0; i < len(all) && err == nil; i++ {
+		armings = append(armings, Arming{Machine: all[i]})
+		armings[i].Ticket, err = netboot.OpenLedger(p.OutDir()).Ticket(all[i])
+	}
+	return armings, err
+}
+
+// Disarm stops `serve` from handing out the configs of the named nodes.
+func Disarm(f *project.Folder, names []string) error {
+	p, err := f.Open(project.ChangeFiles)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	_, machines, err := pickMachines(p, names)
+	for i := 0; i < len(machines) && err == nil; i++ {
+		if err = netboot.OpenLedger(p.OutDir()).Disarm(machines[i].Name, p.Now); err == nil {
+			p.Changed("%s is not armed.", machines[i].Name)
+		}
+	}
+	return err
+}
+
+// pickMachines returns all rendered machines that have a MAC address, and the named ones among them. No names picks all.
+func pickMachines(p *project.Project, names []string) (all, picked []pxe.Machine, err error) {
+	rack, err := netboot.OpenRack(p.OutDir())
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(names) == 0 {
+		return rack.Machines(), rack.Machines(), nil
+	}
+	nodes, err := p.Pick(names...)
+	for _, node := range nodes {
+		m, ok := rack.Named(node.Name)
+		if !ok {
+			return nil, nil, refusal.New(refusal.NoMAC, node.Name, "%s was not rendered with a mac", node.Name)
+		}
+		picked = append(picked, m)
+	}
+	return rack.Machines(), picked, err
+}
+
+func checkArmable(p *project.Project, machines []pxe.Machine, audit project.OutputAudit, options ArmOptions) error {
+	if len(machines) == 0 {
+		return refusal.New(refusal.NoMAC, "", "no node was rendered with a mac")
+	}
+	if audit.Stale != nil {
+		return audit.Stale
+	}
+	listed := map[string]cluster.Node{}
+	for _, node := range p.Cluster.Nodes {
+		listed[node.Name] = node
+	}
+	for _, m := range machines {
+		switch node, problem := listed[m.Name], cmp.Or(audit.Retired[m.Name], audit.Outdated[m.Name]); {
+		case problem != "":
+			return refusal.New(refusal.OutputOutdated, m.Name, "%s: %s", m.Name, problem)
+		// Arming lets a disk be overwritten and keys be handed out, so the rendered machine must still match cluster.yaml.
+		case node.Disk != m.Disk || !slices.Contains(m.MACs, node.MAC) || !slices.Equal(node.Roles, m.Roles):
+			return refusal.New(refusal.OutputOutdated, m.Name, "the mac, the disk or a role of %s has changed since it was rendered", m.Name)
+		case options.Forever && !m.MayBeArmedForever():
+			return refusal.New(refusal.CannotArmForever, m.Name, "only a worker that boots from RAM can be armed permanently, and %s is not one", m.Name)
+		case options.Reinstall && !m.Installs():
+			return refusal.New(refusal.NothingToReinstall, m.Name, "bootsmith installs nothing on %s, so there is nothing to reinstall", m.Name)
+		}
+	}
+	return CheckPinned(machines)
+}
+
+// CheckPinned refuses a machine that would boot an asset with no pinned digest.
+func CheckPinned(machines []pxe.Machine) error {
+	for _, m := range machines {
+		for _, asset := range m.Assets {
+			if asset.Digest == "" {
+				return refusal.New(refusal.UnpinnedAssets, m.Name, "no digest is pinned for %s, which %s boots", asset, m.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// armedMembers names the etcd members among the machines and, if there are any, those that are armed already.
+func armedMembers(p *project.Project, machines, all []pxe.Machine) (names []string) {
+	for _, m := range machines {
+		if slices.Contains(m.Roles, cluster.RoleEtcd) {
+			names = append(names, m.Name)
+		}
+	}
+	for _, m := range all {
+		if len(names) > 0 && slices.Contains(m.Roles, cluster.RoleEtcd) && !slices.Contains(names, m.Name) {
+			if ticket, err := netboot.OpenLedger(p.OutDir()).Ticket(m); err != nil || ticket.Armed(p.Now) {
+				names = append(names, m.Name)
+			}
+		}
+	}
+	return names
+}
+
+// weighMembers finds out from the state whether the etcd members may hold data.
+func weighMembers(p *project.Project, arm *rollout.Arm, overrides refusal.Overrides) error {
+	switch {
+	case len(arm.Members) == 0:
+		return nil
+	case p.State == nil && *overrides[refusal.Force]:
+		p.Warn("--force overrides: without the state, bootsmith cannot check whether etcd keeps its quorum.")
+		arm.Members = nil
+		return nil
+	case p.State == nil:
+		if err := p.OpenExistingState(); err != nil {
+			return fmt.Errorf("%w\n  On a PXE host that should not have the state, add --force, which skips the check of etcd's quorum", err)
+		}
+	}
+	replaced := slices.ContainsFunc(arm.Machines, func(m pxe.Machine) bool { return m.Generation > 1 && slices.Contains(arm.Members, m.Name) })
+	arm.FirstBoot = !p.Record().Running() && (!replaced || p.Record().CanFound(p.Now))
+	// The installer skips a disk that already holds this generation, so a first boot or a restore needs no other guard.
+	if arm.FirstBoot && !arm.Ticket.Reinstall {
+		arm.Members = nil
+	}
+	return nil
+}
+
+// WarnOfDataInRAM warns of each machine that keeps data, and has no disk.
+func WarnOfDataInRAM(f *project.Folder, machines []pxe.Machine) {
+	for _, m := range machines {
+		if m.Boots() && !m.Installs() && m.KeepsData() {
+			f.Warn("%s has no disk, so it runs from RAM, and a power cut loses all of its data.", m.Name)
+		}
+	}
+}

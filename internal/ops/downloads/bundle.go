@@ -1,0 +1,215 @@
+// Package downloads gathers and pins what nodes download: `bundle` and `lock`.
+package downloads
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/artifact/bundle"
+	"example.com/bootsmith/internal/artifact/download"
+	"example.com/bootsmith/internal/artifact/lockfile"
+	"example.com/bootsmith/internal/base/strictyaml"
+	"example.com/bootsmith/internal/base/words"
+	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/nodeconfig/containerd"
+	"example.com/bootsmith/internal/nodeconfig/helm"
+	"example.com/bootsmith/internal/nodeconfig/kubeadm"
+	"example.com/bootsmith/internal/nodeconfig/manifests"
+	"example.com/bootsmith/internal/project"
+	"example.com/bootsmith/internal/topology"
+)
+
+// OpenBundle returns the bundle in dir or, by default, next to cluster.yaml.
+func OpenBundle(p *project.Project, dir string) *bundle.Dir {
+	return &bundle.Dir{Path: p.PathOrDefault(dir, "bundle"), Client: downloadClient(p.Cluster), Logins: registryLogins(p.Cluster.Registries), Mirrors: p.Cluster.Mirrors.Registries}
+}
+
+// Bundle downloads every file and image that the cluster needs, and moreImages, into
+// the directory to. The default directory is bundle, next to cluster.yaml.
+func Bundle(ctx context.Context, f *project.Folder, to string, moreImages []string) error {
+	p, err := f.Open(project.ChangeFiles)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	c, dir := p.Cluster, OpenBundle(p, to)
+	lister := download.Kubeadm(c, runtime.GOARCH)
+	tools := []download.File{lister}
+	if len(download.Charts(c)) > 0 {
+		tools = append(tools, download.Helm(c, runtime.GOARCH))
+	}
+	files, err := gather(ctx, p, dir, download.Distinct(download.All(c), download.Netboot(c), tools))
+	if err != nil {
+		return err
+	}
+	if _, err := lockfile.Save(c.Lock, c.Lock, files); err != nil {
+		return err
+	}
+	if c.Lock, err = lockfile.Read(c.Lock.Path); err != nil {
+		return err
+	}
+	images, err := images(ctx, p, dir, lister)
+	if err != nil {
+		return err
+	}
+	arches := map[string]bool{}
+	for _, node := range c.Configured() {
+		arches[node.Arch] = true
+	}
+	images = topology.Distinct(images, moreImages)
+	for _, image := range images {
+		p.Progress("Gathering %s", image)
+		if err := dir.FetchImage(ctx, image, slices.Sorted(maps.Keys(arches))); err != nil {
+			return fmt.Errorf("cannot fetch the image %s: %w\n  The downloads so far are kept. For a private registry, add its login under registries", image, err)
+		}
+	}
+	p.Changed("%s holds %s and %s. Run `bootsmith render` to put any new digests into the configs.", dir.Path, words.Plural(len(files), "file"), words.Plural(len(images), "image"))
+	return nil
+}
+
+// gather downloads the wanted files, and builds each sysext from its
+// binaries. It returns the files and binaries with their digests.
+func gather(ctx context.Context, p *project.Project, dir *bundle.Dir, wanted []download.File) (files []download.File, err error) {
+	for _, file := range wanted {
+		if file.Binaries == nil {
+			p.Progress("Gathering %s", file)
+			if file, err = lockfile.Locate(ctx, dir.Client, p.Cluster, file); err == nil {
+				file.Digest, err = dir.Fetch(ctx, file)
+			}
+		} else {
+			binaries, gatherErr := gather(ctx, p, dir, file.Binaries)
+			if gatherErr != nil {
+				return nil, gatherErr
+			}
+			p.Progress("Building %s", file)
+			file.Digest, err = dir.BuildSysext(file, binaries)
+			files = append(files, binaries...)
+		}
+		if err != nil {
+			return nil, cannotPin(p.Cluster, file, err)
+		}
+		files = append(files, file)
+	}
+	return download.Distinct(files), nil
+}
+
+// images lists the container images that the cluster runs before any workload is deployed.
+func images(ctx context.Context, p *project.Project, dir *bundle.Dir, lister download.File) ([]string, error) {
+	c := p.Cluster
+	t := topology.Of(c)
+	t.EtcdTag = lifecycle.LockedEtcdTag(c)
+	config, err := kubeadm.ImageListConfig(t)
+	if err != nil {
+		return nil, err
+	}
+	images, err := dir.KubeadmImages(ctx, lister, config)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range c.Configured() {
+		images = topology.Distinct(images, []string{containerd.SandboxImage(c.Kubernetes.Version, t.ContainerdPatches(node))})
+	}
+	if c.Endpoint.VIP != "" {
+		images = append(images, manifests.KubeVIPImage(t))
+	}
+	texts, err := manifestTexts(ctx, p, dir)
+	if err == nil {
+		texts, err = addChartTexts(ctx, p, dir, texts)
+	}
+	for i := 0; i < len(texts) && err == nil; i++ {
+		var listed []string
+		listed, err = bundle.ImagesIn(texts[i])
+		images = append(images, listed...)
+	}
+	return images, err
+}
+
+func manifestTexts(ctx context.Context, p *project.Project, dir *bundle.Dir) (texts []string, err error) {
+	c := p.Cluster
+	var files []download.File
+	if cni, ok := download.CNI(c); ok {
+		files = append(files, cni)
+	}
+	for i, manifest := range c.Manifests {
+		if manifest.Secret != nil {
+			continue
+		} else if manifest.URL == "" {
+			texts = append(texts, manifest.Content)
+			continue
+		}
+		parsed, _ := url.Parse(manifest.URL) // Load has checked it
+		file := download.File{Pin: cluster.Pin{Digest: "sha256:" + manifest.SHA256}, URL: manifest.URL, Path: parsed.Hostname() + parsed.Path}
+		if path, mirrored := download.OnMirror(c, manifest.URL); mirrored {
+			file.Path = path
+		} else {
+			p.WarnOfProblems(cluster.Problems{c.ProblemAt("nodes fetch this manifest from its own URL, not from the mirror", "On an air-gapped network, change the url to MIRROR/"+file.Path+", where MIRROR is mirrors.files.", "manifests", i, "url")})
+		}
+		if _, err := dir.Fetch(ctx, file); err != nil {
+			return nil, cluster.Problems{c.ProblemAt("cannot fetch this manifest: "+err.Error(), "Check its url and sha256.", "manifests", i, "url")}
+		}
+		files = append(files, file)
+	}
+	for _, file := range files {
+		data, err := os.ReadFile(dir.File(file))
+		if err != nil {
+			return nil, err
+		}
+		texts = append(texts, string(data))
+	}
+	return texts, nil
+}
+
+// addChartTexts renders each chart with the real Helm.
+func addChartTexts(ctx context.Context, p *project.Project, dir *bundle.Dir, texts []string) ([]string, error) {
+	c, charts := p.Cluster, download.Charts(p.Cluster)
+	if len(charts) == 0 {
+		return texts, nil
+	}
+	program, err := dir.UnpackHelm(download.Helm(c, runtime.GOARCH))
+	if err != nil {
+		return nil, err
+	}
+	defer program.Close()
+	for _, chart := range charts {
+		// With no mirrors, images keep the names under which a bundle holds them.
+		text, err := helm.Values(topology.Of(c), chart, nil)
+		if err == nil {
+			text, err = program.Template(ctx, chart, text, c.Kubernetes.Version)
+		}
+		if err != nil {
+			return nil, cluster.Problems{c.ProblemAt(fmt.Sprintf("Helm cannot render the chart %s: %v", chart.Name, err), "Correct its values.", chart.Archive.VersionKey...)}
+		}
+		texts = append(texts, text)
+	}
+	return texts, nil
+}
+
+// registryLogins gives the logins under registries, and otherwise those of `docker login`. It reads a password only when it is needed.
+type registryLogins map[string]cluster.Registry
+
+func (logins registryLogins) Resolve(target authn.Resource) (authn.Authenticator, error) {
+	host := strings.Replace(target.RegistryStr(), name.DefaultRegistry, "docker.io", 1)
+	login, has := logins[host]
+	if !has {
+		return authn.DefaultKeychain.Resolve(target)
+	}
+	password := login.Password.Value
+	if password == "" {
+		text, err := login.Password.Read()
+		if err != nil {
+			return nil, fmt.Errorf("reading the password of %s: %w", host, err)
+		}
+		password = strings.TrimRight(strictyaml.Text([]byte(text)), "\n")
+	}
+	return &authn.Basic{Username: login.Username, Password: password}, nil
+}

@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/nodeconfig/kubeadm"
+)
+
+// Metadata is the change to a Node's labels and taints. It leaves alone those that others have set.
+type Metadata struct {
+	setLabels             map[string]string
+	dropLabels            []string
+	addTaints, dropTaints []kube.Taint
+}
+
+func missingLabels(source cluster.Node, object *core.Node) map[string]string {
+	missing := map[string]string{}
+	for key, value := range source.Labels {
+		if had, has := object.Labels[key]; !has || had != value {
+			missing[key] = value
+		}
+	}
+	return missing
+}
+
+// Metadata returns the change to the machine's Node, or nil if there is none.
+func (c *Comparison) Metadata() *Metadata {
+	object, before := c.node.Live.Object(), c.had.Kubeadm.Known().NodeRegistration
+	if object == nil {
+		return nil
+	}
+	m := &Metadata{setLabels: missingLabels(c.Spec.Node, object)}
+	given := slices.Clone(c.had.AdminLabels)
+	for _, arg := range before.KubeletExtraArgs {
+		if arg.Name == "node-labels" {
+			given = append(given, strings.Split(arg.Value, ",")...)
+		}
+	}
+	for _, label := range append(given, c.node.Live.AdminLabelKeys()...) {
+		key, _, _ := strings.Cut(label, "=")
+		_, wanted := c.Spec.Node.Labels[key]
+		if _, has := object.Labels[key]; has && !wanted && !slices.Contains(m.dropLabels, key) {
+			m.dropLabels = append(m.dropLabels, key)
+		}
+	}
+	wanted := kubeadm.Taints(c.Spec.Node)
+	onNode := func(taint kube.Taint) bool {
+		return slices.ContainsFunc(object.Spec.Taints, func(had core.Taint) bool { return asTaint(had) == taint })
+	}
+	// A taint that the node was given before is not put back: a controller may remove it once the node is set up.
+	m.addTaints = slices.DeleteFunc(slices.Clone(wanted), func(taint kube.Taint) bool { return onNode(taint) || slices.Contains(before.Taints, taint) })
+	m.dropTaints = slices.DeleteFunc(before.Taints, func(taint kube.Taint) bool { return !onNode(taint) || slices.Contains(wanted, taint) })
+	if len(m.lines()) == 0 {
+		return nil
+	}
+	return m
+}
+
+func asTaint(taint core.Taint) kube.Taint {
+	return kube.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)}
+}
+
+// lines describes the change, as a diff does.
+func (m *Metadata) lines() (lines []string) {
+	for _, key := range m.dropLabels {
+		lines = append(lines, "- label "+key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.setLabels)) {
+		lines = append(lines, "+ label "+key+"="+m.setLabels[key])
+	}
+	for _, taint := range m.dropTaints {
+		lines = append(lines, "- taint "+taint.String())
+	}
+	for _, taint := range m.addTaints {
+		lines = append(lines, "+ taint "+taint.String())
+	}
+	return lines
+}
+
+// ApplyTo makes the change.
+func (m *Metadata) ApplyTo(node *core.Node) {
+	maps.DeleteFunc(node.Labels, func(key, _ string) bool { return slices.Contains(m.dropLabels, key) })
+	maps.Copy(node.Labels, m.setLabels)
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(had core.Taint) bool {
+		replaced := slices.ContainsFunc(m.addTaints, func(t kube.Taint) bool { return t.Key == had.Key && t.Effect == string(had.Effect) })
+		return replaced || slices.Contains(m.dropTaints, asTaint(had))
+	})
+	for _, taint := range m.addTaints {
+		node.Spec.Taints = append(node.Spec.Taints, core.Taint{Key: taint.Key, Value: taint.Value, Effect: core.TaintEffect(taint.Effect)})
+	}
+}

@@ -1,0 +1,163 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/nodefiles"
+	"example.com/bootsmith/internal/inspect/explain"
+	"example.com/bootsmith/internal/nodespec"
+)
+
+// Node returns the plan for the machine.
+func (c *Comparison) Node() Node {
+	n := c.node
+	reasons := c.replacementReasons()
+	switch {
+	case c.had.Name == n.Name && c.had.Generation > c.Spec.Generation:
+		n.Verdict = Verdict{Cost: Unknown, Reason: "it has a newer config than the state knows of; pull the newest state"}
+	case len(reasons) > 0:
+		n.Verdict = Verdict{Cost: Replacement, Reason: strings.Join(reasons, ", and ")}
+	case c.bootstrapping:
+		n.Verdict = Verdict{Cost: Unknown, Reason: unfinishedBoot}
+	case c.switching:
+		n.Verdict = Verdict{Cost: Restart, Reason: "an earlier change is still under way"}
+	default:
+		d := c.difference()
+		n.Changes, n.Modified = c.describe(d), c.isModified(d)
+		n.Verdict = c.verdictInPlace(d, len(n.Changes) > 0)
+	}
+	return n
+}
+
+// OSUpdate returns the OS version that the machine must be updated to, or "".
+func (c *Comparison) OSUpdate() string {
+	return osUpdate(c.Spec.Topology.PinnedImage(c.Spec.Node), c.image)
+}
+
+func (c *Comparison) verdictInPlace(d difference, changes bool) Verdict {
+	e := c.effect(d)
+	v := Verdict{Cost: Unchanged, estimated: c.derived == nil}
+	// No workload depends on bootsmith's own services.
+	v.Restarts = slices.DeleteFunc(sets.List(e.Restarts), func(name string) bool { return strings.HasPrefix(name, "bootsmith") })
+	switch {
+	case c.OSUpdate() != "":
+		v.Cost, v.Reason = Reboot, "its OS changes to "+c.Spec.Node.OS+" "+c.OSUpdate()
+	case c.rebootRequired:
+		v.Cost, v.Reason = Reboot, "an earlier change waits for a reboot"
+	case e.Reboot != "":
+		v.Cost, v.Reason = Reboot, e.Reboot
+	case e.Drain != "":
+		v.Cost, v.Reason = Drain, e.Drain
+	case len(v.Restarts) > 0:
+		v.Cost = Restart
+	case changes:
+		v.Cost = Nothing
+	case c.node.Live.CordonedForRollout():
+		v.Cost, v.Reason = Nothing, "an earlier rollout left it cordoned"
+	}
+	return v
+}
+
+// replacementReasons says what differs that only a first boot can change.
+func (c *Comparison) replacementReasons() (reasons []string) {
+	if !c.has(nodespec.NodeEnv) {
+		return []string{"it was not provisioned by bootsmith"}
+	}
+	add := func(differs bool, reason string) {
+		if differs {
+			reasons = append(reasons, reason)
+		}
+	}
+	had, want, node := c.had, c.Spec, c.Spec.Node
+	sameMount := func(a, b nodespec.Disk) bool {
+		return a.Device == b.Device && a.Path == b.Path && a.Filesystem == b.Filesystem
+	}
+	add(had.Name != want.Name, "it booted from the config of another node or pool")
+	add(!slices.Equal(had.Roles, want.Roles), "its roles changed")
+	add(had.Address != want.Address || had.SecondAddress != want.SecondAddress, "its address changed")
+	add(!slices.EqualFunc(had.Disks, want.Disks, sameMount), "its disks changed")
+	add(had.Generation != want.Generation && !node.Pool, "its config has been replaced")
+	add(c.arch != "" && c.arch != node.Arch, "its architecture changed")
+	if firstBoot := c.inventory().FirstBoot; firstBoot != "" {
+		add(firstBoot != want.Shared.Inventory.FirstBoot, "its os, platform, binaries, sshKeys, or Butane or cloud-init patches changed")
+		add(had.MachineDigest != want.MachineDigest, "its disk or interfaces changed")
+	} else {
+		add(had.BinDir != want.BinDir, "its os changed")
+	}
+	add(node.Binaries == "preinstalled" && had.Kubernetes != want.Kubernetes, "its image has the binaries of another Kubernetes version")
+	add(node.Binaries == "sysext" && len(c.neededDownloads()) > 0, "its sysext image changed")
+	add(c.OSUpdate() != "" && node.MAC != "" && node.Disk == "", "it runs its OS from RAM, and that changes to "+c.OSUpdate())
+	if c.hasRotatedKeys() {
+		add(!c.sharesACA(), "it trusts none of the state's CAs")
+		return reasons
+	}
+	for _, name := range []string{"ca.crt", "ca.key", "front-proxy-ca.crt", "etcd/ca.crt", "sa.key", "encryption.yaml"} {
+		file := kube.PKIDir + name
+		differs := c.want.Has(file) && c.has(file) && c.files[file].digest != digestOf(c.want[file].Content)
+		add(differs && !want.Topology.Adopted, "its "+name+" is not the state's")
+	}
+	return reasons
+}
+
+// isModified tells a hand edit from an edit of cluster.yaml.
+func (c *Comparison) isModified(d difference) bool {
+	written, now := c.node.Live.ReportedFiles()
+	isRenewal := len(d.downloads) == 0 && len(d.paths()) > 0 && !slices.ContainsFunc(d.paths(), func(file string) bool {
+		return path.Ext(file) != ".crt" && path.Ext(file) != ".key" && !slices.Contains(d.rekey.rewritten, file)
+	})
+	hasCurrentConfig := strings.TrimSpace(c.text[writtenDigest]) == c.Spec.Digest()
+	return !d.isEmpty() && (written != now || hasCurrentConfig && !isRenewal)
+}
+
+// describe lists the changes with their secrets masked.
+func (c *Comparison) describe(d difference) (changes []explain.Change) {
+	for _, file := range d.downloads {
+		changes = append(changes, explain.NewChange(file.Name, "downloaded"))
+	}
+	paths := d.paths()
+	for _, file := range paths {
+		repeatsOthers := strings.HasPrefix(file, nodespec.VarDir) || file == nodefiles.InventoryPath
+		if !repeatsOthers || len(paths) == 1 {
+			changes = append(changes, c.describeFile(d, file))
+		}
+	}
+	for summary, units := range map[string][]string{"enabled": d.enable, "disabled": d.disable, "masked": d.mask, "unmasked": d.unmask} {
+		for _, unit := range units {
+			changes = append(changes, explain.NewChange(unit, summary))
+		}
+	}
+	if metadata := c.Metadata(); metadata != nil {
+		changes = append(changes, explain.Change{Subject: "its Node", Summary: "changed", Lines: metadata.lines()})
+	}
+	slices.SortFunc(changes, func(a, b explain.Change) int { return strings.Compare(a.Subject+a.Summary, b.Subject+b.Summary) })
+	return changes
+}
+
+func (c *Comparison) describeFile(d difference, file string) explain.Change {
+	switch {
+	case slices.Contains(d.rekey.rewritten, file):
+		return explain.NewChange(file, "brought to the new CA on the node")
+	case d.reissue && strings.Contains(file, "/pki/apiserver."):
+		return explain.NewChange(file, "issued again on the node")
+	}
+	before, after := nodefiles.File{Path: file, Mode: c.files[file].mode, Content: "\xff"}, d.put[file] // not text, so withheld
+	if text, read := c.text[file]; read {
+		before.Content = renewedLabel.ReplaceAllString(text, "")
+	} else if !c.has(file) && after.Path != "" {
+		before = nodefiles.File{}
+	}
+	if c.derived.Has(file) {
+		// kubeadm's modes are not secrets' modes, and what is in these files was shown in kubeadm.yaml.
+		before.Mode, after.Mode = 0o644, 0o644
+	}
+	change := explain.CompareFile(before, after)
+	if strings.HasPrefix(file, nodespec.EtcDir) && path.Ext(file) == ".sh" {
+		change.Lines = []string{} // a new release's scripts are of no use to read here
+	}
+	return change
+}

@@ -1,0 +1,103 @@
+package project
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/base/strictyaml"
+	"example.com/bootsmith/internal/nodespec"
+	"example.com/bootsmith/render"
+)
+
+// EachConfig renders the nodes in parallel, and calls take with each node's index and config.
+// It returns the problems of all nodes together, without duplicates.
+func (p *Project) EachConfig(nodes []cluster.Node, mustFit func(cluster.Node) bool, take func(int, render.Config) error) error {
+	if err := p.Cluster.ReadSecrets(cluster.Secret.Read); err != nil {
+		return err
+	}
+	renderer, err := render.New(p.Cluster, p.State)
+	if err != nil {
+		return err
+	}
+	found := make([]cluster.Problems, len(nodes))
+	var refused atomic.Int64
+	var warnOfSize sync.Once
+	err = parallel.Each(len(nodes), func(i int) error {
+		if refused.Load() >= strictyaml.MaxFindings {
+			return nil
+		}
+		config, err := renderer.Node(nodes[i])
+		if isTooLarge := err != nil && config.Data != nil; isTooLarge && !mustFit(nodes[i]) {
+			warnOfSize.Do(func() {
+				p.Warn("running machines need no user data, but no new one can boot until you fix this:\n%v", err)
+			})
+			err = nil
+		}
+		if problems, ok := errors.AsType[cluster.Problems](err); ok {
+			found[i] = problems
+			refused.Add(1)
+		} else if err != nil {
+			return fmt.Errorf("rendering %s: %w", nodes[i].Name, err)
+		} else if refused.Load() == 0 {
+			return take(i, config)
+		}
+		return nil
+	})
+	if refused.Load() == 0 {
+		return err
+	}
+	var all cluster.Problems
+	seen := map[cluster.Problem]bool{}
+	for _, problems := range found {
+		for _, problem := range problems {
+			if !seen[problem] && len(all) < strictyaml.MaxFindings {
+				all, seen[problem] = append(all, problem), true
+			}
+		}
+	}
+	return all
+}
+
+// Every is the mustFit of a command that makes user data.
+func Every(cluster.Node) bool { return true }
+
+// None is the mustFit of a command that changes only running machines.
+func None(cluster.Node) bool { return false }
+
+// Configs issues any missing certificates in memory, and returns the nodes' configs by name.
+func (p *Project) Configs(nodes []cluster.Node, mustFit func(cluster.Node) bool) (map[string]render.Config, error) {
+	if _, err := p.State.Update(p.Cluster, p.Now); err != nil {
+		return nil, err
+	}
+	var mutex sync.Mutex
+	configs := map[string]render.Config{}
+	return configs, p.EachConfig(nodes, mustFit, func(i int, config render.Config) error {
+		mutex.Lock()
+		defer mutex.Unlock()
+		configs[nodes[i].Name] = config
+		return nil
+	})
+}
+
+// DryRender finds out whether a render would fail. It issues any missing certificates in memory.
+func (p *Project) DryRender(mustFit func(cluster.Node) bool) error {
+	if _, err := p.State.Update(p.Cluster, p.Now); err != nil {
+		return err
+	}
+	return p.EachConfig(p.AllRendered(), mustFit, func(int, render.Config) error { return nil })
+}
+
+// Describer issues any missing certificates in memory, and returns what describes the nodes.
+func (p *Project) Describer() (*nodespec.Describer, error) {
+	if _, err := p.State.Update(p.Cluster, p.Now); err != nil {
+		return nil, err
+	}
+	if err := p.Cluster.ReadSecrets(cluster.Secret.Read); err != nil {
+		return nil, err
+	}
+	return nodespec.NewDescriber(p.Cluster, p.State)
+}

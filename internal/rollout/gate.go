@@ -1,0 +1,199 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	core "k8s.io/api/core/v1"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/refusal"
+)
+
+// An impact is what an Action does, as far as the safety rules are concerned. The zero impact stops nothing.
+type impact struct {
+	reach reach
+	// node goes down, together with the etcd members in alongside.
+	node      string
+	alongside []string
+	outage    outage
+	// drains, if it is not nil, says whether the node's pods are evicted first.
+	drains  func(live.Node) bool
+	premise premise
+	// mends means that the action is a way out for a cluster that has unlisted control planes or etcd members.
+	mends bool
+}
+
+// A reach is what must answer before an Action runs.
+type reach int
+
+const (
+	wholeCluster reach = iota // an API server, the Lease, and files that are as new as the cluster's record
+	addsOnly                  // an API server and the Lease; an outdated state can do no harm
+	oneWorker                 // the Lease, and a node on which no other depends
+	whatAnswers               // nothing, but the gate looks, and takes the Lease if it can
+	filesOnly                 // the cluster is not contacted
+)
+
+// An outage is how far a node goes down.
+type outage int
+
+const (
+	noOutage outage = iota
+	restart
+	reboot
+	arming  // it is wiped if it boots from the network
+	wipe    // its etcd member goes on counting as a voter until its successor joins
+	removal // it leaves etcd too
+)
+
+// A premise is a claim about the machines on which an Action rests.
+type premise int
+
+const (
+	noPremise premise = iota
+	nodeIsDead
+	machineIsEmpty
+	clusterIsDead
+	clusterNeverRan
+	firstBoot // no cluster is recorded, and the operator has asked to overwrite the disks
+)
+
+// facts is what the rules judge an impact by.
+type facts struct {
+	impact
+	survey  live.Survey
+	cluster *cluster.Cluster
+	record  *lifecycle.Record
+	machine live.Node
+	// toEvict has the pods that a drain would evict.
+	toEvict []*core.Pod
+	// etcdServers has the --etcd-servers of each other control plane's API server.
+	etcdServers    map[string][]string
+	kubeletAnswers bool
+}
+
+// routine is embedded in the Actions that stop nothing.
+type routine struct{}
+
+func (routine) impact() impact { return impact{} }
+
+// An API server or an etcd member that was restarted may take this long to catch up.
+const patience = 30 * time.Second
+
+// admit is the gate. It returns the survey on which it has admitted an impact.
+func (r *Rollout) admit(ctx context.Context, i impact) (live.Survey, error) {
+	// This needs no cluster, and says more than that the API is down.
+	if lost := (facts{impact: i, cluster: r.p.Cluster}).dataRule(); i.outage >= wipe && len(lost) > 0 {
+		return live.Survey{}, lost
+	}
+	if err := r.checkLease(ctx, i.reach); err != nil {
+		return live.Survey{}, err
+	}
+	var f facts
+	var waived refusal.Refusals
+	judge := func() (err error) {
+		if f, err = r.gather(ctx, i); err != nil {
+			return err
+		}
+		var standing refusal.Refusals
+		if standing, waived = r.options.Overrides.Split(f.objections()); len(standing) > 0 {
+			return standing
+		}
+		return nil
+	}
+	err := judge()
+	if err != nil && r.hasDisturbed && i.reach == wholeCluster {
+		err = cmp.Or(parallel.RetryFor(ctx, patience, judge), r.checkLease(ctx, i.reach))
+	}
+	if err == nil {
+		r.warnOfWaived(waived)
+	}
+	return f.survey, err
+}
+
+// checkLease takes the Lease, or proves that it is still held. A laptop may have slept since the last action.
+func (r *Rollout) checkLease(ctx context.Context, reach reach) error {
+	switch {
+	case reach == filesOnly, reach == whatAnswers && r.Live.Connect(ctx) != nil:
+		return nil
+	case r.lease == nil:
+		return r.Lock(ctx)
+	}
+	// A load balancer may have yet to notice a restarted API server.
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.lease.Lost, cancel)()
+	if err := parallel.RetryFor(waiting, patience, func() error { return r.lease.Renew(ctx) }); err != nil {
+		return cmp.Or(context.Cause(r.lease.Lost), refusal.NoAPIServer(err.Error()))
+	}
+	return nil
+}
+
+func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
+	f = facts{impact: i, cluster: r.p.Cluster, etcdServers: map[string][]string{}}
+	if r.p.State != nil {
+		f.record = r.p.Record()
+	}
+	switch i.reach {
+	case filesOnly:
+	case whatAnswers:
+		f.survey = r.Live.Survey(ctx)
+		// A restore is the cure for a cluster that is not the state's.
+		if f.survey.API.Ready && i.outage == arming && f.record.Running() {
+			err = r.checkIdentity(ctx, f.survey.ClusterUID)
+		}
+	case addsOnly:
+		err = r.checkClusterUID(ctx)
+	case oneWorker:
+		// Surveying thousands of nodes for each of them would take hours.
+		if r.latest.API.Ready {
+			f.survey, err = r.latest, r.checkClusterUID(ctx)
+			break
+		}
+		fallthrough
+	case wholeCluster:
+		f.survey, err = r.Survey(ctx)
+	}
+	f.machine, _ = f.survey.Node(i.node)
+	if err != nil || !f.survey.API.Ready {
+		return f, cmp.Or(ctx.Err(), err)
+	}
+	if i.drains != nil && i.drains(f.machine) {
+		if f.toEvict, err = r.Live.PodsToEvict(ctx, i.node); err != nil {
+			return f, fmt.Errorf("listing the pods of %s: %w", i.node, err)
+		}
+	}
+	f.kubeletAnswers = i.premise == machineIsEmpty && r.Live.KubeletAnswers(ctx, f.machine)
+	if _, isMember := f.survey.Etcd.Member(i.node); isMember && i.outage >= reboot {
+		for _, other := range f.survey.Nodes {
+			if err == nil && other.IsControlPlane() && other.Name != i.node {
+				f.etcdServers[other.Name], err = r.Live.EtcdServers(ctx, other.Name)
+			}
+		}
+	}
+	return f, err
+}
+
+// Enforce returns the refusals, unless the operator has overridden them all.
+func (r *Rollout) Enforce(refusals refusal.Refusals) error {
+	standing, waived := r.options.Overrides.Split(refusals)
+	if len(standing) > 0 {
+		return standing
+	}
+	r.warnOfWaived(waived)
+	return nil
+}
+
+func (r *Rollout) warnOfWaived(waived refusal.Refusals) {
+	for _, one := range waived {
+		if _, told := r.waived.LoadOrStore(one, true); !told {
+			r.p.Warn("--%s overrides: %s.", one.Override, one.Problem)
+		}
+	}
+}

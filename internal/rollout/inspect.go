@@ -1,0 +1,209 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/nodespec"
+	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/rollout/internal/change"
+)
+
+const (
+	// In a larger cluster, a worker that reports the right files is taken at its word.
+	maxInspectedNodes   = 50
+	parallelInspections = 16
+)
+
+// A Scope says what Plan looks at.
+type Scope struct {
+	// Nodes lists nodes, pools and pools' machines. If it is empty, all are planned, and so are the cluster-wide components.
+	Nodes []string
+	// ForRotation takes no node at its word, however many there are. Of a host that only runs etcd, it looks only at the CAs.
+	ForRotation bool
+}
+
+// Plan gathers the facts from which package plan works out the changes. It changes nothing but for its helper pods.
+func (r *Rollout) Plan(ctx context.Context, scope Scope) (plan.Plan, error) {
+	p, err := r.plan(ctx, scope)
+	if err != nil {
+		return p, cmp.Or(ctx.Err(), r.p.WithoutSecrets(err))
+	}
+	return p, nil
+}
+
+func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error) {
+	survey, err := r.settledSurvey(ctx)
+	if err == nil {
+		err = plan.CheckSkew(r.p.Cluster, r.p.Record(), survey, true)
+	}
+	if err == nil {
+		r.describer, err = r.p.Describer()
+	}
+	if err != nil {
+		return p, err
+	}
+	p = plan.Of(r.p.Cluster, r.p.Record(), survey)
+	if p.Nodes, err = r.pick(p.Nodes, scope.Nodes); err != nil {
+		return p, err
+	}
+	trustsReports := !scope.ForRotation && len(p.Nodes) > maxInspectedNodes
+	applied := make([]plan.Applied, len(p.Nodes))
+	group, inspecting := errgroup.WithContext(ctx)
+	group.SetLimit(parallelInspections)
+	for i, n := range p.Nodes {
+		if scope.ForRotation && n.Tier() == plan.EtcdTier && n.Member.Healthy && !n.AwaitsBoot {
+			p.Nodes[i].Verdict = r.compareEtcdCAs(ctx, n.Source)
+		}
+		group.Go(func() error { return r.complete(inspecting, &p.Nodes[i], &applied[i], trustsReports) })
+	}
+	if err := group.Wait(); err != nil {
+		return p, err
+	}
+	p.PlanBackup(r.p.Cluster.Kubernetes.Version)
+	if i := slices.IndexFunc(applied, func(a plan.Applied) bool { return a.Digests != nil }); i >= 0 {
+		p.Leader, p.Applied = &p.Nodes[i], applied[i]
+		err = r.planComponents(ctx, &p)
+	}
+	if len(scope.Nodes) > 0 {
+		// A control plane's new certificates may need RBAC.
+		p.Cluster = slices.DeleteFunc(p.Cluster, func(name string) bool { return name != nodespec.RBAC })
+	}
+	return p, err
+}
+
+// settledSurvey surveys again while a control plane's kubelet looks dead, unless its etcd member is down too.
+// That kubelet reports through its own API server, so a restart of that can leave its Node NotReady for a moment.
+func (r *Rollout) settledSurvey(ctx context.Context) (survey live.Survey, err error) {
+	if r.lease == nil {
+		survey, err = r.Survey(ctx)
+	} else if survey, err = r.admit(ctx, impact{}); err == nil {
+		err = r.cluster.DeleteHelperPods(ctx)
+	}
+	lags := func(machine live.Node) bool {
+		member, isMember := r.latest.Etcd.Member(machine.Name)
+		return machine.IsControlPlane() && !machine.MayRunPods() && (member.Healthy || !isMember)
+	}
+	if err != nil || !slices.ContainsFunc(survey.Nodes, lags) {
+		return survey, err
+	}
+	_ = parallel.RetryFor(ctx, patience, func() error { // the plan names a kubelet that stays down
+		if _, err := r.Survey(ctx); err != nil || slices.ContainsFunc(r.latest.Nodes, lags) {
+			return errors.New("not settled")
+		}
+		return nil
+	})
+	return r.latest, nil
+}
+
+func (r *Rollout) pick(nodes []plan.Node, names []string) ([]plan.Node, error) {
+	picked := sets.New[string]()
+	for _, name := range names {
+		picked.Insert(strings.ToLower(name))
+		if !slices.ContainsFunc(nodes, func(n plan.Node) bool { return strings.EqualFold(n.Name, name) }) {
+			if _, err := r.p.PickRendered(name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return slices.DeleteFunc(nodes, func(n plan.Node) bool { return len(names) > 0 && !picked.HasAny(n.Name, n.Pool) }), nil
+}
+
+// complete gives a verdict to a machine that the survey has left open. From a control plane, it fills in applied.
+func (r *Rollout) complete(ctx context.Context, n *plan.Node, applied *plan.Applied, trustsReports bool) error {
+	spec, err := r.describer.Spec(n.Source)
+	switch {
+	case err != nil || n.Cost != "":
+		return err
+	case n.Tier() == plan.EtcdTier:
+		n.Verdict = plan.HostVerdict(spec, r.p.Record().Nodes[n.Name].Host)
+	case trustsReports && n.ReportsCurrent(spec):
+		n.Cost = plan.Unchanged
+	default:
+		host := r.host(n.Live)
+		defer host.Close()
+		comparison, err := r.compare(ctx, host, *n)
+		if err != nil {
+			n.Cost, n.Reason = plan.Unknown, err.Error()
+			break
+		}
+		*n = comparison.Node()
+		if n.Tier() == plan.ControlPlaneTier && n.Cost != plan.Replacement {
+			*applied = comparison.Applied()
+		}
+	}
+	return ctx.Err()
+}
+
+func (r *Rollout) compareEtcdCAs(ctx context.Context, host cluster.Node) plan.Verdict {
+	credentials, err := r.p.State.Credentials(host)
+	current := !r.p.Record().History.Rotation.Has(lifecycle.EtcdCA)
+	if err == nil && !current {
+		current, err = r.Live.HasEtcdCAs(ctx, host.Address, credentials.Files["etcd/ca.crt"])
+	}
+	if err != nil {
+		return plan.Verdict{Cost: plan.Unknown, Reason: "its etcd does not answer: " + err.Error()}
+	} else if !current {
+		return plan.Verdict{Cost: plan.Replacement, Reason: "it only runs etcd, whose CAs change"}
+	}
+	return plan.Verdict{Cost: plan.Unchanged}
+}
+
+// compare reads a machine's Node and files. Under the Lease, it first lets an earlier change come to its end.
+func (r *Rollout) compare(ctx context.Context, host change.Host, n plan.Node) (*plan.Comparison, error) {
+	spec, err := r.describer.Spec(n.Source)
+	if err == nil {
+		n.Live, err = r.Live.Refresh(ctx, n.Live)
+	}
+	if err != nil {
+		return nil, err
+	}
+	comparison := plan.Compare(spec, n)
+	inspecting, cancel := context.WithTimeout(ctx, r.options.HealthTimeout)
+	defer cancel()
+	if err := host.Inspect(inspecting, comparison); err != nil {
+		return nil, err
+	}
+	// Any kubelet can set the pool label, and would then be sent the pool's files.
+	if n.Pool != "" && !comparison.HoldsPoolKey(r.p.Record().Keyring().PoolKeys(n.Pool)) && !r.Live.ProvesPool(n.Live, n.Pool) {
+		return nil, fmt.Errorf("it has no proof of a valid config of the pool %s", n.Pool)
+	}
+	if !comparison.Switching() || r.lease == nil {
+		return comparison, nil
+	}
+	err = r.awaitSwitch(ctx, host, n.Name)
+	if _, rolledBack := errors.AsType[*change.RollbackError](err); rolledBack {
+		r.p.Progress("%s: an earlier change has rolled back.", n.Name)
+	} else if err != nil {
+		return nil, err
+	}
+	return r.compare(ctx, host, n)
+}
+
+func (r *Rollout) planComponents(ctx context.Context, p *plan.Plan) error {
+	var stored plan.Applied
+	if _, err := r.Live.ReadRecord(ctx, live.AppliedRecord, &stored); err != nil {
+		return err
+	}
+	if stored.Digests != nil && stored.Objects != nil {
+		p.Applied = stored
+	}
+	spec, err := r.describer.Spec(p.Leader.Source)
+	if err != nil {
+		return err
+	}
+	version, err := r.Live.StoredVersion(ctx)
+	p.Cluster = p.Applied.Outdated(spec, version)
+	return err
+}

@@ -1,0 +1,59 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/live/wire"
+)
+
+// MoveLeader transfers leadership to another member if the named member is the leader, so that stopping it causes no election.
+func (c *Cluster) MoveLeader(ctx context.Context, etcd live.Etcd, name string) error {
+	leader, _ := etcd.Member(name)
+	next := slices.IndexFunc(etcd.Members, func(m live.Member) bool { return m.Healthy && m.Name != name })
+	if !leader.Leads || next < 0 {
+		return nil
+	}
+	return c.conn.AskEtcd(ctx, leader.ClientURL, "maintenance/transfer-leadership", struct {
+		TargetID string `json:"targetID"`
+	}{etcd.Members[next].ID}, &struct{}{})
+}
+
+// RemoveEtcdMember removes a node's etcd member, if it has one, even if that member never started.
+func (c *Cluster) RemoveEtcdMember(ctx context.Context, name string) error {
+	return c.removeMembers(ctx, func(m live.Member) bool { return m.BelongsTo(name) })
+}
+
+// DropAbandonedLearners removes learners that never started and that match no node in
+// cluster.yaml. etcd allows one learner at a time, so such a learner blocks every join.
+func (c *Cluster) DropAbandonedLearners(ctx context.Context) error {
+	return c.removeMembers(ctx, func(m live.Member) bool { return m.Learner && m.Node == "" })
+}
+
+// removeMembers removes the unwanted members. It retries, because etcd
+// refuses a membership change for a few seconds after the last one.
+func (c *Cluster) removeMembers(ctx context.Context, unwanted func(live.Member) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, wire.RequestTimeout)
+	defer cancel()
+	return parallel.Retry(ctx, time.Second, func() error {
+		etcd := c.live.SurveyEtcd(ctx)
+		going := slices.IndexFunc(etcd.Members, unwanted)
+		staying := slices.IndexFunc(etcd.Members, func(m live.Member) bool { return m.Healthy && !unwanted(m) })
+		switch {
+		case staying < 0:
+			return errors.New("no other etcd member is healthy and has a quorum")
+		case going < 0:
+			return nil
+		}
+		request := struct{ ID string }{etcd.Members[going].ID}
+		if err := c.conn.AskEtcd(ctx, etcd.Members[staying].ClientURL, "cluster/member/remove", request, &struct{}{}); err != nil {
+			return fmt.Errorf("cannot remove the etcd member %s: %w", etcd.Members[going].PeerURL, err)
+		}
+		return errors.New("etcd has not confirmed the member's removal yet")
+	})
+}

@@ -1,0 +1,141 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"example.com/bootsmith/internal/deliver/netboot"
+	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/nodeconfig/pxe"
+	"example.com/bootsmith/internal/project"
+	"example.com/bootsmith/internal/refusal"
+)
+
+// Restore gives every control plane and etcd member new keys, and a config that starts from a snapshot.
+type Restore struct {
+	Snapshot lifecycle.Snapshot
+	// Revoked has each node's newest generation that is revoked in the snapshot.
+	Revoked  map[string]int
+	Deadline time.Time
+	// Offline is the operator's word that the cluster is dead.
+	Offline bool
+
+	// Rendered is the result.
+	Rendered project.Rendered
+}
+
+func (a *Restore) impact() impact {
+	if a.Offline {
+		return impact{reach: filesOnly}
+	}
+	return impact{reach: whatAnswers, premise: clusterIsDead}
+}
+
+// run ignores interruptions once it has begun, because a half-finished restore is harder to recover from.
+func (a *Restore) run(ctx context.Context, r *Rollout, survey live.Survey) (err error) {
+	p := r.p
+	if isSilent := len(facts{survey: survey}.signsOfCluster()) == 0; isSilent && !a.Offline {
+		// This machine may be the one that is cut off.
+		silence := fmt.Sprintf("could not reach the cluster, so it may still be running, with newer data than the snapshot.\n"+
+			"  The API: %s\n  etcd: %s", survey.API.Error, strings.Join(survey.Etcd.Unreachable, "; "))
+		if p.Confirm == nil {
+			return refusal.New(refusal.SilenceIsNoProof, "", "%s", silence)
+		}
+		p.Warn("%s\n  Wipe no machine until you know that the cluster is dead, and not just unreachable from here.", silence)
+		if !p.Confirm(ctx, "Restore the snapshot anyway?") {
+			return refusal.New(refusal.Declined, "", "nothing was restored")
+		}
+	}
+	p.Record().RetireAll(a.Revoked)
+	if err := p.Record().Restore(p.Cluster, a.Snapshot, a.Revoked, p.Now, a.Deadline); err != nil {
+		return err
+	}
+	a.Rendered, err = p.WriteConfigs(p.Cluster.Configured(), project.Every)
+	return err
+}
+
+// Refound declares that no cluster exists, so that the etcd members in cluster.yaml may bootstrap a new one.
+type Refound struct{}
+
+func (Refound) impact() impact { return impact{reach: filesOnly, premise: clusterNeverRan} }
+
+func (Refound) run(_ context.Context, r *Rollout, _ live.Survey) error {
+	if err := r.p.Record().Refound(r.p.Cluster, r.p.Now); err != nil {
+		return err
+	}
+	return r.p.SaveState()
+}
+
+// Arm lets `serve` hand out the machines' configs.
+type Arm struct {
+	Machines []pxe.Machine
+	Ticket   netboot.Ticket
+	// Members names the etcd members that are armed, by this action or before, and may all go down at once.
+	Members []string
+	// FirstBoot means that no cluster is recorded on the machines.
+	FirstBoot bool
+
+	// Armed is the result.
+	Armed []pxe.Machine
+}
+
+func (a *Arm) impact() impact {
+	if len(a.Members) == 0 {
+		return impact{reach: filesOnly}
+	}
+	i := impact{reach: whatAnswers, node: a.Members[0], alongside: a.Members[1:], outage: arming}
+	if a.FirstBoot {
+		i.premise = firstBoot
+	}
+	return i
+}
+
+func (a *Arm) run(_ context.Context, r *Rollout, survey live.Survey) error {
+	if len(a.Members) > 0 && len(survey.Etcd.Members) == 0 {
+		r.p.Warn("%s. If a cluster is running on these machines, reinstalling them destroys it.", survey.Etcd.Reach())
+	}
+	for _, m := range a.Machines {
+		if err := netboot.OpenLedger(r.p.OutDir()).Arm(m, a.Ticket, r.p.Now); errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("%w\n  If `bootsmith serve` runs under sudo, run this command under sudo too", err)
+		} else if err != nil {
+			return err
+		}
+		a.Armed = append(a.Armed, m)
+	}
+	return nil
+}
+
+// PruneBackups deletes older backups, once a good one is saved. It keeps any that holds another cluster's data: after
+// a cluster has started again empty, those are the ones that matter.
+type PruneBackups struct {
+	Paths []string
+	// ClusterUID is that of the backup which was just saved.
+	ClusterUID string
+}
+
+func (PruneBackups) impact() impact { return impact{reach: filesOnly} }
+
+func (a PruneBackups) run(ctx context.Context, r *Rollout, _ live.Survey) error {
+	for _, path := range a.Paths {
+		scratch := r.p.Out.Begin()
+		_, summary, err := r.p.StageBackup(ctx, scratch, path)
+		scratch.Discard()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if err == nil && summary.ClusterUID != a.ClusterUID {
+			r.p.Warn("%s was kept: it is of an earlier cluster with the same keys, whose data this one lacks.", path)
+			continue
+		}
+		if err := os.Remove(path); err != nil {
+			return fmt.Errorf("the backup was saved, but an older one was not deleted: %w", err)
+		}
+		r.p.Progress("Deleted %s", path)
+	}
+	return nil
+}

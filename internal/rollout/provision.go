@@ -1,0 +1,108 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"time"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/output"
+	"example.com/bootsmith/internal/project"
+)
+
+// A Machine is one that must boot from a config.
+type Machine struct {
+	Node cluster.Node
+	// Config and UserData are absolute paths. UserData is "" on a platform that has none.
+	Config, UserData string
+	// Rollout lets a bootsmith command work under this Rollout's Lease, as project.Folder's ParentRollout.
+	Rollout string
+}
+
+const provisionTimeout = 45 * time.Minute
+
+// provision has the operator's command wipe and boot a machine, and waits until it has joined.
+type provision struct {
+	node cluster.Node
+	// premise is none if the action before has given the machine up.
+	premise premise
+}
+
+func (a provision) impact() impact {
+	return impact{node: a.node.Name, outage: wipe, premise: a.premise}
+}
+
+func (a provision) run(ctx context.Context, r *Rollout, _ live.Survey) error {
+	name, start := a.node.Name, time.Now()
+	r.p.Progress("%s: provisioning.", name)
+	machine, err := a.machine(r)
+	if err != nil {
+		return err
+	}
+	r.hasDisturbed = true
+	// The command may itself run bootsmith, as `bootsmith arm` for a network boot.
+	if err := r.p.Lend(func() error { return r.options.Provision(ctx, machine) }); err != nil {
+		return stopped(name, fmt.Errorf("the command to provision it failed: %w", err))
+	}
+	if r.describer, err = r.p.Describer(); err == nil {
+		err = r.connect()
+	}
+	if err == nil {
+		err = r.awaitJoined(ctx, name)
+	}
+	if err == nil {
+		r.p.Changed("%s: up to date, after %s", name, time.Since(start).Round(100*time.Millisecond))
+	}
+	return stopped(name, err)
+}
+
+func (a provision) machine(r *Rollout) (Machine, error) {
+	machine := Machine{Node: a.node, Rollout: r.lease.Holder}
+	if _, err := r.p.WriteConfigs([]cluster.Node{a.node}, project.Every); err != nil {
+		return machine, err
+	}
+	out, err := filepath.Abs(r.p.OutDir())
+	for _, file := range r.p.Out.Manifest().Files {
+		if file.Node == a.node.Name && path.Dir(file.Path) == output.NodesDir {
+			machine.Config = filepath.Join(out, file.Path)
+		} else if file.Node == a.node.Name && path.Dir(file.Path) == output.UserDataDir {
+			machine.UserData = filepath.Join(out, file.Path)
+		}
+	}
+	return machine, err
+}
+
+func (r *Rollout) awaitJoined(ctx context.Context, name string) error {
+	watcher := r.Live.NewWatcher()
+	defer watcher.Close()
+	var survey live.Survey
+	var told string
+	var wrongMachine error
+	err := parallel.RetryFor(ctx, provisionTimeout, func() error {
+		survey = watcher.Survey(ctx)
+		machine, _ := survey.Node(name)
+		err := r.Live.CheckReplaced(ctx, survey, machine)
+		if errors.Is(err, live.ErrOldMachine) {
+			wrongMachine, err = err, nil
+		} else if err != nil && err.Error() != told {
+			told = err.Error()
+			r.p.Progress("%s: waiting for up to %s, as %s.", name, provisionTimeout, told)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("it is not Ready %s after it was provisioned: %w", provisionTimeout, err)
+	} else if wrongMachine != nil {
+		return wrongMachine
+	}
+	r.p.Record().RecordReplaced(name, r.p.Record().Newest(name))
+	survey.RecordIn(r.p.Record())
+	missing, _, err := r.Live.MissingLabels(ctx, survey)
+	return cmp.Or(err, r.p.SaveState(), r.Run(ctx, Label{Missing: missing}))
+}

@@ -1,0 +1,230 @@
+package rollout
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/words"
+	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/topology"
+)
+
+// objections applies the rules that are a matter of facts. The Lease is in gate.go, and the cluster's identity in identity.go.
+func (f facts) objections() refusal.Refusals {
+	if f.premise == firstBoot && len(f.survey.Etcd.Members) == 0 {
+		return nil
+	}
+	if lost := f.dataRule(); len(lost) > 0 {
+		return slices.Concat(lost, f.barePodsRule()) // etcd's quorum goes with its data
+	}
+	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.evidenceRule(), f.apiServersRule(), f.barePodsRule())
+}
+
+func (f facts) down() []string { return append([]string{f.node}, f.alongside...) }
+
+// mayHaveRole counts a node that cluster.yaml no longer lists as having every role, except in an adopted cluster.
+func (f facts) mayHaveRole(role cluster.Role) bool {
+	return !f.machine.Listed && f.machine.Pool == "" && !f.survey.Etcd.Foreign || slices.Contains(f.machine.Roles, role)
+}
+
+// isSoleMember goes by etcd's own list and by cluster.yaml, as either may be all that is known.
+func (f facts) isSoleMember() bool {
+	listed := topology.Of(f.cluster).EtcdMembers
+	all, _ := f.survey.Etcd.Voters()
+	others, _ := f.survey.Etcd.Voters(f.node)
+	return all == 1 && others == 0 || len(listed) == 1 && listed[0].Name == f.node && others == 0
+}
+
+// dataRule keeps the only copy of etcd's data.
+func (f facts) dataRule() refusal.Refusals {
+	if f.outage < reboot || !f.isSoleMember() {
+		return nil
+	}
+	lost := refusal.New(refusal.SoleEtcdMember, f.node, "%s is the only etcd member, so the cluster's data would be lost with it", f.node)
+	inRAM := slices.ContainsFunc(f.cluster.Nodes, func(n cluster.Node) bool { return n.Name == f.node && f.cluster.EtcdDataInRAM(n) })
+	switch {
+	case f.outage == arming:
+		return lost.Unless(refusal.EtcdDataLoss)
+	case f.outage > arming:
+		return lost
+	case inRAM:
+		return refusal.New(refusal.EtcdInRAM, f.node, "%s is the only etcd member and runs from RAM, so a reboot loses the cluster's data", f.node).
+			Unless(refusal.EtcdDataLoss)
+	}
+	return nil
+}
+
+func (f facts) barePodsRule() refusal.Refusals {
+	if bare := live.BarePods(f.toEvict); len(bare) > 0 {
+		return refusal.New(refusal.BarePods, f.node, "these pods have no controller, so nothing would create them again: %s", words.Some(bare)).
+			Unless(refusal.EvictBarePods)
+	}
+	return nil
+}
+
+// unlistedRule stops everything while a control plane or an etcd member would be left out of it.
+func (f facts) unlistedRule() (refusals refusal.Refusals) {
+	if f.reach != wholeCluster && f.reach != oneWorker || f.mends || f.record.Adopted() {
+		return nil
+	}
+	for _, name := range f.survey.Unlisted(f.cluster) {
+		if node, _ := f.survey.Node(name); node.IsControlPlane() || !node.Registered() || f.hasMember(name) {
+			refusals = append(refusals, refusal.New(refusal.Unlisted, name,
+				"%s is a control plane or an etcd member of the cluster, but cluster.yaml does not list it", name)...)
+		}
+	}
+	return refusals
+}
+
+func (f facts) hasMember(name string) bool {
+	_, has := f.survey.Etcd.Member(name)
+	return has
+}
+
+// quorumRule refuses an outage after which etcd would, or might, have no quorum. A sole member has no others to wait for.
+func (f facts) quorumRule() refusal.Refusals {
+	if f.outage == noOutage || f.reach == filesOnly || f.reach == oneWorker || f.isSoleMember() {
+		return nil
+	}
+	etcd := f.survey.Etcd
+	all, _ := etcd.Voters()
+	voters, healthy := etcd.Voters(f.down()...)
+	needed := etcd.Quorum
+	if f.outage == removal {
+		needed = voters/2 + 1
+	}
+	reason := refusal.QuorumLost
+	switch {
+	case !etcd.HasQuorum && f.mayHaveRole(cluster.RoleEtcd):
+		return refusal.New(refusal.QuorumUnknown, f.node, "cannot tell whether etcd keeps its quorum: %s", etcd.Reach()).Unless(refusal.QuorumLoss)
+	case voters == all || healthy >= needed:
+		return nil
+	case voters < needed && len(f.alongside) == 0:
+		reason = refusal.TooFewEtcdMembers // fixing the others would not help
+	}
+	return refusal.New(reason, f.node, "without %s, etcd would have %s and need %d",
+		strings.Join(f.down(), " and "), words.Plural(healthy, "healthy member"), needed).Unless(refusal.QuorumLoss)
+}
+
+// etcdServersRule leaves every API server a live member that it dials. One that has none cannot be reached to be changed.
+func (f facts) etcdServersRule() (refusals refusal.Refusals) {
+	for _, name := range slices.Sorted(maps.Keys(f.etcdServers)) {
+		servers := f.etcdServers[name]
+		node, _ := f.survey.Node(name)
+		dials := func(m live.Member) bool {
+			isLocal := m.Name == name && (len(servers) == 0 || slices.ContainsFunc(servers, loopbackURL.MatchString))
+			return m.Healthy && !slices.Contains(f.down(), m.Name) && (isLocal || slices.Contains(servers, m.ClientURL))
+		}
+		if !f.survey.APIServerDown(node) && f.survey.Etcd.HasQuorum && !slices.ContainsFunc(f.survey.Etcd.Members, dials) {
+			refusals = append(refusals, refusal.New(refusal.OnlyKnownMember, name,
+				"without %s, the API server on %s would know no healthy etcd member", f.node, name)...)
+		}
+	}
+	if f.outage == removal {
+		return refusals
+	}
+	return refusals.Unless(refusal.APIOutage)
+}
+
+var loopbackURL = regexp.MustCompile(`^https://(localhost|127\.0\.0\.1|\[::1\]):`)
+
+// apiServersRule refuses to take down a working API server while another is down.
+func (f facts) apiServersRule() refusal.Refusals {
+	if f.outage == noOutage || f.outage == arming || !f.survey.API.Ready {
+		return nil
+	}
+	serving, down := f.survey.OtherAPIServers(f.node)
+	isControlPlane := slices.Contains(f.machine.Roles, cluster.RoleControlPlane) || f.machine.IsControlPlane()
+	remaining := "the cluster would have no API"
+	switch {
+	case f.outage == removal && f.mayHaveRole(cluster.RoleControlPlane) && len(serving)+len(down) == 0:
+		return refusal.New(refusal.LastControlPlane, f.node, "there is no control plane other than %s", f.node)
+	case !isControlPlane, f.survey.APIServerDown(f.machine), len(down) == 0, f.outage == removal && len(serving) > 0:
+		return nil
+	case len(serving) > 0:
+		remaining = "only " + words.Some(serving) + " would serve the API"
+	}
+	return refusal.New(refusal.OtherAPIServerDown, f.node, "the API server is down on %s, so without %s %s", words.Some(down), f.node, remaining).
+		Unless(refusal.APIOutage)
+}
+
+// evidenceRule checks the premise. Silence proves none.
+func (f facts) evidenceRule() refusal.Refusals {
+	switch f.premise {
+	case nodeIsDead:
+		return f.signsOfLife().Unless(refusal.Force)
+	case machineIsEmpty:
+		return f.signsOfUse()
+	case clusterIsDead:
+		return f.signsOfCluster().Unless(refusal.Force)
+	case clusterNeverRan:
+		return f.recordOfCluster().Unless(refusal.Force)
+	}
+	return nil
+}
+
+func (f facts) signsOfLife() refusal.Refusals {
+	node := f.machine
+	switch member, _ := f.survey.Etcd.Member(f.node); {
+	case node.Ready:
+		return refusal.New(refusal.NodeAlive, f.node, "%s is healthy", f.node)
+	case node.Alive():
+		return refusal.New(refusal.NodeAlive, f.node, "%s is alive: its Node is Ready and its kubelet renews its Lease, although %s", f.node, node.Reason)
+	case member.Healthy && !node.Registered() && node.Bootstrap == nil:
+		return refusal.New(refusal.NodeAlive, f.node, "%s is alive: its etcd member is healthy, although %s", f.node, node.Reason)
+	}
+	return nil
+}
+
+// signsOfUse has no override: `replace` and `remove` are how an operator gives a machine up.
+func (f facts) signsOfUse() refusal.Refusals {
+	member, isMember := f.survey.Etcd.Member(f.node)
+	hasJoined := f.machine.Registered() || f.machine.Bootstrap != nil || isMember && !f.record.Superseded(f.node, member.ID)
+	switch givenUp := f.record.Replacing(f.node); {
+	case hasJoined || !givenUp && (f.kubeletAnswers || !f.record.NeverSeen(f.node)):
+		return refusal.New(refusal.MachineInUse, f.node, "%s would be wiped, but its machine may be in use", f.node)
+	case givenUp:
+		return nil
+	}
+	// A node that was renamed in cluster.yaml looks like a new one.
+	var unlisted []string
+	for _, name := range f.record.RenderedNodes() {
+		if node, _ := f.survey.Node(name); !node.Listed && !f.record.IsPool(name) && !f.record.NeverSeen(name) {
+			unlisted = append(unlisted, name)
+		}
+	}
+	for _, node := range f.survey.Nodes {
+		if !node.Listed && node.Address == f.machine.Address {
+			unlisted = append(unlisted, node.Name)
+		}
+	}
+	if len(unlisted) > 0 {
+		return refusal.New(refusal.Unlisted, unlisted[0], "%s may be the machine of %s, which has not been removed", f.node, unlisted[0])
+	}
+	return nil
+}
+
+func (f facts) signsOfCluster() refusal.Refusals {
+	etcd := f.survey.Etcd
+	if f.survey.API.Ready || etcd.HasQuorum {
+		return refusal.New(refusal.ClusterAnswers, "", "the cluster is running, and a restore would lose everything that it has stored since the snapshot")
+	}
+	if answering := slices.Concat(etcd.Answering, etcd.OtherCA); len(answering) > 0 {
+		return refusal.New(refusal.MemberAnswers, "", "etcd still answers on %s, and may have newer data than the snapshot", words.Some(answering))
+	}
+	return nil
+}
+
+func (f facts) recordOfCluster() refusal.Refusals {
+	if f.record.Restoring() {
+		return refusal.New(refusal.RestoreAbandoned, "", "this cluster is being restored, and refound would bootstrap an empty cluster instead")
+	}
+	if f.record.Running() && !f.record.Adopted() {
+		return refusal.New(refusal.ClusterRecordedRunning, "", "this cluster is recorded as running, and refound would bootstrap a second, empty cluster")
+	}
+	return nil
+}
