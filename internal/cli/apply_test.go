@@ -3,6 +3,7 @@ package cli_test
 import (
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,18 +19,23 @@ import (
 	"github.com/stretchr/testify/require"
 	core "k8s.io/api/core/v1"
 
+	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/cli"
 	"example.com/bootsmith/internal/dev/fakecluster"
 	. "example.com/bootsmith/internal/dev/testkit"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
+	"example.com/bootsmith/internal/nodespec"
 )
 
-// These tests cover what needs no helper pod.
-
+// reportFiles stands in for report.sh.
 func reportFiles(t testing.TB, fake *fakecluster.Cluster, file, name, edited string) {
 	config, err := unpack.ConfigFile(outPath(file, "nodes", name+".ign"))
 	require.NoError(t, err)
-	written := apply.Digest(config)
+	hash := sha256.New()
+	for _, path := range nodefiles.ParseInventory(config.Files[nodefiles.InventoryPath]).Paths {
+		_, _ = fmt.Fprintf(hash, "%o\n%s", uint32(config.Modes[path]), nodespec.WithoutFirstBootLines(path, config.Files[path]))
+	}
+	written := fmt.Sprintf("%.8x", hash.Sum(nil))
 	fake.UpdateNode(name, func(node *core.Node) {
 		node.Annotations = map[string]string{"bootsmith/files": written + " " + written + edited}
 	})
@@ -59,7 +65,8 @@ func TestApplyInALargeClusterInspectsOnlyWorkersThatReportADifference(t *testing
 		reportFiles(t, s.fake, s.file, fmt.Sprint("n", i), map[int]string{7: "edited"}[i])
 	}
 	before := tree(t, s.file)
-	assert.Contains(t, s.ok("apply --dry-run"), "cp1, w1, n7: cannot be inspected")
+	s.ok("apply --dry-run")
+	assert.ElementsMatch(t, []string{"cp1", "w1", "n7"}, s.ran("inspect"))
 	assert.Equal(t, before, tree(t, s.file))
 }
 

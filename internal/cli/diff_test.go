@@ -10,20 +10,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	. "example.com/bootsmith/internal/dev/testkit"
-	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/plan"
 )
 
 const needsChange = "Running machines need this change"
 
-func diffAsJSON(t *testing.T, file string) (report plan.Report, verdicts map[string]explain.Verdict) {
+func diffAsJSON(t *testing.T, file string) (report plan.Report, verdicts map[string]plan.Kind) {
 	t.Helper()
 	text := mustRun(t, file, "diff", "--json")
 	assert.NotContains(t, text, ": null")
 	require.NoError(t, json.Unmarshal([]byte(text), &report))
-	verdicts = map[string]explain.Verdict{}
+	verdicts = map[string]plan.Kind{}
 	for _, node := range report.Nodes {
-		verdicts[node.Name] = node.Verdict
+		verdicts[node.Name] = node.Kind
 	}
 	return report, verdicts
 }
@@ -47,7 +46,7 @@ func TestDiffUsesTheDigestsInTheState(t *testing.T) {
 
 	rewrite(t, file, strings.Replace(Pair, "name: w1,", "name: w1, labels: {rack: a},", 1))
 	_, verdicts := diffAsJSON(t, file)
-	assert.Equal(t, map[string]explain.Verdict{"cp1": explain.Unchanged, "w1": explain.Changed}, verdicts)
+	assert.Equal(t, map[string]plan.Kind{"cp1": plan.Same, "w1": plan.Changed}, verdicts)
 
 	mustRun(t, file, "render") // as a colleague, with an output of their own
 	said := mustRun(t, file, "diff", "-o", outPath(file)+".old")

@@ -40,7 +40,6 @@ func runningSite(t *testing.T, text string) *site {
 // changeableSite is a running site whose nodes `apply` can change.
 func changeableSite(t *testing.T, text string) *site {
 	s := &site{t, renderedCluster(t, text), fakecluster.New(t)}
-	s.fake.AllowHelperPods()
 	s.fake.BootAll(outPath(s.file))
 	s.fake.AddSecret("one")
 	s.ok("wait --timeout 30s")
@@ -107,6 +106,16 @@ func (s *site) provision(names ...string) {
 	for _, name := range names {
 		s.fake.Boot([]byte(Read(s, outPath(s.file, "nodes", name+".ign"))))
 	}
+}
+
+// ran names the nodes on which a host script has run, once for each run.
+func (s *site) ran(script string) (nodes []string) {
+	for _, request := range s.fake.Requests() {
+		if node, name := request.Script(); name == script {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
 }
 
 func (s *site) members() (names []string) {

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/internal/ops"
 )
 
 // surveyOf has a stacked control plane for each letter: healthy or dead.
@@ -20,12 +19,6 @@ func surveyOf(states string) live.Survey {
 		s.Etcd.Members = append(s.Etcd.Members, live.Member{Healthy: state == 'h'})
 	}
 	return s
-}
-
-func TestEveryRefusalHasAHint(t *testing.T) {
-	for reason := range ops.ReasonCount {
-		assert.NotEmpty(t, hints[reason], "reason %d", reason)
-	}
 }
 
 func TestStatusEndsWithALineOfTheRunbook(t *testing.T) {

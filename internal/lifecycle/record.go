@@ -54,6 +54,8 @@ type Node struct {
 	Delivery string `json:"delivery,omitempty"`
 	// Image is the OS version that the last render pinned, or NoImage.
 	Image string `json:"image,omitempty"`
+	// Labels is the LabelsDigest of the last render. A state that has no Image does not know it.
+	Labels string `json:"labels,omitempty"`
 	// Host is, for a host that only runs etcd, the digest of the settings that its machine booted with.
 	Host string `json:"host,omitempty"`
 	// Unseen means that this generation is for a new machine, and that no command has seen one in the cluster since.

@@ -2,17 +2,30 @@ package lifecycle
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"slices"
+
+	"example.com/bootsmith/cluster"
 )
 
 // NoImage is the Image of a node whose OS version is not pinned.
 const NoImage = "none"
 
-// RecordRendered records the digests of a node's config and of the files that deliver it, and its pinned OS version.
-func (r *Record) RecordRendered(node, digest, deliveryDigest, image string) {
-	r.update(node, func(held *Node) {
-		held.Rendered, held.Delivery, held.Image = digest, deliveryDigest, cmp.Or(image, NoImage)
+// RecordRendered records the digests of a node's config and of the files that deliver it, and what no config shows.
+func (r *Record) RecordRendered(c *cluster.Cluster, node cluster.Node, digest, deliveryDigest string) {
+	r.update(node.Name, func(held *Node) {
+		held.Rendered, held.Delivery = digest, deliveryDigest
+		held.Image, held.Labels = cmp.Or(c.PinnedImage(node), NoImage), LabelsDigest(node)
 	})
+}
+
+// LabelsDigest covers a node's labels, some of which only commands set. It is "" if there are none.
+func LabelsDigest(node cluster.Node) string {
+	if len(node.Labels) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Append(nil, node.Labels)))
 }
 
 // RecordHost records the settings of a host that only runs etcd. Once its machine has joined, they stay as they are.
@@ -30,7 +43,6 @@ func (r *Record) update(name string, change func(*Node)) {
 
 // RenderedDigest returns the digest of the node's last config, or "" if it is not recorded.
 func (r *Record) RenderedDigest(node string) string { return r.Nodes[node].Rendered }
-
 
 // RenderedNodes lists the nodes and pools that have had a config, and were not removed.
 func (r *Record) RenderedNodes() (names []string) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/plan"
@@ -68,7 +69,8 @@ func gatherRenders(p *project.Project) ([]plan.Renders, error) {
 	for _, node := range p.AllRendered() {
 		all[node.Name] = plan.Renders{
 			Name: node.Name, Pool: node.Pool, Recorded: recorded[node.Name], Next: new(configs[node.Name]),
-			Image: p.Cluster.PinnedImage(node), Spec: func() (nodespec.Spec, error) { return describer.Spec(node) },
+			Image: p.Cluster.PinnedImage(node), Labels: lifecycle.LabelsDigest(node),
+			Spec: func() (nodespec.Spec, error) { return describer.Spec(node) },
 		}
 	}
 	return slices.Collect(maps.Values(all)), err

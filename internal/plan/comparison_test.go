@@ -1,11 +1,12 @@
 package plan
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
+	"os"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,110 +17,115 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/nodefiles"
+	"example.com/bootsmith/internal/dev/fakecluster"
 	"example.com/bootsmith/internal/dev/testkit"
-	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
-	"example.com/bootsmith/internal/topology"
+	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/pki"
 	"example.com/bootsmith/render"
 )
 
-// A fakeHost answers the scripts that only read. In place of kubeadm, it derives an API server pod that mounts
-// /etc/own and holds the API server's section of the config.
-type fakeHost struct {
-	files map[string]nodefiles.File
-	units map[string]string
-	read  []string
-}
-
-func (h *fakeHost) Run(_ context.Context, argv []string, stdin []byte, stdout io.Writer) error {
-	var output []byte
-	var files []nodefiles.File
-	switch argv[5] {
-	case "inspect":
-		for path, file := range h.files {
-			output = fmt.Appendf(output, "file %o %s %s\n", file.Mode, map[bool]string{true: file.Content, false: digestOf(file.Content)}[strings.Contains(path, "/bin/")], path)
-		}
-		for name, state := range h.units {
-			output = fmt.Appendf(output, "unit %s %s\n", name, state)
-		}
-	case "read":
-		for path := range strings.Lines(string(stdin)) {
-			h.read, files = append(h.read, strings.TrimSpace(path)), append(files, h.files[strings.TrimSpace(path)])
-		}
-		output = archive(files)
-	case "derive":
-		input, _ := extract(string(stdin))
-		if _, section, isControlPlane := strings.Cut(input["/kubeadm.yaml"].Content, "apiServer:\n  certSANs"); isControlPlane {
-			section, _, _ = strings.Cut(section, "\napiVersion")
-			files = append(files, nodefiles.File{Path: manifestsDir + "kube-apiserver.yaml", Content: fmt.Sprintf(
-				"metadata:\n  labels:\n    a: b\nspec: {containers: [{command: [%q]}], volumes: [{hostPath: {path: /etc/own}}]}\n", section)})
-		}
-		output = archive(append(files, nodefiles.File{Path: "etcd-image", Content: "registry.k8s.io/etcd:3.6.8-0\n"}))
-	}
-	_, err := stdout.Write(output)
-	return err
-}
-
+// A machine is a node that has booted from a config. Its Node is a fake cluster's, and its files are the test's own.
 type machine struct {
 	*testing.T
-	state pki.State
-	name  string
-	host  fakeHost
-	node  core.Node
+	state  pki.State
+	name   string
+	fake   *fakecluster.Cluster
+	booted unpack.Machine
+	files  nodespec.Files
+	units  map[string]string
+	read   []string
 }
 
-func (m *machine) target(text string) Target {
+func (m *machine) load(text string) *cluster.Cluster {
 	c := testkit.Load(m, text)
-	_, err := m.state.Update(c, time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
+	_, err := m.state.Update(c, time.Now())
 	require.NoError(m, err)
-	renderer, err := render.New(c, &m.state)
-	require.NoError(m, err)
-	t := Target{Topology: topology.Of(c), Node: c.Nodes[map[string]int{"cp1": 0, "w1": 1}[m.name]], Live: live.NodeOf(&m.node)}
-	t.Topology.EtcdTag = lifecycle.Of(&m.state).EtcdTag(c)
-	config, err := renderer.Node(t.Node)
-	require.NoError(m, err)
-	t.Config, err = unpack.Config(config.Data)
-	require.NoError(m, err)
-	return t
+	return c
 }
 
 func boot(t *testing.T, name, text string) *machine {
-	m := &machine{T: t, name: name, host: fakeHost{files: map[string]nodefiles.File{}}}
-	m.node.Name, m.node.Status.NodeInfo.Architecture, m.node.Status.NodeInfo.OSImage = name, "amd64", "Fedora CoreOS 44.20260707.3.1"
-	target := m.target(text)
-	m.node.Labels, m.host.units = maps.Clone(target.Node.Labels), maps.Clone(target.Config.Units)
-	m.write(addressFile, target.Node.Address)
-	m.write(writtenDigest, Digest(target.Config))
-	for path, content := range target.Config.Files {
-		m.host.files[path] = nodefiles.File{Path: path, Mode: target.Config.Modes[path], Content: content}
-	}
-	for _, file := range downloadsOf(target.Config.Files) {
-		m.write("/usr/local/bin/"+file.name, file.digest)
-	}
-	observed, err := Observe(t.Context(), &m.host, target)
+	m := &machine{T: t, name: name, fake: fakecluster.New(t), files: nodespec.Files{}}
+	c := m.load(text)
+	renderer, err := render.New(c, &m.state)
 	require.NoError(t, err)
-	maps.Copy(m.host.files, observed.derived)
+	for _, node := range c.Nodes {
+		config, err := renderer.Node(node)
+		require.NoError(t, err)
+		m.fake.Boot(config.Data)
+		if node.Name == name {
+			m.booted, err = unpack.Config(config.Data)
+			require.NoError(t, err)
+			m.write(addressFile, node.Address)
+		}
+	}
+	m.fake.UpdateNode(name, func(n *core.Node) { n.Status.NodeInfo.OSImage = "Fedora CoreOS " + bootedImage })
+	m.units = maps.Clone(m.booted.Units)
+	for path := range m.booted.Files {
+		m.files[path] = m.booted.File(path)
+	}
+	for _, file := range nodespec.ReadSettings(m.booted.Files).Downloads {
+		m.write("/usr/local/bin/"+file.Name, file.SHA256)
+	}
+	first := m.compare(text)
+	m.write(writtenDigest, first.Spec.Digest())
+	maps.Copy(m.files, first.derived)
 	return m
 }
 
+const bootedImage = "44.20260707.3.1"
+
 func (m *machine) write(path, content string) {
-	m.host.files[path] = nodefiles.File{Path: path, Mode: 0o644, Content: content}
+	m.files[path] = nodefiles.File{Path: path, Mode: 0o644, Content: content}
 }
 
-func (m *machine) observe(text string) (Target, Observation) {
-	t := m.target(text)
-	observed, err := Observe(m.Context(), &m.host, t)
+// compare plays the node's part. In place of kubeadm, it derives an API server pod that mounts /etc/own, and holds the
+// API server's section of the config.
+func (m *machine) compare(text string) *Comparison {
+	c := m.load(text)
+	describer, err := nodespec.NewDescriber(c, &m.state)
 	require.NoError(m, err)
-	return t, observed
+	n := Node{Name: m.name, Source: c.Nodes[map[string]int{"cp1": 0, "w1": 1}[m.name]]}
+	spec, err := describer.Spec(n.Source)
+	require.NoError(m, err)
+	client, err := live.New(c, &m.state, live.Options{Now: time.Now(), Lifetime: time.Hour, Dial: m.fake.Dial})
+	require.NoError(m, err)
+	require.NoError(m, client.Connect(m.Context()))
+	n.Live, err = client.Refresh(m.Context(), live.Node{Name: m.name})
+	require.NoError(m, err)
+
+	var inspection strings.Builder
+	for path, file := range m.files {
+		digest := digestOf(file.Content)
+		if strings.Contains(path, "/bin/") {
+			digest = file.Content
+		}
+		fmt.Fprintf(&inspection, "file %o %s %s\n", file.Mode, digest, path)
+	}
+	for name, state := range m.units {
+		fmt.Fprintf(&inspection, "unit %s %s\n", name, state)
+	}
+	comparison, read := Compare(spec, n), nodespec.Files{}
+	for _, path := range comparison.TakeInspection(inspection.String()) {
+		m.read, read[path] = append(m.read, path), m.files[path]
+	}
+	require.NoError(m, comparison.TakeFiles(read))
+	if comparison.CanDerive() {
+		made := nodespec.Files{"/etcd-image": {Content: "registry.k8s.io/etcd:3.6.8-0\n"}}
+		if pod := manifestOf("kube-apiserver"); m.name == "cp1" {
+			made[pod] = nodefiles.File{Path: pod, Content: fmt.Sprintf(
+				"metadata:\n  labels:\n    a: b\nspec: {containers: [{command: [%q]}], volumes: [{hostPath: {path: /etc/own}}]}\n",
+				spec.Kubeadm.Cluster.Section("apiServer"))}
+		}
+		comparison.TakeDerived(made)
+	}
+	return comparison
 }
 
-func (m *machine) plan(text string) NodePlan {
-	t, observed := m.observe(text)
-	return observed.Plan(t)
-}
+func (m *machine) plan(text string) Node { return m.compare(text).Node() }
 
 func TestEachChangeHasItsCost(t *testing.T) {
 	const pair = testkit.Pair
@@ -147,9 +153,9 @@ func TestEachChangeHasItsCost(t *testing.T) {
 		"an etcd flag":          {"cp1", pair, pair + "etcd: {extraArgs: {snapshot-count: 5}}", Restart, "etcd"},
 		"the CPU manager":       {"w1", pair, patch("kubelet: {cpuManagerPolicy: static, reservedSystemCPUs: '0'}"), Drain, "kubelet"},
 		"a minor version":       {"w1", strings.Replace(pair, "1.36.4", "1.35.8", 1), pair, Drain, "containerd kubelet"},
-		"containerd's root":     {"w1", pair, patch("containerd: {root: /var/c}"), Rebooting, "containerd kubelet"},
-		"a module's options":    {"w1", pair, pair + file("/etc/modprobe.d/a.conf", "a"), Rebooting, ""},
-		"a newer OS":            {"w1", pair, pair + "versions: {fcos: 44.20260802.3.1}", Rebooting, ""},
+		"containerd's root":     {"w1", pair, patch("containerd: {root: /var/c}"), Reboot, "containerd kubelet"},
+		"a module's options":    {"w1", pair, pair + file("/etc/modprobe.d/a.conf", "a"), Reboot, ""},
+		"a newer OS":            {"w1", pair, pair + "versions: {fcos: 44.20260802.3.1}", Reboot, ""},
 		"an older OS":           {"w1", pair, pair + "versions: {fcos: 43.20260101.3.1}", Unchanged, ""},
 		"a Butane patch":        {"w1", pair, patch("butane: {kernel_arguments: {should_exist: [a]}}"), Replacement, ""},
 		"another address":       {"w1", pair, strings.Replace(pair, "10.0.0.21", "10.0.0.22", 1), Replacement, ""},
@@ -164,10 +170,16 @@ func TestEachChangeHasItsCost(t *testing.T) {
 			assert.Equal(t, test.cost, plan.Cost, plan)
 			assert.Equal(t, test.restarts, strings.Join(plan.Restarts, " "))
 			assert.False(t, plan.Modified)
+			// Only this test's kubeadm mounts the file, and only the state knows the label.
+			if name != "a mounted file" && name != "a label" {
+				offline, err := CompareConfig(m.compare(test.after).Spec, m.booted, bootedImage)
+				require.NoError(t, err)
+				assert.Equal(t, plan.Text(), offline.Node().Text(), "diff and apply disagree")
+			}
 			shown, err := json.Marshal(plan)
 			require.NoError(t, err)
 			assert.NotRegexp(t, "hunter|PRIVATE KEY", string(shown))
-			assert.False(t, slices.ContainsFunc(m.host.read, func(path string) bool { return strings.HasSuffix(path, ".key") || path == "/etc/s" }), m.host.read)
+			assert.False(t, slices.ContainsFunc(m.read, func(path string) bool { return strings.HasSuffix(path, ".key") || path == "/etc/s" }), m.read)
 		})
 	}
 }
@@ -176,20 +188,20 @@ func TestHandEditIsNamedAndPutBack(t *testing.T) {
 	m := boot(t, "w1", testkit.Pair)
 	m.write("/etc/modules-load.d/bootsmith.conf", "edited\n")
 	m.write("/usr/local/bin/kubelet", "another")
-	m.host.units["zincati.service"] = "enabled"
-	target, observed := m.observe(testkit.Pair)
-	assert.True(t, observed.Plan(target).Modified)
-	d := observed.difference(target)
+	m.units["zincati.service"] = "enabled"
+	observed := m.compare(testkit.Pair)
+	assert.True(t, observed.Node().Modified)
+	d := observed.difference()
 	assert.Equal(t, []string{"/etc/modules-load.d/bootsmith.conf"}, d.paths())
-	assert.Equal(t, "kubelet", d.downloads[0].name)
+	assert.Equal(t, "kubelet", d.downloads[0].Name)
 	assert.Equal(t, []string{"zincati.service"}, d.mask)
 }
 
 func TestWhatTheConfigNoLongerHasIsRemoved(t *testing.T) {
 	m := boot(t, "w1", testkit.Pair+"files: [{path: /etc/a, content: a}]\nunits: [{name: iscsid.service}, {name: sshd.service, masked: true}]\nntp: [a.example.org]")
 	m.write("/etc/somebodys", "a")
-	target, observed := m.observe(testkit.Pair)
-	d := observed.difference(target)
+	observed := m.compare(testkit.Pair)
+	d := observed.difference()
 	assert.Equal(t, []string{"/etc/a", "/etc/chrony.conf"}, d.drop)
 	assert.Equal(t, []string{"iscsid.service"}, d.disable)
 	assert.Equal(t, []string{"sshd.service"}, d.unmask)
@@ -205,10 +217,57 @@ func TestAnotherClustersKeysAreNeverOverwritten(t *testing.T) {
 
 func TestALabelThatLeftClusterYAMLIsDroppedButARenewedPoolProofIsNot(t *testing.T) {
 	m := boot(t, "w1", testkit.Pair)
-	m.node.Labels = map[string]string{"bootsmith/pool-proof": "a", "node-role.kubernetes.io/old": ""}
-	m.node.ManagedFields = []meta.ManagedFieldsEntry{{
-		Manager: "bootsmith", FieldsV1: meta.NewFieldsV1(`{"f:metadata": {"f:labels": {"f:bootsmith/pool-proof": {}, "f:node-role.kubernetes.io/old": {}}}}`),
-	}}
-	target, observed := m.observe(testkit.Pair)
-	assert.Equal(t, []string{"- label node-role.kubernetes.io/old"}, observed.metadata(target).lines())
+	m.fake.UpdateNode("w1", func(node *core.Node) {
+		node.Labels = map[string]string{"bootsmith/pool-proof": "a", "node-role.kubernetes.io/old": ""}
+		node.ManagedFields = []meta.ManagedFieldsEntry{{
+			Manager: "bootsmith", FieldsV1: meta.NewFieldsV1(`{"f:metadata": {"f:labels": {"f:bootsmith/pool-proof": {}, "f:node-role.kubernetes.io/old": {}}}}`),
+		}}
+	})
+	observed := m.compare(testkit.Pair)
+	assert.Equal(t, []string{"- label node-role.kubernetes.io/old"}, observed.Metadata().lines())
+}
+
+func TestADollarInAMirrorsURLReachesTheNodeAsItIs(t *testing.T) {
+	text := testkit.Pair + "mirrors: {files: 'https://acct.blob.core.windows.net/$root'}\n"
+	m := boot(t, "w1", strings.Replace(text, "1.36.4", "1.35.8", 1))
+	script := m.compare(text).DownloadInput()[0].Content + `printf %s "$DOWNLOADS"`
+	downloads, err := exec.Command("sh", "-c", script).Output()
+	require.NoError(t, err)
+	assert.Contains(t, string(downloads), " https://acct.blob.core.windows.net/$root/")
+	assert.NotContains(t, string(downloads), `\`)
+}
+
+// A difference here would make the first apply rewrite these files on every control plane.
+func TestKubeadmsConfigsAreThoseThatTheBootScriptWrites(t *testing.T) {
+	script, err := os.ReadFile("../../templates/scripts/control-plane.sh")
+	require.NoError(t, err)
+	edits := regexp.MustCompile(`sed ("(?:s/\^  advertiseAddress|/\^etcd:).*?[/}]") `).FindAllStringSubmatch(string(script), -1)
+	require.Len(t, edits, 2)
+	for _, text := range []string{testkit.Pair, testkit.Pair + "  - {name: e1, roles: [etcd], address: 10.0.0.31}\n"} {
+		for _, address := range []string{"10.0.0.11", "fd00::11", "2001:db8::1"} {
+			m := boot(t, "cp1", text)
+			m.write(addressFile, address)
+			c := m.compare(text)
+			input := m.booted.Files[nodespec.KubeadmConfig]
+			for i, file := range []string{"kubeadm.yaml", "preflight.yaml"} {
+				sed := exec.Command("sh", "-c", "sed "+edits[i][1])
+				sed.Stdin, sed.Env = strings.NewReader(input), []string{"NODE_IP=" + address, "ETCD_TAG=" + c.Spec.EtcdTag}
+				output, err := sed.Output()
+				require.NoError(t, err)
+				input = string(output)
+				assert.Equal(t, input, c.derived[nodespec.VarDir+file].Content)
+			}
+		}
+	}
+}
+
+func FuzzInspection(f *testing.F) {
+	f.Add("file 644 abc /etc/a b\nunit a.service enabled\nswitching\n")
+	f.Fuzz(func(t *testing.T, output string) {
+		c := &Comparison{files: map[string]fileState{}, units: map[string]string{}}
+		c.TakeClients(output)
+		for _, path := range c.TakeInspection(output) {
+			require.True(t, strings.HasPrefix(path, "/"))
+		}
+	})
 }

@@ -54,8 +54,8 @@ type Renders struct {
 	Out, Next *render.Config
 	// Spec returns what Next was encoded from.
 	Spec func() (nodespec.Spec, error)
-	// Image is the OS version that is pinned now.
-	Image string
+	// Image is the OS version that is pinned now, and Labels the lifecycle.LabelsDigest.
+	Image, Labels string
 }
 
 // A NodeDiff is what a render would change for a node or a pool.
@@ -95,13 +95,17 @@ func (r Renders) Diff() (NodeDiff, error) {
 		return d, err
 	case r.Recorded.Rendered == "":
 		d.Kind = Incomparable
-	case r.isRecorded(*r.Next) && osUpdate(r.Image, r.Recorded.Image) == "":
+	case r.isRecorded(*r.Next) && !r.differsBesideConfig():
 		d.Kind, d.Cost = Same, Unchanged
 	default:
 		d.Kind = Changed
 	}
 	return d, nil
 }
+
+func (r Renders) relabels() bool { return r.Recorded.Image != "" && r.Recorded.Labels != r.Labels }
+
+func (r Renders) differsBesideConfig() bool { return r.relabels() || osUpdate(r.Image, r.Recorded.Image) != "" }
 
 func (r Renders) isRecorded(config render.Config) bool {
 	return r.Recorded.Rendered == output.Digest(config.Data) && r.Recorded.Delivery == output.DeliveryDigest(config)
@@ -112,7 +116,7 @@ func (d *NodeDiff) compare(r Renders) error {
 	d.Kind, d.Cost = Same, Unchanged
 	sameConfig := bytes.Equal(last.Data, next.Data) && bytes.Equal(last.NetworkConfig, next.NetworkConfig)
 	sameBoot := bytes.Equal(last.Boot, next.Boot)
-	if !sameConfig || !sameBoot || osUpdate(r.Image, r.Recorded.Image) != "" {
+	if !sameConfig || !sameBoot || r.differsBesideConfig() {
 		if err := d.judge(r); err != nil {
 			return err
 		}
@@ -162,6 +166,9 @@ func (d *NodeDiff) judge(r Renders) error {
 		return err
 	case !nodespec.OnlyRunsEtcd(spec.Node):
 		d.Verdict = c.Node().Verdict
+		if r.relabels() && d.Cost == Unchanged {
+			d.Cost, d.Changes = Nothing, append(d.Changes, explain.NewChange("its Node", "its labels changed"))
+		}
 	case c.had.Kubernetes != spec.Kubernetes || c.had.EtcdTag != spec.EtcdTag || c.OSUpdate() != "":
 		d.Verdict = Verdict{Cost: Replacement, Reason: onlyRunsEtcd + "its versions change"}
 	default:

@@ -87,7 +87,7 @@ func outline(steps []plan.Step) string {
 func TestPlanResumesFromTheLiveCluster(t *testing.T) {
 	state, c := running(t, at(t, "1.35.2", "")), at(t, "1.36.4", "")
 	steps := func(memberID, down string, nodes ...string) string {
-		return outline(plan.Steps(c, lifecycle.Of(state), survey(t, c, state, memberID, down, nodes...)))
+		return outline(plan.UpgradeOf(c, lifecycle.Of(state), survey(t, c, state, memberID, down, nodes...), "").Steps)
 	}
 	prepare := func(node, memberID string) {
 		lifecycle.Of(state).Supersede(node, memberID)
@@ -104,16 +104,16 @@ func TestPlanResumesFromTheLiveCluster(t *testing.T) {
 	assert.Contains(t, steps("2", "", old...), "cp1 to do", "the old machine has registered again")
 	assert.Contains(t, steps("2", "cp1", "cp1 1.36.4"), "cp1 waiting")
 	assert.Equal(t, "e1 done, cp1 done, w2 done, w1 to do, general-b done", steps("2", "", "cp1 1.36.4", "w1 1.35.2", "w2 1.36.4+x", "general-b 1.36.4"))
-	assert.Equal(t, "e1 done, cp1 done, w1 to do, w2 to do", outline(plan.Steps(c, lifecycle.Of(state), live.Survey{})))
+	assert.Equal(t, "e1 done, cp1 done, w1 to do, w2 to do", outline(plan.UpgradeOf(c, lifecycle.Of(state), live.Survey{}, "").Steps))
 }
 
 func TestPlanFollowsThePinnedImage(t *testing.T) {
 	unpinned := at(t, "1.36.4", "")
 	state := running(t, unpinned)
 	nodes := []string{"cp1 1.36.4 Fedora CoreOS 44.20260802.3.1", "w1 1.36.4 Fedora CoreOS 44.20260707.3.1", "w2 1.36.4 Another OS 1.2.3"}
-	assert.NotContains(t, outline(plan.Steps(unpinned, lifecycle.Of(state), survey(t, unpinned, state, "1", "", nodes...))), "to do")
+	assert.NotContains(t, outline(plan.UpgradeOf(unpinned, lifecycle.Of(state), survey(t, unpinned, state, "1", "", nodes...), "").Steps), "to do")
 	c := at(t, "1.36.4", "versions: {fcos: 44.20260802.3.1}")
-	assert.Equal(t, "e1 to do, cp1 done, w2 done, w1 to do", outline(plan.Steps(c, lifecycle.Of(state), survey(t, c, state, "1", "", nodes...))))
+	assert.Equal(t, "e1 to do, cp1 done, w2 done, w1 to do", outline(plan.UpgradeOf(c, lifecycle.Of(state), survey(t, c, state, "1", "", nodes...), "").Steps))
 }
 
 func TestSkewIsRefused(t *testing.T) {
@@ -123,7 +123,7 @@ func TestSkewIsRefused(t *testing.T) {
 	} {
 		state, c := running(t, at(t, "1.33.4", "")), at(t, target, "")
 		_, rendering := state.Update(c, time.Now())
-		for _, err := range []error{rendering, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{})} {
+		for _, err := range []error{rendering, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{}, false)} {
 			if want == "" {
 				assert.NoError(t, err)
 			} else {
@@ -137,9 +137,9 @@ func TestSkewIsRefused(t *testing.T) {
 		}
 	}
 	state, c := running(t, at(t, "1.33.4", "")), at(t, "1.34.3", "")
-	assert.ErrorContains(t, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{Nodes: []live.Node{{Name: "w1", Version: "v1.30.1"}}}), "w1 runs Kubernetes 1.30.1")
+	assert.ErrorContains(t, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{Nodes: []live.Node{{Name: "w1", Version: "v1.30.1"}}}, false), "w1 runs Kubernetes 1.30.1")
 	members := []live.Member{{Name: "a", Version: "3.5.32"}, {Name: "b", Version: "3.5.21"}}
-	assert.ErrorContains(t, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{Etcd: live.Etcd{Members: members}}), "b runs etcd 3.5.21")
+	assert.ErrorContains(t, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{Etcd: live.Etcd{Members: members}}, false), "b runs etcd 3.5.21")
 	members[0].Version = "3.6.5"
-	assert.NoError(t, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{Etcd: live.Etcd{Members: members}}), "an upgrade that has begun can be finished")
+	assert.NoError(t, plan.CheckSkew(c, lifecycle.Of(state), live.Survey{Etcd: live.Etcd{Members: members}}, false), "an upgrade that has begun can be finished")
 }

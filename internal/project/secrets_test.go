@@ -11,7 +11,7 @@ import (
 )
 
 func TestSecretsAreMaskedWhereANodeQuotesThem(t *testing.T) {
-	s := &session{cluster: testkit.Load(t, testkit.Pair+"registries: {a.example.com: {username: a, password: tulip one}}\nfiles: [{path: /etc/a, secret: \"{\\n  first line\\n}\"}]\n")}
+	p := &Project{Cluster: testkit.Load(t, testkit.Pair+"registries: {a.example.com: {username: a, password: tulip one}}\nfiles: [{path: /etc/a, secret: \"{\\n  first line\\n}\"}]\n")}
 	err := p.WithoutSecrets(errors.New("saw tulip one, dHVsaXAgb25l, tulip%20one and {first line}"))
 	assert.EqualError(t, err, "saw (masked), (masked), (masked) and {(masked)}")
 	assert.Equal(t, refusal.New(refusal.RolledBack, "w1", "saw (masked)"), p.WithoutSecrets(refusal.New(refusal.RolledBack, "w1", "saw tulip one")))

@@ -59,7 +59,7 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) 
 		return result, err
 	}
 	for i, node := range nodes {
-		p.Record().RecordRendered(node.Name, digests[i], deliveries[i], p.Cluster.PinnedImage(node))
+		p.Record().RecordRendered(p.Cluster, node, digests[i], deliveries[i])
 	}
 	if err := p.recordHosts(nodes); err != nil {
 		return result, err

@@ -47,6 +47,7 @@ func (m *Machine) apiHandler(l *listener) http.Handler {
 		mux.Handle("DELETE "+collection+"/{name}", m.serve(r, m.delete))
 	}
 	const pod = "/api/v1/namespaces/{namespace}/pods/{name}"
+	mux.Handle("GET /api/v1/namespaces/kube-system/pods/{name}", m.serve(pods, m.getSystemPod))
 	mux.Handle("POST "+pod+"/eviction", m.serve(pods, m.evict))
 	mux.Handle("POST /apis/coordination.k8s.io/v1/namespaces/{namespace}/leases", m.serve(leases, create))
 	mux.Handle("POST /api/v1/namespaces/{namespace}/pods", m.serve(pods, m.createHelperPod))

@@ -1,6 +1,7 @@
 package fakecluster
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,7 +57,7 @@ func (c *Cluster) boot(config nodeConfig) *Machine {
 		}
 	}
 	c.machines[config.name] = m
-	if c.helperPods {
+	if config.raw != nil {
 		require.NoError(c.t, m.installFiles())
 	}
 	if config.address != "" {
@@ -69,6 +70,9 @@ func (c *Cluster) boot(config nodeConfig) *Machine {
 	if config.runsEtcd {
 		m.listen(etcdPort).serveHTTPS(m.etcdGateway())
 		m.etcd.join(m)
+	}
+	if config.pki["kubelet-server.crt"] != "" {
+		m.listen(kube.KubeletPort).serveHTTPS(http.NotFoundHandler())
 	}
 	if config.runsAPIServer {
 		api := m.listen(kube.APIPort)

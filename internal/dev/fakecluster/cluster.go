@@ -31,7 +31,6 @@ type Cluster struct {
 	apiServers   []*Machine     // in boot order
 	etcdClusters []*etcdCluster // oldest first
 	leaseSeconds int
-	helperPods   bool
 	outages      []string
 
 	listeners    map[string]*listener // by loopback address

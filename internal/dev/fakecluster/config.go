@@ -24,7 +24,7 @@ import (
 
 const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 
-// A nodeConfig is what the fake takes from a rendered config. Only pki changes after boot.
+// A nodeConfig is what the fake takes from a rendered config. A switch changes pki and what comes from kubeadm.yaml.
 type nodeConfig struct {
 	raw        []byte
 	pki        map[string]string // by path under /etc/kubernetes/pki
@@ -41,6 +41,7 @@ type nodeConfig struct {
 
 	clusterConfiguration string
 	certSANs             []string
+	etcdServers          []string
 	localEtcd            bool // whether the API server uses only the member beside it
 	localAPIServer       bool // whether the kubelet uses only the API server beside it
 }
@@ -53,7 +54,7 @@ type kubeadmDocument struct {
 		KubeletExtraArgs []kube.Arg
 	}
 	APIServer struct{ CertSANs []string }
-	Etcd      struct{ External *struct{} }
+	Etcd      struct{ External *struct{ Endpoints []string } }
 }
 
 func parseConfig(raw []byte) (nodeConfig, error) {
@@ -95,7 +96,10 @@ func (n *nodeConfig) readKubeadm(documents string) error {
 		case "ClusterConfiguration":
 			n.clusterConfiguration = text + "\n"
 			n.certSANs = document.APIServer.CertSANs
-			n.localEtcd = document.Etcd.External == nil
+			n.localEtcd, n.etcdServers = document.Etcd.External == nil, []string{"https://127.0.0.1:2379"}
+			if !n.localEtcd {
+				n.etcdServers = document.Etcd.External.Endpoints
+			}
 		case "InitConfiguration", "JoinConfiguration":
 			n.taints = document.NodeRegistration.Taints
 			for _, arg := range document.NodeRegistration.KubeletExtraArgs {

@@ -3,6 +3,7 @@ package fakecluster
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -33,26 +34,39 @@ const (
 	kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 )
 
-// AllowHelperPods lets commands run the scripts of templates/host. Go code stands in for them: it keeps each machine's
-// files in memory, and a switch always succeeds at once. Call it before any machine boots.
-func (c *Cluster) AllowHelperPods() { c.locked(func() { c.helperPods = true }) }
+// Go code stands in for the scripts of templates/host. It keeps each machine's files in memory, and a switch always
+// succeeds at once.
+
+// File returns one of the machine's files, as it is now.
+func (m *Machine) File(name string) (text string) {
+	m.cluster.locked(func() { text = m.files[name].Content })
+	return text
+}
+
+// Fill makes the kubelet refuse any more pods, unless one is critical enough to evict another.
+func (m *Machine) Fill() { m.cluster.locked(func() { m.full = true }) }
 
 // Script returns the node and the script, with its arguments, of a request that runs one. For any other, both are "".
 func (r Request) Script() (node, script string) {
 	words := r.Query["command"]
-	if i := slices.Index(words, "-c"); i >= 0 && len(words) > i+2 {
+	if i := slices.Index(words, "-c"); i >= 0 {
 		node, _, _ = strings.Cut(strings.TrimPrefix(path.Base(path.Dir(r.Path)), helperPrefix), "--")
-		script = strings.Join(words[i+2:], " ")
+		script = cmp.Or(strings.Join(words[i+2:], " "), "retire") // the only one that systemd runs, with no name
 	}
 	return node, script
 }
 
 func (m *Machine) createHelperPod(call apiCall) (int, any, error) {
 	var pod corev1.Pod
-	if err := json.Unmarshal(call.body, &pod); err != nil || !m.cluster.helperPods {
-		return 0, nil, apierrors.NewMethodNotSupported(pods.groupResource(), "create")
+	if err := json.Unmarshal(call.body, &pod); err != nil {
+		return 0, nil, apierrors.NewBadRequest(err.Error())
 	}
 	pod.Namespace, pod.Name, pod.Status.Phase = call.namespace, fmt.Sprint(helperPrefix, pod.Spec.NodeName, "--", call.store.revision), corev1.PodRunning
+	if node := m.cluster.machines[pod.Spec.NodeName]; node.full && pod.Spec.PriorityClassName == "" {
+		pod.Status = corev1.PodStatus{Phase: corev1.PodFailed, Message: "Pod was rejected: Node didn't have enough resource: pods"}
+	} else if node.full {
+		call.store.evicted = append(call.store.evicted, "a pod on "+pod.Spec.NodeName)
+	}
 	call.store.put(pods, &pod)
 	return http.StatusCreated, &pod, nil
 }
@@ -156,7 +170,11 @@ func (m *Machine) runScript(script string, stdin []byte) (string, error) {
 		return map[bool]string{true: "applied", false: "none"}[m.switched], nil
 	case script == "keys clients":
 		return kubeletCertificate + " - " + base64.StdEncoding.EncodeToString(certificateFrom(m.kubeletIssuer)), nil
-	case name != "cluster" && name != "keys":
+	case script == "system reboot":
+		node := m.node().DeepCopy()
+		node.Status.NodeInfo.BootID += "+"
+		m.registeredIn.store.put(nodes, node)
+	case name != "cluster" && name != "keys" && name != "retire":
 		return "", fmt.Errorf("the fake cluster has no stand-in for %s.sh", name)
 	}
 	return output.String(), nil
@@ -188,6 +206,9 @@ func (m *Machine) switchFiles(archive []byte) error {
 			file.Content = strings.SplitAfter(file.Content, "-----END CERTIFICATE-----\n")[0] + m.files[kube.PKIDir+kube.CrossSignedCertificate].Content
 			m.files[file.Path] = file
 		}
+	}
+	if err := m.config.readKubeadm(m.files["/etc/bootsmith/kubeadm.yaml"].Content); err != nil {
+		return err
 	}
 	m.config.pki, m.switched = map[string]string{}, true
 	for name, file := range m.files {

@@ -144,6 +144,8 @@ func (l *listener) loadKeys() error {
 	if l.port == kube.APIPort {
 		// An API server completes any handshake, and refuses the requests instead.
 		leaf, ca, clientAuth = "apiserver", "ca", tls.RequestClientCert
+	} else if l.port == kube.KubeletPort {
+		leaf, ca, clientAuth = "kubelet-server", "ca", tls.RequestClientCert
 	}
 	config, err := l.machine.config.serverTLS(leaf, ca, clientAuth)
 	if err == nil {

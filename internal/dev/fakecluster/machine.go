@@ -27,10 +27,10 @@ type Machine struct {
 	nodeUID      types.UID
 
 	// These are used only with helper pods.
-	files         map[string]nodefiles.File
-	units         map[string]string
-	kubeletIssuer []byte
-	switched      bool
+	files          map[string]nodefiles.File
+	units          map[string]string
+	kubeletIssuer  []byte
+	switched, full bool
 
 	off, destroyed bool
 	services       serviceFaults
@@ -226,6 +226,8 @@ func (m *Machine) accepts(port int) bool {
 		return false
 	case port == kube.APIPort:
 		return !m.services.apiServerStopped
+	case port == kube.KubeletPort:
+		return true
 	case port == etcdPort:
 		return !m.services.etcdStopped && slices.Contains(m.etcd.members, m.member)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +39,7 @@ type Pod struct {
 	Stuck bool
 }
 
-// AddPod adds a pod. A cluster has no others, not even its control planes' mirror pods.
+// AddPod adds a pod. A cluster lists no others, not even its control planes' mirror pods.
 func (c *Cluster) AddPod(pod Pod) {
 	pod.Namespace = cmp.Or(pod.Namespace, metav1.NamespaceDefault)
 	c.locked(func() { c.newest().store.addPod(pod) })
@@ -78,6 +79,17 @@ func (s *store) addPod(traits Pod) {
 	s.remove(pods, pod.Namespace, pod.Name)
 	s.put(pods, pod)
 	s.podTraits[keyOf(pod)] = traits
+}
+
+// getSystemPod also answers for the mirror pods of the API servers.
+func (m *Machine) getSystemPod(call apiCall) (int, any, error) {
+	call.namespace = metav1.NamespaceSystem
+	name, isMirror := strings.CutPrefix(call.name, "kube-apiserver-")
+	if server := m.cluster.machines[name]; isMirror && server != nil {
+		command := []string{"kube-apiserver", "--etcd-servers=" + strings.Join(server.config.etcdServers, ",")}
+		return http.StatusOK, &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Command: command}}}}, nil
+	}
+	return get(call)
 }
 
 func (s *store) podsOn(node string) (found []*corev1.Pod) {
