@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"strings"
 
 	"example.com/bootsmith/internal/base/strictyaml"
@@ -36,9 +37,7 @@ func (c *checker) checkSelectedNames(here strictyaml.Path, kind string, names []
 		fix := "Use a name from " + kind + "s."
 		if c.comparisons < maxComparisons {
 			c.comparisons += len(known.names)
-			if meant := strictyaml.Nearest(names[i], known.names); meant != "" {
-				fix = "Did you mean " + quote(meant) + "?"
-			}
+			fix = cmp.Or(strictyaml.Suggest(names[i], known.names), fix)
 		}
 		c.fail(here.At(i), "no "+kind+" is named "+quote(names[i]), fix)
 	}

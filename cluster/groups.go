@@ -80,10 +80,7 @@ func (c *checker) checkGroupName(here strictyaml.Path, name *string) bool {
 	*name = strings.ToLower(*name)
 	_, known := c.groupIndex[*name]
 	if !known && len(c.problems) < strictyaml.MaxFindings {
-		fix := "Use a name from groups."
-		if meant := strictyaml.Nearest(*name, slices.Sorted(maps.Keys(c.groupIndex))); meant != "" {
-			fix = "Did you mean " + quote(meant) + "?"
-		}
+		fix := cmp.Or(strictyaml.Suggest(*name, slices.Sorted(maps.Keys(c.groupIndex))), "Use a name from groups.")
 		c.fail(here, "no group is named "+quote(*name), fix)
 	}
 	return known

@@ -1,6 +1,7 @@
 package strictyaml
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -122,15 +123,16 @@ func (w *walker) decodeValue(node *yaml.Node, schema *jsonschema.Schema, path Pa
 
 func (w *walker) decodeList(node *yaml.Node, schema *jsonschema.Schema, path Path) any {
 	items := make([]any, len(node.Content))
+	itemSchema := cmp.Or(schema.Items, anything)
 	for i, item := range node.Content {
 		at := append(slices.Clip(path), strconv.Itoa(i))
 		if isNull(resolve(item)) {
-			if !allowsNull(orAnything(schema.Items)) {
+			if !allowsNull(itemSchema) {
 				w.rejectValue(item, at, subject(at)+" is empty", "Give it a value or remove it.")
 			}
 			continue
 		}
-		items[i] = w.decodeValue(item, orAnything(schema.Items), at)
+		items[i] = w.decodeValue(item, itemSchema, at)
 	}
 	return items
 }
@@ -183,13 +185,13 @@ func (w *walker) fieldSchema(key *yaml.Node, schema *jsonschema.Schema, path Pat
 		}
 	}
 	if schema.AdditionalProperties != jsonschema.FalseSchema {
-		return key.Value, orAnything(schema.AdditionalProperties)
+		return key.Value, cmp.Or(schema.AdditionalProperties, anything)
 	}
 	var allowed bool
 	var hint string
 	if w.document.AllowKey != nil {
 		if allowed, hint = w.document.AllowKey(path, key.Value); allowed {
-			return key.Value, orAnything(nil)
+			return key.Value, anything
 		}
 	}
 	var known []string

@@ -18,13 +18,6 @@ var anyValue = func() *jsonschema.Schema {
 	return schema
 }()
 
-func orAnything(schema *jsonschema.Schema) *jsonschema.Schema {
-	if schema == nil {
-		return anything
-	}
-	return schema
-}
-
 func allowsNull(schema *jsonschema.Schema) bool {
 	return schema == anyValue || schema.Type == "null" || slices.ContainsFunc(schema.AnyOf, allowsNull)
 }

@@ -40,6 +40,14 @@ func Nearest(word string, names []string) string {
 	return ""
 }
 
+// Suggest returns a fix that offers the Nearest name, or "" if none is close.
+func Suggest(word string, names []string) string {
+	if meant := Nearest(word, names); meant != "" {
+		return "Did you mean " + Quote(meant) + "?"
+	}
+	return ""
+}
+
 // Quote formats a user's text for a message: quoted, escaped, truncated, and with URL credentials hidden.
 func Quote(text string) string {
 	if end := strings.LastIndexByte(text, '@') + 1; end > 0 {

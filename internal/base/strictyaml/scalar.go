@@ -96,10 +96,7 @@ func stringValue(text string, schema *jsonschema.Schema) (any, *Finding) {
 		if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, text) }); i >= 0 {
 			return names[i], nil
 		}
-		fix := "Use " + describe(schema) + "."
-		if meant := Nearest(text, names); meant != "" {
-			fix = fmt.Sprintf("Did you mean %q? %s", meant, fix)
-		}
+		fix := strings.TrimSpace(Suggest(text, names) + " Use " + describe(schema) + ".")
 		return nil, &Finding{Message: "cannot be " + Quote(text), Fix: fix}
 	}
 	switch schema.Format {

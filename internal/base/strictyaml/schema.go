@@ -1,10 +1,7 @@
 package strictyaml
 
 import (
-	"encoding/json"
-	"math"
 	"reflect"
-	"strconv"
 
 	"github.com/invopop/jsonschema"
 )
@@ -30,15 +27,13 @@ func Reflect(value any, tag string, special func(reflect.Type) *jsonschema.Schem
 
 // sizedInteger bounds what would otherwise overflow when it is decoded.
 func sizedInteger(kind reflect.Kind) *jsonschema.Schema {
-	bounds, ok := map[reflect.Kind][2]int64{
-		reflect.Int32:  {math.MinInt32, math.MaxInt32},
-		reflect.Uint32: {0, math.MaxUint32},
-	}[kind]
-	if !ok {
-		return nil
+	switch kind {
+	case reflect.Int32:
+		return &jsonschema.Schema{Type: "integer", Minimum: "-2147483648", Maximum: "2147483647"}
+	case reflect.Uint32:
+		return &jsonschema.Schema{Type: "integer", Minimum: "0", Maximum: "4294967295"}
 	}
-	number := func(n int64) json.Number { return json.Number(strconv.FormatInt(n, 10)) }
-	return &jsonschema.Schema{Type: "integer", Minimum: number(bounds[0]), Maximum: number(bounds[1])}
+	return nil
 }
 
 // Field finds the schema of a nested key, looking through lists.

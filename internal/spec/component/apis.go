@@ -1,6 +1,7 @@
 package component
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -87,15 +88,12 @@ func (c Checker) CheckObject(object Object, apiServerFlags []Flag) {
 				s.servedAs(object.Kind)+"Otherwise add "+object.APIVersion+"=true to the API server's --runtime-config.")
 		}
 	case table.hasGroup(group) || TableFor(kube.OldestMinor).hasGroup(group):
-		fix := s.servedAs(object.Kind)
-		if fix == "" {
-			fix = c.otherVersionFix(func(t *Table) bool { return t.serves(object.APIVersion, object.Kind) })
-		}
-		if meant := strictyaml.Nearest(object.Kind, table.APIs[object.APIVersion]); fix == "" && meant != "" {
-			fix = fmt.Sprintf("Did you mean %q?", meant)
-		} else if fix == "" {
-			fix = "Remove it, or use a release of that manifest which is made for this Kubernetes version."
-		}
+		fix := cmp.Or(
+			s.servedAs(object.Kind),
+			c.otherVersionFix(func(t *Table) bool { return t.serves(object.APIVersion, object.Kind) }),
+			strictyaml.Suggest(object.Kind, table.APIs[object.APIVersion]),
+			"Remove it, or use a release of that manifest which is made for this Kubernetes version.",
+		)
 		s.reportFromTable(Mistaken, name, object.At, fmt.Sprintf("%s, which Kubernetes 1.%d does not serve", what, c.Minor), strings.TrimSpace(fix))
 	}
 }

@@ -15,9 +15,9 @@ import (
 func (c Checker) CheckAPIServer(pod StaticPod) {
 	cmd := c.checkFlags(APIServer, pod.Flags)
 	gates := cmd.checkGateFlags()
-	for name, gate := range map[string]string{"peer-ca-file": "UnknownVersionInteroperabilityProxy", "peer-advertise-ip": "UnknownVersionInteroperabilityProxy"} {
+	for _, name := range []string{"peer-ca-file", "peer-advertise-ip"} {
 		if flag, given := cmd.last(name); given {
-			gates.require(gate, name, flag.nameAt())
+			gates.require("UnknownVersionInteroperabilityProxy", name, flag.nameAt())
 		}
 	}
 	cmd.checkAuthentication(pod)
@@ -28,7 +28,8 @@ func (c Checker) CheckAPIServer(pod StaticPod) {
 	cmd.checkNamedFiles(pod)
 	cmd.checkVolumes(pod)
 	if flag, given := cmd.last("bind-address"); given && net.ParseIP(flag.Value).IsLoopback() {
-		cmd.report(Fatal, flag.Name, flag.valueAt(), "on a loopback address, no node and no probe can reach the API server", "Remove this flag.")
+		cmd.reportValue(Fatal, flag, "on a loopback address, no node and no probe can reach the API server",
+			"Remove this flag.")
 	}
 	cmd.mustStayOn(Mistaken, "allow-privileged", "the pods of kube-proxy and of the CNI cannot be created")
 	cmd.mustExceed("coordinated-leadership-lease-duration", 15, 1, "coordinated-leadership-renew-deadline", 10)
@@ -39,7 +40,7 @@ const anonymousProbesFix = "To limit anonymous requests, give --authentication-c
 
 func (cmd command) checkAuthentication(pod StaticPod) {
 	if flag, given := cmd.last("anonymous-auth"); given && flag.isFalse() {
-		cmd.report(pod.fatalUnlessPatched(), flag.Name, flag.valueAt(),
+		cmd.reportValue(pod.fatalUnlessPatched(), flag,
 			"kubeadm's probes of the API server are anonymous, so with --anonymous-auth=false the kubelet keeps killing it", "Remove this flag. "+anonymousProbesFix)
 	}
 	if oidc := cmd.namesWithPrefix("oidc-"); cmd.has("authentication-config") {
@@ -49,21 +50,24 @@ func (cmd command) checkAuthentication(pod StaticPod) {
 	}
 	for _, name := range []string{"oidc-issuer-url", "service-account-jwks-uri"} {
 		if flag, given := cmd.last(name); given && !isHTTPS(flag.Value, name == "oidc-issuer-url") {
-			cmd.report(Fatal, name, flag.valueAt(), "--"+name+" must be an https URL", "Write it as in https://login.example.com. An issuer has no user, query or fragment.")
+			cmd.reportValue(Fatal, flag, "--"+name+" must be an https URL",
+				"Write it as in https://login.example.com. An issuer has no user, query or fragment.")
 		}
 	}
 	if flag, given := cmd.last("service-account-max-token-expiration"); given {
 		if seconds, _ := flag.number(); seconds != 0 && seconds < time.Hour.Seconds() {
-			cmd.report(Fatal, flag.Name, flag.valueAt(), "--"+flag.Name+" cannot be under an hour", "Make it 1h or more.")
+			cmd.reportValue(Fatal, flag, "--"+flag.Name+" cannot be under an hour", "Make it 1h or more.")
 		}
 	}
 	// This flag may be repeated, to accept tokens of more keys.
 	if flag, given := cmd.last("service-account-key-file"); given && !cmd.has("service-account-signing-key-file") &&
 		!slices.ContainsFunc(cmd.items(flag.Name), func(file string) bool { return strings.HasPrefix(file, kube.PKIDir+"sa.") }) {
-		cmd.report(Mistaken, flag.Name, flag.valueAt(), "this replaces the key that verifies the cluster's own service account tokens", "Give the flag a second time, with "+kube.PKIDir+"sa.pub.")
+		cmd.reportValue(Mistaken, flag, "this replaces the key that verifies the cluster's own service account tokens",
+			"Give the flag a second time, with "+kube.PKIDir+"sa.pub.")
 	}
 	if signer, given := cmd.last("service-account-signing-endpoint"); given && len(cmd.flags["service-account-signing-key-file"]) == 0 {
-		cmd.report(pod.fatalUnlessPatched(), signer.Name, signer.nameAt(), "--"+signer.Name+" excludes the service account key that kubeadm gives the API server", "Remove this flag.")
+		cmd.reportName(pod.fatalUnlessPatched(), signer,
+			"--"+signer.Name+" excludes the service account key that kubeadm gives the API server", "Remove this flag.")
 	}
 }
 
@@ -82,19 +86,20 @@ func (cmd command) checkAuthorization() {
 		if slices.Contains(modes, mode) {
 			cmd.needs(Fatal, []string{"authorization-mode"}, file)
 		} else if flag, given := cmd.last(file); given {
-			cmd.report(Fatal, file, flag.nameAt(), fmt.Sprintf("--%s needs the authorization mode %s", file, mode), "Set --authorization-mode to Node,RBAC,"+mode+".")
+			cmd.reportName(Fatal, flag, fmt.Sprintf("--%s needs the authorization mode %s", file, mode),
+				"Set --authorization-mode to Node,RBAC,"+mode+".")
 		}
 	}
 	flag, given := cmd.last("authorization-mode")
 	switch {
 	case !given:
 	case len(slices.Compact(slices.Sorted(slices.Values(modes)))) < len(modes):
-		cmd.report(Fatal, flag.Name, flag.valueAt(), "--authorization-mode has a mode twice", "List each mode once, in one flag.")
+		cmd.reportValue(Fatal, flag, "--authorization-mode has a mode twice", "List each mode once, in one flag.")
 	case !slices.ContainsFunc(modes, func(mode string) bool {
 		return !strings.Contains(" "+flagChoices[APIServer+" "+flag.Name]+" ", " "+mode+" ")
 	}):
 		if severity, problem := missingAuthorizer(modes); problem != "" {
-			cmd.report(severity, flag.Name, flag.valueAt(), "--authorization-mode "+problem, "Start the list with Node,RBAC.")
+			cmd.reportValue(severity, flag, "--authorization-mode "+problem, "Start the list with Node,RBAC.")
 		}
 	}
 }
@@ -126,7 +131,7 @@ var reliedOnPlugins = map[string]string{
 func (cmd command) checkAdmission() {
 	const enable, disable = "enable-admission-plugins", "disable-admission-plugins"
 	if flag, given := cmd.last("admission-control"); given {
-		cmd.report(Fatal, flag.Name, flag.nameAt(), "--admission-control excludes --"+enable+", which kubeadm sets", "Use --"+enable+".")
+		cmd.reportName(Fatal, flag, "--admission-control excludes --"+enable+", which kubeadm sets", "Use --"+enable+".")
 	}
 	enabled := cmd.items(enable)
 	if len(cmd.flags[enable]) == 0 {
@@ -160,8 +165,12 @@ func (cmd command) checkAudit(pod StaticPod) {
 	}
 	switch volume, mounted := cmd.volumeFor(pod, flag.Value); {
 	case !mounted && !pod.Patched:
-		cmd.report(Doubtful, flag.Name, flag.valueAt(), "the audit log is outside every mount of the API server's pod, so it is lost whenever the container restarts", mountFix(flag.Value, false))
+		cmd.reportValue(Doubtful, flag,
+			"the audit log is outside every mount of the API server's pod, so it is lost whenever the container restarts",
+			mountFix(flag.Value, false))
 	case volume.ReadOnly:
-		cmd.report(pod.fatalUnlessPatched(), flag.Name, flag.valueAt(), "the audit log is on a read-only mount, so the API server cannot open it", "Put it in a folder that extraVolumes mounts without readOnly.")
+		cmd.reportValue(pod.fatalUnlessPatched(), flag,
+			"the audit log is on a read-only mount, so the API server cannot open it",
+			"Put it in a folder that extraVolumes mounts without readOnly.")
 	}
 }

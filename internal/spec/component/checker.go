@@ -1,6 +1,7 @@
 package component
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -75,10 +76,9 @@ func (s subject) requireListed(severity Severity, what, name string, at strictya
 	fix := s.otherVersionFix(func(t *Table) bool { return slices.Contains(list(t), name) })
 	if meant := strictyaml.Nearest(name, known); meant != "" && fix == "" {
 		fix = fmt.Sprintf("Did you mean %q? If not, remove it.", meant)
-	} else if fix == "" {
-		fix = "Remove it."
 	}
-	s.reportFromTable(severity, name, at, fmt.Sprintf("%s has no %s %s", s.versioned(), what, quote(name)), fix)
+	s.reportFromTable(severity, name, at, fmt.Sprintf("%s has no %s %s", s.versioned(), what, quote(name)),
+		cmp.Or(fix, "Remove it."))
 	return false
 }
 
@@ -103,9 +103,6 @@ func (s subject) requireOneOf(setting, shown, word, choices string, at strictyam
 	if slices.Contains(known, word) {
 		return
 	}
-	fix := "Use one of " + strings.Join(known, ", ") + "."
-	if meant := strictyaml.Nearest(word, known); meant != "" {
-		fix = fmt.Sprintf("Did you mean %q?", meant)
-	}
+	fix := cmp.Or(strictyaml.Suggest(word, known), "Use one of "+strings.Join(known, ", ")+".")
 	s.report(Fatal, setting, at, fmt.Sprintf("%s does not accept %s for %s", s.name, quote(word), shown), fix)
 }

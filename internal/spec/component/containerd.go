@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"k8s.io/utils/ptr"
 )
 
 // RuncRuntimeType is the type of every containerd runtime that is runc, or that wraps it as NVIDIA's does.
@@ -74,7 +76,8 @@ func (c Checker) CheckContainerd(layers []Layer, version string, disk Disk) {
 	}
 	// An imported file may add runtimes and snapshotters.
 	if len(config.Imports) == 0 {
-		if _, listed := cri.Runtimes[valueOr(cri.DefaultRuntime, "runc")]; !listed && valueOr(cri.DefaultRuntime, "runc") != "runc" {
+		runtime := ptr.Deref(cri.DefaultRuntime, "runc")
+		if _, listed := cri.Runtimes[runtime]; !listed && runtime != "runc" {
 			s.flag(Fatal, "containerd's CRI plugin does not start: default_runtime_name is not among runtimes", "Add that runtime, or remove the name.", criSettings+".default_runtime_name")
 		}
 		s.checkSnapshotter(config, snapshotter)

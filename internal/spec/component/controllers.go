@@ -70,7 +70,8 @@ func (cmd command) checkControllers(needed []controller) {
 			return slices.Contains([]string{c.name, c.formerName}, strings.TrimPrefix(item, "-"))
 		})
 		if i >= 0 && strings.HasPrefix(items[i], "-") || i < 0 && !slices.Contains(items, "*") {
-			cmd.report(Mistaken, flag.Name, flag.valueAt(), "--controllers leaves out "+c.name+", so "+c.without, "Start the list with *,bootstrapsigner,tokencleaner, and do not turn that controller off.")
+			cmd.reportValue(Mistaken, flag, "--controllers leaves out "+c.name+", so "+c.without,
+				"Start the list with *,bootstrapsigner,tokencleaner, and do not turn that controller off.")
 			return
 		}
 	}

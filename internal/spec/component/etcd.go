@@ -35,23 +35,26 @@ func (c Checker) CheckEtcd(pod StaticPod) {
 	}
 	heartbeat, election := cmd.numberOr("heartbeat-interval", 100), cmd.numberOr("election-timeout", 1000)
 	if flag, given := cmd.last("election-timeout", "heartbeat-interval"); given && 5*heartbeat > election && election > 0 && !cmd.invalid["election-timeout"] {
-		cmd.report(Fatal, flag.Name, flag.valueAt(), fmt.Sprintf("etcd's --election-timeout (%g ms) must be at least 5 times its --heartbeat-interval (%g ms)", election, heartbeat),
+		cmd.reportValue(Fatal, flag,
+			fmt.Sprintf("etcd's --election-timeout (%g ms) must be at least 5 times its --heartbeat-interval (%g ms)", election, heartbeat),
 			fmt.Sprintf("Set election-timeout to %g.", 10*heartbeat))
 	}
 	if flag, given := cmd.last("auto-compaction-retention"); given && errorOf(strconv.Atoi)(flag.Value) != nil && errorOf(time.ParseDuration)(flag.Value) != nil {
-		cmd.report(Fatal, flag.Name, flag.valueAt(), "etcd's --auto-compaction-retention must be a whole number or a duration", "Write it as in 8 or 30m.")
+		cmd.reportValue(Fatal, flag, "etcd's --auto-compaction-retention must be a whole number or a duration",
+			"Write it as in 8 or 30m.")
 	}
 	if flag, _ := cmd.last("tls-min-version"); flag.Value == "TLS1.3" {
 		cmd.excludes(flag.Name, "cipher-suites")
 	}
 	if flag, given := cmd.last("enable-grpc-gateway"); given && flag.isFalse() {
-		cmd.report(Fatal, flag.Name, flag.valueAt(), "nodes and bootsmith reach etcd through its gRPC gateway", "Remove this flag.")
+		cmd.reportValue(Fatal, flag, "nodes and bootsmith reach etcd through its gRPC gateway", "Remove this flag.")
 	}
 	if flag, given := cmd.last("listen-client-http-urls"); given {
-		cmd.report(Fatal, flag.Name, flag.nameAt(), "this moves etcd's gRPC gateway off port 2379, where nodes and bootsmith reach it", "Remove this flag.")
+		cmd.reportName(Fatal, flag, "this moves etcd's gRPC gateway off port 2379, where nodes and bootsmith reach it",
+			"Remove this flag.")
 	}
 	if flag, given := cmd.last("unsafe-no-fsync"); given && !flag.isFalse() {
-		cmd.report(Doubtful, flag.Name, flag.valueAt(), "with --unsafe-no-fsync, a power cut destroys etcd's data", "Remove this flag.")
+		cmd.reportValue(Doubtful, flag, "with --unsafe-no-fsync, a power cut destroys etcd's data", "Remove this flag.")
 	}
 }
 
@@ -69,13 +72,18 @@ func (cmd command) checkMetricsURLs(members int) {
 		const fix = "To let others read the metrics, use http://0.0.0.0:2381."
 		switch {
 		case err != nil || parsed.Path != "" || parsed.Scheme != "http" && parsed.Scheme != "https":
-			cmd.report(Fatal, flag.Name, flag.valueAt(), "each of etcd's --listen-metrics-urls must be http or https, with an IP address, a port and no path", fix)
+			cmd.reportValue(Fatal, flag,
+				"each of etcd's --listen-metrics-urls must be http or https, with an IP address, a port and no path",
+				fix)
 		case address.Port() == 2379 || address.Port() == 2380:
-			cmd.report(Fatal, flag.Name, flag.valueAt(), fmt.Sprintf("etcd already listens on port %d", address.Port()), fix)
+			cmd.reportValue(Fatal, flag, fmt.Sprintf("etcd already listens on port %d", address.Port()), fix)
 		case ServesEtcdProbes(item) && parsed.Scheme != "http":
-			cmd.report(Fatal, flag.Name, flag.valueAt(), "etcd's probes ask "+EtcdProbeURL+", so the kubelet would keep killing an etcd that serves https there", "Use another port for https.")
+			cmd.reportValue(Fatal, flag,
+				"etcd's probes ask "+EtcdProbeURL+", so the kubelet would keep killing an etcd that serves https there",
+				"Use another port for https.")
 		case members > 1 && !address.Addr().IsLoopback() && !address.Addr().IsUnspecified():
-			cmd.report(Fatal, flag.Name, flag.valueAt(), fmt.Sprintf("all etcd members get this flag, but only one can listen on %s", address.Addr()), fix)
+			cmd.reportValue(Fatal, flag,
+				fmt.Sprintf("all etcd members get this flag, but only one can listen on %s", address.Addr()), fix)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package component
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -43,6 +44,14 @@ type command struct {
 	flags map[string][]Flag
 	// invalid has the names of the other flags, so that no rule asks for one of those as well.
 	invalid map[string]bool
+}
+
+func (cmd command) reportName(severity Severity, flag Flag, message, fix string) {
+	cmd.report(severity, flag.Name, flag.nameAt(), message, fix)
+}
+
+func (cmd command) reportValue(severity Severity, flag Flag, message, fix string) {
+	cmd.report(severity, flag.Name, flag.valueAt(), message, fix)
 }
 
 // checkFlags checks each flag by itself.
@@ -186,18 +195,15 @@ var flagRanges = map[string]span{
 }
 
 func (cmd command) checkValue(flag Flag) {
-	choices, limited := flagChoices[cmd.name+" "+flag.Name]
-	if !limited {
-		choices, limited = flagChoices[flag.Name]
-	}
-	for _, item := range flag.items() {
-		if limited {
+	if choices := cmp.Or(flagChoices[cmd.name+" "+flag.Name], flagChoices[flag.Name]); choices != "" {
+		for _, item := range flag.items() {
 			cmd.requireOneOf(flag.Name, "--"+flag.Name, item, choices, flag.valueAt())
 		}
 	}
 	if allowed, limited := flagRanges[flag.Name]; limited {
 		if value, unit := flag.number(); !allowed.holds(value) {
-			cmd.report(Fatal, flag.Name, flag.valueAt(), fmt.Sprintf("--%s of %s cannot be %s", flag.Name, cmd.name, flag.Value), "Make it "+allowed.describe(unit)+".")
+			cmd.reportValue(Fatal, flag, fmt.Sprintf("--%s of %s cannot be %s", flag.Name, cmd.name, flag.Value),
+				"Make it "+allowed.describe(unit)+".")
 		}
 	}
 }
@@ -253,21 +259,24 @@ func (cmd command) needs(severity Severity, names []string, needed ...string) {
 	missing := slices.DeleteFunc(slices.Clone(needed), cmd.has)
 	if flag, given := cmd.last(names...); given && len(missing) > 0 {
 		list := "--" + strings.Join(missing, " and --")
-		cmd.report(severity, flag.Name, flag.nameAt(), fmt.Sprintf("--%s of %s needs %s", flag.Name, cmd.name, list), "Add "+list+", or remove this flag.")
+		cmd.reportName(severity, flag, fmt.Sprintf("--%s of %s needs %s", flag.Name, cmd.name, list),
+			"Add "+list+", or remove this flag.")
 	}
 }
 
 // excludes reports the first of the other flags that is given together with the named one.
 func (cmd command) excludes(name string, others ...string) {
 	if flag, given := cmd.last(others...); given && cmd.has(name) {
-		cmd.report(Fatal, flag.Name, flag.nameAt(), fmt.Sprintf("%s does not accept --%s together with --%s", cmd.name, flag.Name, name), "Remove one of the two.")
+		cmd.reportName(Fatal, flag,
+			fmt.Sprintf("%s does not accept --%s together with --%s", cmd.name, flag.Name, name),
+			"Remove one of the two.")
 	}
 }
 
 // mustStayOn reports a boolean flag that is turned off.
 func (cmd command) mustStayOn(severity Severity, name, consequence string) {
 	if flag, given := cmd.last(name); given && flag.isFalse() {
-		cmd.report(severity, name, flag.valueAt(), fmt.Sprintf("with --%s=false, %s", name, consequence), "Remove this flag.")
+		cmd.reportValue(severity, flag, fmt.Sprintf("with --%s=false, %s", name, consequence), "Remove this flag.")
 	}
 }
 
@@ -276,7 +285,8 @@ func (cmd command) mustExceed(long string, longDefault float64, factor float64, 
 	longValue, shortValue := cmd.numberOr(long, longDefault), cmd.numberOr(short, shortDefault)
 	if flag, given := cmd.last(long, short); given && longValue <= factor*shortValue && !cmd.invalid[long] && !cmd.invalid[short] {
 		times := map[bool]string{false: fmt.Sprintf("%g times ", factor)}[factor == 1]
-		cmd.report(Fatal, flag.Name, flag.valueAt(), fmt.Sprintf("--%s (%gs) of %s must be longer than %s--%s (%gs)", long, longValue, cmd.name, times, short, shortValue),
+		cmd.reportValue(Fatal, flag,
+			fmt.Sprintf("--%s (%gs) of %s must be longer than %s--%s (%gs)", long, longValue, cmd.name, times, short, shortValue),
 			"Change one of the two.")
 	}
 }

@@ -83,7 +83,8 @@ func (g gates) isOff(name string) bool {
 	if setting, given := g.set[name]; given {
 		return !setting.on
 	}
-	return g.gateTable(g.table())[name] != "" && !g.gateTable(g.table())[name].isOn() && !g.setsWholeStage()
+	gate := g.gateTable(g.table())[name]
+	return gate != "" && !gate.isOn() && !g.setsWholeStage()
 }
 
 func (g gates) isOn(name string) bool {

@@ -1,6 +1,7 @@
 package component
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	kubeletconfig "k8s.io/kubelet/config/v1beta1"
+	"k8s.io/utils/ptr"
 )
 
 // A KubeletNode is what a kubelet's settings are checked against.
@@ -57,10 +59,11 @@ func (cmd command) checkKubeletFlags(disk Disk) {
 	cmd.needs(Fatal, []string{"image-credential-provider-config"}, "image-credential-provider-bin-dir")
 	cmd.mustStayOn(Mistaken, "rotate-certificates", "the node leaves the cluster when its client certificate expires")
 	if flag, given := cmd.last("cgroup-driver"); given && flag.Value != "systemd" {
-		cmd.report(Mistaken, flag.Name, flag.valueAt(), "containerd uses systemd's cgroups, so the kubelet must too", "Remove this flag.")
+		cmd.reportValue(Mistaken, flag, "containerd uses systemd's cgroups, so the kubelet must too", "Remove this flag.")
 	}
 	if flag, given := cmd.last("fail-swap-on"); given && flag.isFalse() {
-		cmd.report(Mistaken, flag.Name, flag.nameAt(), "with only --fail-swap-on=false, bootsmith still turns swap off", "Set failSwapOn: false in a kubelet patch instead.")
+		cmd.reportName(Mistaken, flag, "with only --fail-swap-on=false, bootsmith still turns swap off",
+			"Set failSwapOn: false in a kubelet patch instead.")
 	}
 }
 
@@ -128,13 +131,6 @@ func (k kubelet) checkGatedSettings(g gates) {
 func isTrue(value *bool) bool  { return value != nil && *value }
 func isFalse(value *bool) bool { return value != nil && !*value }
 
-func valueOr[T any](value *T, fallback T) T {
-	if value != nil {
-		return *value
-	}
-	return fallback
-}
-
 func (k kubelet) checkNumbers() {
 	port, percent := span{0, 65535}, span{0, 100}
 	k.checkRanges(true, map[string]span{
@@ -149,24 +145,21 @@ func (k kubelet) checkNumbers() {
 		"kubeAPIQPS": notNegative, "maxParallelImagePulls": positive, "memoryThrottlingFactor": {0.000001, 1}, "nodeStatusMaxImages": {-1, math.Inf(1)},
 		"oomScoreAdj": {-1000, 1000}, "registryPullQPS": notNegative, "tracing.samplingRatePerMillion": {0, 1e6},
 	})
-	if ids := valueOr(valueOr(k.UserNamespaces, kubeletconfig.UserNamespaces{}).IDsPerPod, 65536); ids < 65536 || ids%65536 != 0 || ids > math.MaxUint32 {
+	if ids := ptr.Deref(ptr.Deref(k.UserNamespaces, kubeletconfig.UserNamespaces{}).IDsPerPod, 65536); ids < 65536 || ids%65536 != 0 || ids > math.MaxUint32 {
 		k.refuse("userNamespaces.idsPerPod must be a multiple of 65536, below 2^32", "Use 65536 or 131072.", "userNamespaces.idsPerPod")
 	}
 }
 
 func (k kubelet) checkImages() {
-	if high, low := valueOr(k.ImageGCHighThresholdPercent, 85), valueOr(k.ImageGCLowThresholdPercent, 80); low >= high && high >= 0 && low <= 100 {
+	if high, low := ptr.Deref(k.ImageGCHighThresholdPercent, 85), ptr.Deref(k.ImageGCLowThresholdPercent, 80); low >= high && high >= 0 && low <= 100 {
 		k.refuse(fmt.Sprintf("imageGCHighThresholdPercent (%d) must be above imageGCLowThresholdPercent (%d)", high, low), "Set both. The defaults are 85 and 80.",
 			"imageGCHighThresholdPercent", "imageGCLowThresholdPercent")
 	}
-	youngest := k.ImageMinimumGCAge.Duration
-	if youngest == 0 {
-		youngest = 2 * time.Minute
-	}
+	youngest := cmp.Or(k.ImageMinimumGCAge.Duration, 2*time.Minute)
 	if oldest := k.ImageMaximumGCAge.Duration; oldest > 0 && oldest <= youngest {
 		k.refuse(fmt.Sprintf("imageMaximumGCAge must be above imageMinimumGCAge (%s)", youngest), "Change one of the two.", "imageMaximumGCAge", "imageMinimumGCAge")
 	}
-	if isTrue(k.SerializeImagePulls) && valueOr(k.MaxParallelImagePulls, 1) > 1 {
+	if isTrue(k.SerializeImagePulls) && ptr.Deref(k.MaxParallelImagePulls, 1) > 1 {
 		k.refuse("maxParallelImagePulls cannot be above 1 while serializeImagePulls is true", "Remove serializeImagePulls.", "maxParallelImagePulls", "serializeImagePulls")
 	}
 	const allowlisted = "NeverVerifyAllowlistedImages"

@@ -1,6 +1,7 @@
 package component
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -34,9 +35,7 @@ func (c Checker) CheckKubeProxy(layers []Layer) {
 	case "nftables":
 		mode, period, shortest = "nftables", config.NFTables.SyncPeriod, config.NFTables.MinSyncPeriod
 	}
-	if period.Duration == 0 {
-		period.Duration = 30 * time.Second
-	}
+	period.Duration = cmp.Or(period.Duration, 30*time.Second)
 	if shortest.Duration > period.Duration {
 		s.refuse(fmt.Sprintf("%s.minSyncPeriod cannot be longer than syncPeriod (%s)", mode, period.Duration), "Change one of the two.", mode+".minSyncPeriod", mode+".syncPeriod")
 	}

@@ -141,7 +141,9 @@ func (cmd command) checkNamedFiles(pod StaticPod) {
 		}
 		// Once the cluster has its keys, a user's own file may hold a copy of the one that is needed.
 		if own := kube.PKIDir + ownPKIFiles[name]; own != kube.PKIDir && !slices.ContainsFunc(cmd.flags[name], func(f Flag) bool { return path.Clean(f.Value) == own }) {
-			cmd.report(Mistaken, name, cmd.flags[name][0].valueAt(), fmt.Sprintf("--%s of %s replaces %s, which the rest of the cluster relies on", name, cmd.name, own), "Remove this flag.")
+			cmd.reportValue(Mistaken, cmd.flags[name][0],
+				fmt.Sprintf("--%s of %s replaces %s, which the rest of the cluster relies on", name, cmd.name, own),
+				"Remove this flag.")
 		}
 	}
 	for _, flag := range cmd.flags["tls-sni-cert-key"] {
@@ -180,7 +182,7 @@ func (f namedFile) check(kind fileKind) {
 }
 
 func (f namedFile) report(severity Severity, problem, fix string) {
-	f.cmd.report(severity, f.flag.Name, f.flag.valueAt(), fmt.Sprintf("the file %s, for %s, %s", quote(f.path), f.flag.Name, problem), fix)
+	f.cmd.reportValue(severity, f.flag, fmt.Sprintf("the file %s, for %s, %s", quote(f.path), f.flag.Name, problem), fix)
 }
 
 // providedFiles come from bootsmith, kubeadm or the OS image.
