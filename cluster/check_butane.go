@@ -13,12 +13,8 @@ import (
 	"example.com/bootsmith/internal/spec/systemd"
 )
 
-func (c *checker) checkButanePatch(here strictyaml.Path, p *Patch, nodes selection) {
-	config, systems := p.Butane, nodes.systems()
-	if config == nil {
-		return
-	}
-	systems = c.systemsForPatchFormat(here, true, systems)
+func (c *checker) checkButanePatch(here strictyaml.Path, config json.RawMessage, nodes selection) {
+	systems := c.systemsForPatchFormat(here, true, nodes.systems())
 	specs := map[profile.Butane]bool{}
 	for _, system := range systems {
 		if spec := *profile.OSes()[system].Butane; !specs[spec] {

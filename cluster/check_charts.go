@@ -39,8 +39,7 @@ func (c *checker) checkCharts() {
 	for i := range c.Charts {
 		chart, here := &c.Charts[i], at("charts", i)
 		if chart.Name = strings.ToLower(chart.Name); !dnsLabel.MatchString(chart.Name) || len(chart.Name) > maxReleaseLength {
-			c.fail(here.At("name"), quote(chart.Name)+" is not a valid release name",
-				fmt.Sprintf("Use at most %d of the letters a to z, digits and hyphens, with a letter or digit at each end.", maxReleaseLength))
+			c.fail(here.At("name"), quote(chart.Name)+" is not a valid release name", nameRule(maxReleaseLength)+".")
 		}
 		c.requireUnique(names, chart.Name, here.At("name"), "the name")
 		if chart.Namespace = strings.ToLower(chart.Namespace); chart.Namespace != "" && !dnsLabel.MatchString(chart.Namespace) {
@@ -96,7 +95,7 @@ func (c *checker) readValues(here strictyaml.Path, chart *Chart) {
 	if chart.ValuesFile == "" || c.tooMuchText {
 		return
 	}
-	text, read := c.readNamedFile(here.At("valuesFile"), chart.ValuesFile, "Give the path of a file, relative to cluster.yaml.")
+	text, read := c.readNamedFile(here.At("valuesFile"), chart.ValuesFile, namedFileFix)
 	if !read {
 		return
 	}

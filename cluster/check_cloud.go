@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -82,7 +81,7 @@ func (c *checker) checkCloudControllerManifest() {
 		for decoder := yaml.NewDecoder(strings.NewReader(manifest.Content)); ; {
 			var w workload
 			err := decoder.Decode(&w)
-			if _, otherShape := errors.AsType[*yaml.TypeError](err); errors.Is(err, io.EOF) || err != nil && !otherShape {
+			if _, otherShape := errors.AsType[*yaml.TypeError](err); err != nil && !otherShape {
 				break
 			}
 			if w.isUnschedulableCloudController() {

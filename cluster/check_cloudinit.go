@@ -17,14 +17,6 @@ import (
 	"example.com/bootsmith/internal/spec/patch"
 )
 
-func (c *checker) checkCloudInitPatch(here strictyaml.Path, p *Patch, nodes selection) {
-	config, systems := p.CloudInit, nodes.systems()
-	if config == nil {
-		return
-	}
-	c.checkWrittenPaths(here, patch.WrittenByCloudInit(config), c.systemsForPatchFormat(here, false, systems))
-}
-
 // cloudInitFields are the parts of a cloud-init patch that can run into the image or into other entries.
 // A field of type any has several shapes in cloud-init's schema.
 type cloudInitFields struct {

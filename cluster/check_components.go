@@ -17,7 +17,7 @@ import (
 func (c *checker) checkComponents() {
 	if minor := kube.Minor(c.Kubernetes.Version); minor >= kube.OldestMinor {
 		c.findInComponents(minor, func(f component.Finding) {
-			report := map[component.Severity]func(string, strictyaml.Path, string, string){
+			report := map[component.Severity]reporter{
 				component.Fatal: c.refuse, component.Mistaken: c.refuseIfNew, component.Doubtful: c.doubt,
 			}
 			report[f.Severity](f.Name, f.At, f.Message, f.Fix)

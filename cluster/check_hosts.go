@@ -27,9 +27,13 @@ func isDNSName(name string) bool {
 	return len(name) <= 253
 }
 
+func nameRule(maxLength int) string {
+	return fmt.Sprintf("Use at most %d of the letters a to z, digits and hyphens, with a letter or digit at each end", maxLength)
+}
+
 // nameFix returns a fix that states the rules for a name and, if it can, suggests a valid name.
 func nameFix(name string) string {
-	const rule = "Use at most 63 of the letters a to z, digits and hyphens, with a letter or digit at each end"
+	rule := nameRule(maxLabelLength)
 	suggestion := notInName.ReplaceAllString(name, "-")
 	if suggestion = strings.Trim(suggestion[:min(len(suggestion), maxLabelLength)], "-."); isDNSName(suggestion) && nodefiles.IsPlainText(name) && !mayContainCredentials(name) {
 		return fmt.Sprintf("%s, as in %q.", rule, suggestion)

@@ -138,13 +138,11 @@ func (c *checker) checkLink(here strictyaml.Path, link *Link, l *linkTotals, sta
 			c.subnets = append(c.subnets, cidr{Prefix: prefix, path: path})
 		}
 	}
-	for i := range link.Gateways {
-		// A gateway cannot be judged against an address that was refused.
-		if len(subnets) == len(link.Addresses) {
+	// A gateway or a route cannot be judged against an address that was refused.
+	if len(subnets) == len(link.Addresses) {
+		for i := range link.Gateways {
 			c.checkGateway(here.At("gateways", i), &link.Gateways[i], subnets, l)
 		}
-	}
-	if len(subnets) == len(link.Addresses) {
 		c.checkRoutes(here.At("routes"), link, subnets)
 	}
 	for i := range link.DNS {

@@ -21,8 +21,13 @@ func (c *checker) checkPatches() {
 	for i := range c.Patches {
 		p, here := &c.Patches[i], at("patches", i)
 		nodes := c.checkSelector(here, &p.Selector)
-		c.checkButanePatch(here.At("butane"), p, nodes)
-		c.checkCloudInitPatch(here.At("cloudInit"), p, nodes)
+		if p.Butane != nil {
+			c.checkButanePatch(here.At("butane"), p.Butane, nodes)
+		}
+		if p.CloudInit != nil {
+			systems := c.systemsForPatchFormat(here.At("cloudInit"), false, nodes.systems())
+			c.checkWrittenPaths(here.At("cloudInit"), patch.WrittenByCloudInit(p.CloudInit), systems)
+		}
 		c.checkKubeadmPatch(here.At("kubeadm"), p, nodes)
 		c.checkKubeletPatch(here.At("kubelet"), p.Kubelet)
 		if p.KubeProxy != nil && !*c.Network.KubeProxy {

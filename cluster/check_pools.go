@@ -28,7 +28,7 @@ func (c *checker) checkPools(names map[string]strictyaml.Path) {
 		pool.Name, pool.OS, pool.Arch = strings.ToLower(pool.Name), cmp.Or(pool.OS, c.OS), cmp.Or(pool.Arch, c.Arch)
 		if !dnsLabel.MatchString(pool.Name) || len(pool.Name) > maxPoolNameLength {
 			c.fail(here.At("name"), "the pool's name "+quote(pool.Name)+" is not a short DNS label",
-				fmt.Sprintf("Use at most %d of the letters a to z, digits and hyphens, with a letter or digit at each end.", maxPoolNameLength))
+				nameRule(maxPoolNameLength)+".")
 		}
 		c.requireUnique(names, pool.Name, here.At("name"), "the name")
 		c.checkLabels(here.At("labels"), pool.Labels)

@@ -90,7 +90,7 @@ func (x *extrasChecker) checkInstallDisks() {
 		return
 	}
 	for _, node := range x.Nodes {
-		if m := x.index.nodes.members[node.Name]; m != nil && node.Disk != "" {
+		if m := x.index.memberFor(node); m != nil && node.Disk != "" {
 			x.checkInstallDisk(node.Disk, m)
 		}
 	}

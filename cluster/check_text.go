@@ -9,6 +9,8 @@ import (
 	"example.com/bootsmith/internal/base/strictyaml"
 )
 
+const namedFileFix = "Give the path of a file, relative to cluster.yaml."
+
 // loadText fills in Content from File, and reports whether there is content to check.
 func (c *checker) loadText(here strictyaml.Path, text *Text) bool {
 	switch {
@@ -22,7 +24,7 @@ func (c *checker) loadText(here strictyaml.Path, text *Text) bool {
 	case c.tooMuchText:
 		return false
 	}
-	content, ok := c.readNamedFile(here.At("file"), text.File, "Give the path of a file, relative to cluster.yaml.")
+	content, ok := c.readNamedFile(here.At("file"), text.File, namedFileFix)
 	text.Content = content
 	return ok
 }

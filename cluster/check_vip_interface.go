@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bytes"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -90,11 +89,7 @@ var networkConfigPath = regexp.MustCompile(`^/etc/(systemd/network|NetworkManage
 
 // userConfigMayMake reports whether the user's own files, units or OS patches may make or rename an interface.
 func (c *checker) userConfigMayMake(name string) bool {
-	return slices.ContainsFunc(c.Files, func(f File) bool {
+	return c.unitOrPatchMentions(name) || slices.ContainsFunc(c.Files, func(f File) bool {
 		return networkConfigPath.MatchString(f.Path) && (f.File != "" || strings.Contains(f.Content, name)) // f.File is not read yet
-	}) ||
-		slices.ContainsFunc(c.Units, func(u Unit) bool { return strings.Contains(u.Content, name) }) ||
-		slices.ContainsFunc(c.Patches, func(p Patch) bool {
-			return bytes.Contains(p.Butane, []byte(name)) || bytes.Contains(p.CloudInit, []byte(name))
-		})
+	})
 }

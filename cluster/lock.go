@@ -61,32 +61,35 @@ func (l *Lock) read(clusterFile string) (Problems, error) {
 		return problemIn(l.Path, strictyaml.Finding{Position: document.Locate(path), Message: message, Fix: fix})
 	}
 	if l.Version > 2 {
-		return Problems{report(strictyaml.At("version"), "a newer bootsmith wrote this file", "Upgrade bootsmith.")}, nil
+		return Problems{report(at("version"), "a newer bootsmith wrote this file", "Upgrade bootsmith.")}, nil
+	}
+	damaged := func(path strictyaml.Path, message string) {
+		problems = append(problems, report(path, message, "Restore the file from Git."))
 	}
 	checkDigest := func(path strictyaml.Path, digest *string) {
 		if *digest = strings.ToLower(*digest); !digestPattern.MatchString(*digest) && !document.Refused(path) {
-			problems = append(problems, report(path, path.String()+" is not sha256: and 64 hex digits", "Restore the file from Git."))
+			damaged(path, path.String()+" is not sha256: and 64 hex digits")
 		}
 	}
 	for key, fingerprint := range map[string]*string{"ca": &l.CA, "firstCA": &l.FirstCA, "etcdCA": &l.EtcdCA, "etcdCABeforeRestore": &l.EtcdCABeforeRestore} {
 		if *fingerprint != "" {
-			checkDigest(strictyaml.At(key), fingerprint)
+			checkDigest(at(key), fingerprint)
 		}
 	}
 	for node, generation := range l.Generations {
 		if !isDNSName(node) || generation < 1 || generation > math.MaxUint16 {
-			problems = append(problems, report(strictyaml.At("generations", node), "this is not a node's name and its generation", "Restore the file from Git."))
+			damaged(at("generations", node), "this is not a node's name and its generation")
 		}
 	}
 	for version, tag := range l.EtcdTags {
 		if l.EtcdTags[version] = strings.ToLower(tag); !exactVersion.MatchString(version) || !isEtcdTagFor(version, l.EtcdTags[version]) {
-			problems = append(problems, report(strictyaml.At("etcdTags", version), "this is not a Kubernetes version and a tag of its etcd image", "Restore the file from Git."))
+			damaged(at("etcdTags", version), "this is not a Kubernetes version and a tag of its etcd image")
 		}
 	}
 	for i := range l.Downloads {
-		checkDigest(strictyaml.At("downloads", i, "digest"), &l.Downloads[i].Digest)
+		checkDigest(at("downloads", i, "digest"), &l.Downloads[i].Digest)
 		if location := l.Downloads[i].Location; location != "" && !nodefiles.IsPlainURL(location) {
-			problems = append(problems, report(strictyaml.At("downloads", i, "location"), "this is not a chart's URL", "Restore the file from Git."))
+			damaged(at("downloads", i, "location"), "this is not a chart's URL")
 		}
 	}
 	return problems.sorted(), nil

@@ -43,10 +43,14 @@ func (c *checker) diskOf(members []*member) component.Disk {
 // mayCreate reports whether a custom image, a unit, a script or a command may create a file.
 func (c *checker) mayCreate(file string) bool {
 	name := path.Base(file)
-	return c.Kubernetes.Binaries == "preinstalled" ||
-		slices.ContainsFunc(c.Units, func(u Unit) bool { return strings.Contains(u.Content, name) }) ||
+	return c.Kubernetes.Binaries == "preinstalled" || c.unitOrPatchMentions(name) ||
 		slices.ContainsFunc(c.Files, func(f File) bool { return strings.HasPrefix(f.Content, "#!") && strings.Contains(f.Content, name) }) ||
+		slices.ContainsFunc(c.Patches, func(p Patch) bool { return bytes.Contains(p.Butane, []byte(`"merge":`)) })
+}
+
+func (c *checker) unitOrPatchMentions(name string) bool {
+	return slices.ContainsFunc(c.Units, func(u Unit) bool { return strings.Contains(u.Content, name) }) ||
 		slices.ContainsFunc(c.Patches, func(p Patch) bool {
-			return bytes.Contains(p.CloudInit, []byte(name)) || bytes.Contains(p.Butane, []byte(name)) || bytes.Contains(p.Butane, []byte(`"merge":`))
+			return bytes.Contains(p.Butane, []byte(name)) || bytes.Contains(p.CloudInit, []byte(name))
 		})
 }

@@ -66,7 +66,7 @@ func (c *checker) addSecret(here strictyaml.Path, s *Secret, kind secretKind) {
 	case s.File != "":
 		s.File = c.pathOf(s.File)
 		if _, err := fileSize(s.File); err != nil {
-			c.fail(here.At("file"), fmt.Sprintf("cannot read the file of %s: %v", here, withoutPath(err)), "Give the path of a file, relative to cluster.yaml.")
+			c.fail(here.At("file"), fmt.Sprintf("cannot read the file of %s: %v", here, withoutPath(err)), namedFileFix)
 		}
 	}
 	c.secrets = append(c.secrets, secretUse{s, here, kind})
