@@ -50,9 +50,10 @@ func (d *draft) finish() (Result, error) {
 			// There is no cluster.yaml yet in which to overrule a check.
 			problem.Fix, _, _ = strings.Cut(problem.Fix, " If this check is wrong for you")
 			if dropped[from.value] = from.optional; from.optional && round < maxValidationRounds {
-				d.warn(from.place(), "left behind: "+message, problem.Fix)
+				d.warn(from.value.Place, "left behind: "+message, problem.Fix)
 			} else {
-				refusals = append(refusals, from.place().Problem(message, problem.Fix+" Change the source to match, and import it again."))
+				fix := problem.Fix + " Change the source to match, and import it again."
+				refusals = append(refusals, from.value.Problem(message, fix))
 			}
 		}
 		if len(refusals) > 0 {
@@ -74,13 +75,13 @@ func (p *yamlWriter) withSourcePosition(message string) string {
 		return message
 	}
 	line, _ := strconv.Atoi(message[match[2]:match[3]]) // the pattern matches only digits
-	return message[:match[0]] + "at " + p.originOf(line).place().String()
+	return message[:match[0]] + "at " + p.originOf(line).value.Place.String()
 }
 
 func (d *draft) forwardWarnings(p *yamlWriter, warnings cluster.Problems) {
 	for _, warning := range warnings {
 		if from := p.originOf(warning.Line); from.value != d.cni { // resolveCNI has already warned about the CNI
-			d.warn(from.place(), warning.Message, warning.Fix)
+			d.warn(from.value.Place, warning.Message, warning.Fix)
 		}
 	}
 }

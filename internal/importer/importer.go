@@ -7,10 +7,10 @@
 package importer
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"example.com/bootsmith/internal/importer/ansible"
@@ -91,21 +91,18 @@ func parseTree(file sourcetree.File) (*sourcetree.Value, error) {
 // Otherwise it reads the directory as an Ansible inventory.
 func (d *draft) readDir(dir string) error {
 	find := func(names ...string) string {
-		i := slices.IndexFunc(names, func(name string) bool {
-			info, err := os.Stat(filepath.Join(dir, name))
-			return err == nil && info.Mode().IsRegular()
-		})
-		if i < 0 {
-			return ""
+		for _, name := range names {
+			path := filepath.Join(dir, name)
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+				return path
+			}
 		}
-		return filepath.Join(dir, names[i])
+		return ""
 	}
 	manifest, output := find("kubeone.yaml", "kubeone.yml"), find("tf.json")
 	switch {
 	case manifest != "":
-		if d.options.TerraformOutput == "" {
-			d.options.TerraformOutput = output
-		}
+		d.options.TerraformOutput = cmp.Or(d.options.TerraformOutput, output)
 		return d.read(manifest)
 	case output != "":
 		return d.read(output)

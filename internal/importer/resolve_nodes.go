@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -59,9 +60,7 @@ func (d *draft) nameNodes() {
 		}
 		counts[kind]++
 		if parseIP(n.name).Is6() { // an inventory may use an IPv6 address as a name, but a Node's name cannot have colons
-			if n.address == nil {
-				n.address = n.name
-			}
+			n.address = cmp.Or(n.address, n.name)
 			n.name = nil
 		} else if n.name.String() == "localhost" {
 			n.name = nil

@@ -7,7 +7,6 @@ import (
 
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/base/strictyaml"
-	"example.com/bootsmith/internal/importer/sourcetree"
 )
 
 // A yamlWriter writes cluster.yaml with one value on each line, so that a problem's line number identifies a value in the source.
@@ -178,5 +177,3 @@ func (n *node) write(p *yamlWriter) {
 
 // originOf returns the source value that a line of the generated YAML came from.
 func (p *yamlWriter) originOf(line int) origin { return p.lines[min(max(line, 1), len(p.lines))-1] }
-
-func (o origin) place() sourcetree.Place { return o.value.Place }

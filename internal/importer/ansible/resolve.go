@@ -15,11 +15,6 @@ type membership struct {
 	vars   variables
 }
 
-// Groups lists the names of all groups.
-func (inv *Inventory) Groups() []string {
-	return names(inv.groupOrder)
-}
-
 func names(groups []*group) []string {
 	list := make([]string, len(groups))
 	for i, g := range groups {
@@ -42,7 +37,9 @@ func (inv *Inventory) Resolve(implied func(group string) []string) error {
 			return err
 		}
 	}
-	err := inv.readVarsDir("group_vars", inv.Groups(), func(name string, vars variables) { inv.groups[name].fromFile = vars })
+	err := inv.readVarsDir("group_vars", names(inv.groupOrder), func(name string, vars variables) {
+		inv.groups[name].fromFile = vars
+	})
 	if err != nil {
 		return err
 	}

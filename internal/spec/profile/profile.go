@@ -2,7 +2,6 @@
 package profile
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -131,9 +130,7 @@ func Names[T any](set map[string]T) []string { return slices.Sorted(maps.Keys(se
 
 // NewestKubernetes returns the newest Kubernetes version that has built-in digests.
 func NewestKubernetes() string {
-	return slices.MaxFunc(Names(Artifacts()["kubeadm"].Pins), func(a, b string) int {
-		return cmp.Or(kube.Minor(a)-kube.Minor(b), kube.Patch(a)-kube.Patch(b))
-	})
+	return slices.MaxFunc(Names(Artifacts()["kubeadm"].Pins), kube.CompareVersions)
 }
 
 func readDir[T any](dir string) map[string]T {
