@@ -68,7 +68,9 @@ func TestRestoreAsksForConfirmationWhenClusterIsUnreachable(t *testing.T) {
 	}
 	assert.Equal(t, before, tree(t, s.file))
 	assert.Zero(t, answer("Yes\r\n").status)
-	assert.Contains(t, s.ok(restore), "could not reach the cluster", "a script is not asked")
+	// A script cannot be asked, and silence is no proof.
+	s.refuses(restore+" --force", "could not reach the cluster", "add --offline")
+	s.ok(restore + " --offline")
 }
 
 func TestPreRestoreStateIsKeptUntilTheRestoredClusterAnswers(t *testing.T) {

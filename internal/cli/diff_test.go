@@ -72,7 +72,7 @@ func TestDiffKnowsWhatIsAppliedOncePerCluster(t *testing.T) {
 		file := Write(t, Pair+manifest)
 		mustRun(t, file, "render")
 		rewrite(t, file, Pair+change.to)
-		assert.Contains(t, mustRun(t, file, "diff"), "Applied when the cluster is bootstrapped: "+change.component+"\n")
+		assert.Contains(t, mustRun(t, file, "diff"), change.component+"\n  A running cluster gets it from `bootsmith apply`.")
 		if change.component == "cni" {
 			continue // a running cluster refuses another CNI
 		}
@@ -81,7 +81,7 @@ func TestDiffKnowsWhatIsAppliedOncePerCluster(t *testing.T) {
 		mustRun(t, file, "render", "--running")
 		rewrite(t, file, Pair+change.to)
 		said := mustRun(t, file, "diff")
-		assert.Contains(t, said, "apply it with kubectl: "+change.component+"\n")
+		assert.Regexp(t, "Applied once per cluster.* "+change.component+"\n", said)
 		assert.Equal(t, change.reprovision, strings.Contains(said, needsChange), said)
 		assert.NotContains(t, said, "need nothing")
 	}
@@ -135,8 +135,8 @@ func TestDiffExitCodeAndJSON(t *testing.T) {
 	r := run(file, "diff", "--exit-code", "--json")
 	assert.Equal(t, 1, r.status)
 	assert.JSONEq(t, `{"differs": true, "running": false, "cluster": [], "nodes": [
-		{"name": "cp1", "pool": false, "verdict": "unchanged", "out": "present", "changes": []},
-		{"name": "w1", "pool": false, "verdict": "reprovision", "out": "present", "changes": [
+		{"name": "cp1", "pool": false, "verdict": "unchanged", "cost": "unchanged", "out": "present", "changes": []},
+		{"name": "w1", "pool": false, "verdict": "reprovision", "cost": "nothing", "out": "present", "changes": [
 			{"subject": "/etc/motd", "summary": "changed", "secret": false, "lines": ["- hello", "+ goodbye"]}]}]}`, r.stdout)
 
 	rewrite(t, file, text+"netwrok: {}\n")

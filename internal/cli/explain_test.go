@@ -91,7 +91,7 @@ func TestDiffListsNodesToReprovision(t *testing.T) {
 		{"  - {name: w1, address: 10.0.0.21}\n", "", "`bootsmith remove`: w1\n"},
 		{"pools:", "pki: {enrolmentLifetime: 100d}\npools:", needNothing + "w1\n"},
 		{"pools:", "ntp: [ntp.example.com]\npools:", must + "cp1, w1, general\n"},
-		{"pools:", "  - {name: cp2, roles: [control-plane]}\n  - {name: cp3, roles: [control-plane]}\npools:", "New, to be provisioned: cp2, cp3\n" + needNothing + "cp1, w1, general\n"},
+		{"pools:", "  - {name: cp2, roles: [control-plane]}\n  - {name: cp3, roles: [control-plane]}\npools:", "New, to be provisioned: cp2, cp3\n" + must + "cp1, w1, general\n"},
 	} {
 		const text = Pair + "pools: [{name: general}]\n"
 		file := Write(t, text)

@@ -62,6 +62,7 @@ func TestWaitRevokesAndLabelsOnceTheAPIAnswers(t *testing.T) {
 	for _, name := range []string{"cp1", "cp2", "cp3"} {
 		s.fake.Machine(name).PowerOn()
 	}
+	s.provision("w1")
 	s.fake.Machine("w1").SetNodeReady(false, "no CNI")
 	s.fails("wait --timeout 0s", "w1: its Node is not Ready: no CNI", "w1: revoked config 1", "w1: labelled node-role.kubernetes.io/db")
 	s.refuses("refound", "recorded as running")

@@ -131,9 +131,10 @@ func TestPoolLabelsNeedEvidence(t *testing.T) {
 			s.fake.ExpireCertificateRequests()
 		}, false},
 		{"a revoked config", func(s *site) {
-			s.fake.BootPoolMachine(s.poolConfig("vault"), "m")
+			revoked := s.poolConfig("vault")
 			s.ok("rotate vault")
 			s.ok("revoke vault")
+			s.fake.BootPoolMachine(revoked, "m")
 		}, false},
 		{"another pool's config", fromOtherPool, false},
 		{"another machine's proof", func(s *site) {

@@ -2,6 +2,9 @@ package cli_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,7 +61,7 @@ func TestReplaceAndRemoveGuardTheControlPlaneAndQuorum(t *testing.T) {
 		{"hh", "replace cp1", "Add a third member first"},
 		{"hh", "remove cp1", ""},
 		{"h", "replace cp1 --force", "cp1 is the only etcd member"},
-		{"h", "remove cp1 --force", "no control plane other than cp1"},
+		{"h", "remove cp1 --force", "cp1 is the only etcd member"},
 		{"ddhhh", "replace cp1", ""},
 		{"hddhh", "replace cp1", "2 healthy members and need 3"},
 		{"hddhh", "remove cp1", "2 healthy members and need 3"},
@@ -116,19 +119,24 @@ func TestReplaceRefusesALiveNode(t *testing.T) {
 	s.ok("replace w1 --timeout 1s")
 }
 
-func TestForceListsEachGuardThatItOverrides(t *testing.T) {
+func TestEachOverrideWaivesOnlyItsOwnRule(t *testing.T) {
 	s := runningSite(t, highlyAvailable)
 	s.fake.Machine("cp2").StopAPIServer()
 	s.fake.Machine("cp3").StopEtcd()
 	s.fake.AddPod(fakecluster.Pod{Name: "pet", Node: "cp1"})
-	guards := []string{
-		"without cp1, etcd would have 1 healthy member", "cp1 is healthy",
-		"the API server is down on cp2, cp3, so without cp1 the cluster would have no API", "these pods have no controller",
+	waives := map[string]string{
+		"--allow-quorum-loss": "without cp1, etcd would have 1 healthy member",
+		"--force":             "cp1 is healthy",
+		"--allow-api-outage":  "the API server is down on cp2, cp3, so without cp1 the cluster would have no API",
+		"--evict-bare-pods":   "these pods have no controller",
 	}
-	s.refuses("replace cp1", guards...)
-	said := s.ok("replace cp1 --force")
-	for _, guard := range guards {
-		assert.Contains(t, said, "warning: --force overrides: "+guard)
+	all := "replace cp1 " + strings.Join(slices.Collect(maps.Keys(waives)), " ")
+	for flag, problem := range waives {
+		assert.Equal(t, 1, strings.Count(s.refuses(strings.Replace(all, flag, "", 1), problem, "add "+flag), "bootsmith: "))
+	}
+	said := s.ok(all)
+	for flag, problem := range waives {
+		assert.Contains(t, said, "warning: "+flag+" overrides: "+problem)
 	}
 }
 
@@ -167,6 +175,6 @@ func TestArmCountsEveryArmedMemberAgainstTheQuorum(t *testing.T) {
 	s.ok("replace cp2 --offline")
 	s.refuses("arm cp1 cp2", "without cp1 and cp2, etcd would have 1 healthy member")
 	s.ok("arm cp1")
-	s.refuses("arm cp2", "without cp2 and cp1")
-	assert.Contains(t, s.ok("arm cp2 --force"), "--force overrides: without cp2 and cp1")
+	s.refuses("arm cp2 --force", "without cp2 and cp1")
+	assert.Contains(t, s.ok("arm cp2 --allow-quorum-loss"), "--allow-quorum-loss overrides: without cp2 and cp1")
 }

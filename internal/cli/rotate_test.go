@@ -117,7 +117,7 @@ func TestRotationPausesAndCanBeAbandoned(t *testing.T) {
 	s := rotatableSite(t, Pair)
 	before := s.keysOnNode()
 	s.refuses("certs rotate --abandon", "no rotation is under way")
-	said := s.ok("certs rotate")
+	said := s.pauses("certs rotate")
 	for _, want := range []string{"Paused", "Every kubeconfig", "Encrypted 1 Secret again"} {
 		assert.Contains(t, said, want)
 	}
@@ -140,7 +140,7 @@ func TestANodeThatIsDownStopsARotationUntilItIsReplaced(t *testing.T) {
 	s.fails("certs rotate", "w1 cannot get the new keys", "bootsmith replace w1", "bootsmith remove w1")
 	assert.NotContains(t, s.ok("status"), "Unfinished")
 	s.fake.Machine("w1").PowerOn()
-	s.ok("certs rotate")
+	s.pauses("certs rotate")
 	s.kill("cp2")
 	s.fails("certs rotate --yes", "cp2 cannot get the new keys")
 	s.ok("replace cp2")
@@ -197,7 +197,7 @@ func TestAStateIsRecoveredAfterARotationButNotDuringOne(t *testing.T) {
 		}
 		return r
 	}
-	s.ok("certs rotate")
+	s.pauses("certs rotate")
 	assert.Contains(t, recoverFromConfig().stderr, "from the middle of a rotation")
 	s.ok("certs rotate --yes")
 	r := recoverFromConfig()
@@ -224,5 +224,13 @@ func TestRotationWaitsForAControlPlaneWhoseAPIServerHasJustRestarted(t *testing.
 	s := rotatableSite(t, highlyAvailable)
 	s.fake.Machine("cp2").MarkNotReady()
 	time.AfterFunc(2*time.Second, func() { s.fake.Machine("cp2").SetNodeReady(true, "") })
-	assert.Contains(t, s.ok("certs rotate secrets"), "Paused")
+	assert.Contains(t, s.pauses("certs rotate secrets"), "Paused")
+}
+
+// pauses runs a rotation that must stop before the drop, with the exit status that says so.
+func (s *site) pauses(command string) string {
+	s.Helper()
+	r := s.run(command)
+	require.Equal(s, 3, r.status, r.stderr)
+	return r.stdout + r.stderr
 }

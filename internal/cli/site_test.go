@@ -79,7 +79,7 @@ func (s *site) refuses(command string, want ...string) string {
 	said := s.fails(command, want...)
 	assert.True(s, assert.ObjectsAreEqual(before, tree(s.T, s.file)), "%s changed a file", command)
 	for _, request := range s.fake.Requests()[asked:] {
-		reads := request.Method == http.MethodGet || strings.HasSuffix(request.Path, "/status") || strings.HasSuffix(request.Path, "/list") || strings.HasSuffix(request.Path, "/portforward")
+		reads := request.Method == http.MethodGet || strings.HasSuffix(request.Path, "/status") || strings.HasSuffix(request.Path, "/list") || strings.HasSuffix(request.Path, "/portforward") || strings.HasSuffix(request.Path, "/snapshot")
 		locks := strings.Contains(request.Path, "/kube-system/leases")
 		assert.True(s, reads || locks, "%s changed the cluster: %v", command, request)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/bootsmith/internal/base/agefile"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/project"
@@ -52,8 +53,15 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 		return shown, refusal.New(refusal.NotConfirmed, "", "the plan was not confirmed")
 	}
 	// The state is saved, with any certificate that the plan has issued, before a node gets anything.
-	if err := r.Run(ctx, rollout.Save{}); err != nil || shown.IsEmpty() {
+	recipients, encryptedTo := p.Cluster.Secrets.Recipients, p.State.Recipients()
+	if err := r.Run(ctx, rollout.Save{}); err != nil {
 		return shown, err
+	}
+	if !agefile.Same(encryptedTo, recipients) {
+		p.Changed("Encrypted the state to %s.", words.Plural(len(recipients), "recipient"))
+	}
+	if shown.IsEmpty() {
+		return shown, nil
 	}
 	return shown, carryOut(ctx, p, r, shown)
 }

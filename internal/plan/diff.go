@@ -122,8 +122,10 @@ func (d *NodeDiff) compare(r Renders) error {
 		}
 	}
 	onlyOwnFiles := !slices.ContainsFunc(d.Changes, func(c explain.Change) bool { return !strings.HasPrefix(c.Subject, nodespec.EtcDir) })
+	// The stored config of kubeadm only repeats what changes on the control planes.
+	changesObjects := slices.ContainsFunc(d.components, func(name string) bool { return name != nodespec.StoredKubeadm })
 	switch {
-	case d.Cost == Nothing && len(d.components) > 0 && onlyOwnFiles:
+	case d.Cost == Nothing && changesObjects && onlyOwnFiles:
 		d.Kind = ClusterWide
 	case d.Cost != Unchanged:
 		d.Kind = Reprovision

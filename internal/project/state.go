@@ -12,7 +12,6 @@ import (
 	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/artifact/lockfile"
 	"example.com/bootsmith/internal/base/agefile"
-	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 	"example.com/bootsmith/internal/nodespec"
@@ -129,9 +128,6 @@ func (p *Project) SaveState(pins ...download.File) error {
 	}
 	for _, recipient := range agefile.Missing(recipientsBefore, p.State.Recipients()) {
 		p.Warn("removed the recipient %s. Its holder still knows the cluster's keys, and can open earlier copies of the state and earlier backups.", recipient)
-	}
-	if len(recipientsBefore) > 0 && !agefile.Same(recipientsBefore, p.State.Recipients()) {
-		p.Changed("Encrypted the state to %s.", words.Plural(len(p.State.Recipients()), "recipient"))
 	}
 	p.warnIfUndoing(lifecycle.LockWatermark(p.Cluster.Lock))
 	lock := p.Record().Lock(p.Cluster.Lock)

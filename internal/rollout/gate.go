@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	core "k8s.io/api/core/v1"
@@ -172,7 +173,7 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 	f.kubeletAnswers = i.premise == machineIsEmpty && r.Live.KubeletAnswers(ctx, f.machine)
 	if _, isMember := f.survey.Etcd.Member(i.node); isMember && i.outage >= reboot {
 		for _, other := range f.survey.Nodes {
-			if err == nil && other.IsControlPlane() && other.Name != i.node {
+			if err == nil && other.IsControlPlane() && !slices.Contains(f.down(), other.Name) {
 				f.etcdServers[other.Name], err = r.Live.EtcdServers(ctx, other.Name)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
@@ -165,12 +166,17 @@ func (a RetirePool) run(ctx context.Context, r *Rollout, survey live.Survey) err
 	record := r.p.Record()
 	if a.Listed {
 		// Once their key is retired, the pool's machines could no longer prove that they are its own.
+		var kept []string
 		for _, machine := range survey.Nodes {
 			if machine.Pool == a.Pool && !machine.Listed && r.Live.ProvesPool(machine, a.Pool) {
 				if err := r.renewPoolProof(ctx, machine, a.Pool); err != nil {
 					return err
 				}
+				kept = append(kept, machine.Name)
 			}
+		}
+		if len(kept) > 0 {
+			r.p.Changed("These machines stay in the pool: %s. If one is not yours, delete its Node.", words.Some(kept))
 		}
 		record.RetireThrough(a.Pool, record.Newest(a.Pool)-1)
 	} else if !record.Removed(a.Pool) {

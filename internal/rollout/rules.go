@@ -6,9 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/topology"
 )
@@ -182,30 +185,32 @@ func (f facts) signsOfLife() refusal.Refusals {
 
 // signsOfUse has no override: `replace` and `remove` are how an operator gives a machine up.
 func (f facts) signsOfUse() refusal.Refusals {
+	givenUp := f.record.Replacing(f.node)
+	if former := f.formerName(); former != "" && !givenUp {
+		return refusal.New(refusal.Unlisted, former, "%s may be the machine of %s, which has not been removed", f.node, former)
+	}
 	member, isMember := f.survey.Etcd.Member(f.node)
 	hasJoined := f.machine.Registered() || f.machine.Bootstrap != nil || isMember && !f.record.Superseded(f.node, member.ID)
-	switch givenUp := f.record.Replacing(f.node); {
-	case hasJoined || !givenUp && (f.kubeletAnswers || !f.record.NeverSeen(f.node)):
+	if hasJoined || !givenUp && (f.kubeletAnswers || !f.record.NeverSeen(f.node)) {
 		return refusal.New(refusal.MachineInUse, f.node, "%s would be wiped, but its machine may be in use", f.node)
-	case givenUp:
-		return nil
-	}
-	// A node that was renamed in cluster.yaml looks like a new one.
-	var unlisted []string
-	for _, name := range f.record.RenderedNodes() {
-		if node, _ := f.survey.Node(name); !node.Listed && !f.record.IsPool(name) && !f.record.NeverSeen(name) {
-			unlisted = append(unlisted, name)
-		}
-	}
-	for _, node := range f.survey.Nodes {
-		if !node.Listed && node.Address == f.machine.Address {
-			unlisted = append(unlisted, node.Name)
-		}
-	}
-	if len(unlisted) > 0 {
-		return refusal.New(refusal.Unlisted, unlisted[0], "%s may be the machine of %s, which has not been removed", f.node, unlisted[0])
 	}
 	return nil
+}
+
+// formerName returns a node that may be this one under the name that it had before an edit of cluster.yaml, or "".
+func (f facts) formerName() string {
+	for _, node := range f.survey.Nodes {
+		if !node.Listed && node.Address == f.machine.Address {
+			return node.Name
+		}
+	}
+	listed := sets.New(project.NodeNames(f.cluster)...)
+	for _, name := range f.record.RenderedNodes() {
+		if !listed.Has(name) && !f.record.IsPool(name) && !f.record.NeverSeen(name) {
+			return name
+		}
+	}
+	return ""
 }
 
 func (f facts) signsOfCluster() refusal.Refusals {

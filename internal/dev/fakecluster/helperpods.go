@@ -43,6 +43,11 @@ func (m *Machine) File(name string) (text string) {
 	return text
 }
 
+// SetFile edits one of the machine's files by hand.
+func (m *Machine) SetFile(name, text string) {
+	m.cluster.locked(func() { m.files[name] = nodefiles.File{Path: name, Mode: 0o644, Content: text} })
+}
+
 // Fill makes the kubelet refuse any more pods, unless one is critical enough to evict another.
 func (m *Machine) Fill() { m.cluster.locked(func() { m.full = true }) }
 

@@ -37,6 +37,11 @@ func (c *Cluster) UpdateNode(name string, edit func(*corev1.Node)) {
 // DeleteNode deletes a Node with its Lease and pods. Its kubelet registers again only at PowerOn.
 func (c *Cluster) DeleteNode(name string) { c.locked(func() { c.newest().store.deleteNode(name) }) }
 
+// DeleteLease deletes a Lease, as its holder does when it has finished.
+func (c *Cluster) DeleteLease(namespace, name string) {
+	c.locked(func() { c.newest().store.remove(leases, namespace, name) })
+}
+
 // Pods lists a node's pods, terminating ones too, as namespace/name in order.
 func (c *Cluster) Pods(node string) (keys []string) {
 	c.mu.Lock()
