@@ -20,7 +20,7 @@ test:
 	go test ./...
 
 fuzz:
-	for package in ./cluster ./internal/importer ./internal/live ./internal/base/strictyaml ./internal/nodeconfig/unpack ./internal/spec/systemd ./internal/base/nodefiles ./internal/ops/apply; do \
+	for package in ./cluster ./internal/importer ./internal/live ./internal/base/strictyaml ./internal/nodeconfig/unpack ./internal/spec/systemd ./internal/base/nodefiles ./internal/plan ./internal/rollout/internal/change; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package || exit; \
 		done; \

@@ -45,7 +45,7 @@ func TestApplyUpdatesRebootsAndReplacesMachines(t *testing.T) {
 			w1.FinishReboot()
 			w2.FinishReboot()
 		}, "apply", "--yes")
-		assert.Contains(t, said, "w1: is drained and rebooted, because fcos 1.0.1 replaces 1.0.0")
+		assert.Contains(t, said, "w1: is drained and rebooted, because its OS changes to fcos 1.0.1")
 		assert.Equal(t, "Fedora CoreOS 1.0.1", get(t, c, "default", "node/w1", "{..osImage}{..unschedulable}"))
 		assert.Equal(t, "Flatcar Container Linux by Kinvolk 1.0.1", get(t, c, "default", "node/w2", "{..osImage}{..unschedulable}"))
 		checkUpToDate(t, c)

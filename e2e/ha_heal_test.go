@@ -242,6 +242,7 @@ func TestClusterGrowsAndShrinks(t *testing.T) {
 }
 
 func checkWorkerReplacement(t *testing.T, c *lab.Cluster) {
+	c.Bootsmith("render") // so that no config can bootstrap any more
 	worker, old, others := c.Machines["w1"], c.Config("w1"), c.Config("cp1")
 	// One revocation is made at once, and one left to `wait`.
 	assert.Contains(t, c.Bootsmith("replace", "w1", "--force"), "w1: revoked config 1")

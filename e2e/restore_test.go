@@ -81,7 +81,7 @@ func TestWipedControlPlaneIsRestored(t *testing.T) {
 		}
 		c.Nodes[2].Host = 33
 		c.WriteSpec()
-		restore(t, c, backup)
+		restore(t, c, backup, "--offline")
 		c.Bootsmith("verify")
 		c.AddMachine(c.Nodes[2]).PowerOn()
 		provisionAgain(c, "cp1", "cp2")
@@ -107,7 +107,7 @@ func TestWipedControlPlaneIsRestored(t *testing.T) {
 		revoked.WaitForLog(t, "this config was revoked")
 		revoked.PowerOff()
 		waitReady(t, c)
-		assert.Contains(t, c.Bootsmith("render"), "No config changed")
+		assert.NotContains(t, c.Bootsmith("render"), "w1.ign")
 	})
 	step("an old member with its data, and an old config, disturb nothing", func(t *testing.T) {
 		survivor.PowerOn()

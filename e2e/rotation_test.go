@@ -18,7 +18,11 @@ func rotate(t *testing.T, c *lab.Cluster, args ...string) string {
 	t.Helper()
 	start := time.Now()
 	said, err := c.TryBootsmith(append([]string{"certs", "rotate", "--health-timeout", "2m", "--timeout", "3m"}, args...)...)
-	require.NoError(t, err, said)
+	if strings.Contains(said, "Paused") {
+		require.ErrorContains(t, err, "exit status 3")
+	} else {
+		require.NoError(t, err, said)
+	}
 	t.Logf("after %s:\n%s", time.Since(start).Round(time.Second), said)
 	return said
 }
@@ -113,7 +117,7 @@ func TestRotationOfAllKeysWithNoOutage(t *testing.T) {
 	})
 	step("a control plane and a worker are replaced, and a pool machine joins", func(t *testing.T) {
 		replaceDead(t, c, "cp2")
-		replaceDead(t, c, "w1", "--force")
+		replaceDead(t, c, "w1", "--force", "--evict-bare-pods")
 		provisionAgain(c, "cp2", "w1")
 		pool.Wipe(c.Config("general"))
 		pool.PowerOn()
@@ -130,7 +134,7 @@ func TestRotationOfAllKeysWithNoOutage(t *testing.T) {
 			for _, name := range members {
 				c.Machines[name].PowerOff()
 			}
-			restore(t, c, backup.path)
+			restore(t, c, backup.path, "--offline")
 			provisionAgain(c, members...)
 			c.WaitReady(t)
 			kubectl(t, c, "delete", "node", "-l", "bootsmith/pool")

@@ -115,6 +115,7 @@ func (l *Lease) Release() {
 	l.renewing.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), wire.ProbeTimeout)
 	defer cancel()
+	_ = l.conn.Connect(ctx) // the API server in use may be the one that was removed
 	if stored, _ := l.read(ctx); holderOf(stored) == l.Holder && !l.borrowed {
 		_ = l.conn.Request(http.MethodDelete, leasePath).Do(ctx).Error() // otherwise it lapses
 	}
