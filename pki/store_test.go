@@ -73,7 +73,7 @@ func TestOpenRefusesDamagedMissingOrForeignState(t *testing.T) {
 		"empty":     {rewrite(func(string) string { return "" }), "damaged"},
 		"cut short": {rewrite(func(s string) string { return s[:len(s)/2] }), "damaged"},
 		"edited":    {rewrite(func(s string) string { return strings.Replace(s, `"generation": 1`, `"generation": 7`, 1) }), "damaged"},
-		"newer":     {rewrite(func(s string) string { return strings.Replace(s, `"version": 3`, `"version": 4`, 1) }), "newer bootsmith"},
+		"newer":     {rewrite(func(s string) string { return strings.Replace(s, `"version": 4`, `"version": 5`, 1) }), "newer bootsmith"},
 		"another CA": {func(_ *testing.T, c *cluster.Cluster, _ string) {
 			c.Lock.CA = "sha256:" + strings.Repeat("0", 64)
 		}, "another cluster's state"},
