@@ -62,13 +62,9 @@ func (network podNetwork) kustomization(t *topology.Topology) (string, error) {
 	daemonSet.TypeMeta = meta.TypeMeta{APIVersion: "apps/v1", Kind: "DaemonSet"}
 	daemonSet.Metadata = meta.ObjectMeta{Name: network.daemonSet, Namespace: network.namespace}
 	daemonSet.Spec.Template.Spec.Containers = []core.Container{network.container}
-	configMap := core.ConfigMap{
-		TypeMeta:   meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: meta.ObjectMeta{Name: network.configMap, Namespace: network.namespace}, Data: network.config,
-	}
 
 	k := kustomization{TypeMeta: meta.TypeMeta{APIVersion: "kustomize.config.k8s.io/v1beta1", Kind: "Kustomization"}, Resources: []string{"manifest.yaml"}}
-	for _, object := range []any{configMap, daemonSet} {
+	for _, object := range []any{configMap(network.namespace, network.configMap, network.config), daemonSet} {
 		text, err := patch.Documents(object)
 		if err != nil {
 			return "", err

@@ -46,3 +46,11 @@ func environment(values map[string]string) (env []core.EnvVar) {
 	}
 	return env
 }
+
+func configMap(namespace, name string, data map[string]string) *core.ConfigMap {
+	return &core.ConfigMap{
+		TypeMeta:   meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: meta.ObjectMeta{Name: name, Namespace: namespace},
+		Data:       data,
+	}
+}

@@ -9,6 +9,8 @@ import (
 
 const kubeVIPLease = "plndr-cp-lock"
 
+var enrol = rbac.Subject{Kind: "Group", Name: "bootsmith:enrol"}
+
 // RBAC returns the roles and bindings for bootsmith's certificates. They are the same in every cluster, so that
 // a VIP can be added to a running cluster.
 func RBAC() (string, error) {
@@ -18,14 +20,11 @@ func RBAC() (string, error) {
 	findAPIServers := binding("api-servers", rbac.Subject{Kind: "Group", Name: "system:nodes"}, "Role", "bootsmith:api-servers")
 	findAPIServers.Namespace = "default"
 	objects := []any{
-		rbac.Role{
-			TypeMeta: rbacKind("Role"), ObjectMeta: meta.ObjectMeta{Name: "bootsmith:kube-vip", Namespace: "kube-system"},
-			Rules: []rbac.PolicyRule{leases(nil, "create"), leases([]string{kubeVIPLease}, "get", "update")},
-		},
-		rbac.Role{
-			TypeMeta: rbacKind("Role"), ObjectMeta: meta.ObjectMeta{Name: "bootsmith:api-servers", Namespace: "default"},
-			Rules: []rbac.PolicyRule{{APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"}, ResourceNames: []string{"kubernetes"}, Verbs: []string{"get"}}},
-		},
+		role("kube-system", "bootsmith:kube-vip", leases(nil, "create"), leases([]string{kubeVIPLease}, "get", "update")),
+		role("default", "bootsmith:api-servers", rbac.PolicyRule{
+			APIGroups: []string{"discovery.k8s.io"}, Resources: []string{"endpointslices"},
+			ResourceNames: []string{"kubernetes"}, Verbs: []string{"get"},
+		}),
 		findAPIServers,
 		binding("kube-vip", rbac.Subject{Kind: "User", Name: "bootsmith:kube-vip"}, "Role", "bootsmith:kube-vip"),
 		// Newer patch versions of kubeadm make the same binding, and renew the certificate to need it.
@@ -40,7 +39,6 @@ func RBAC() (string, error) {
 // EnrolBindings returns the bindings that let an enrolment certificate join a cluster. They refer to roles that
 // already exist in a kubeadm cluster.
 func EnrolBindings() []rbac.RoleBinding {
-	enrol := rbac.Subject{Kind: "Group", Name: "bootsmith:enrol"}
 	return []rbac.RoleBinding{
 		binding("enrol:request", enrol, "ClusterRole", "system:node-bootstrapper"),
 		// "self" approves a request only for the name in the requester's own certificate.
@@ -54,6 +52,10 @@ func EnrolBindings() []rbac.RoleBinding {
 
 func rbacKind(kind string) meta.TypeMeta {
 	return meta.TypeMeta{APIVersion: rbac.SchemeGroupVersion.String(), Kind: kind}
+}
+
+func role(namespace, name string, rules ...rbac.PolicyRule) *rbac.Role {
+	return &rbac.Role{TypeMeta: rbacKind("Role"), ObjectMeta: meta.ObjectMeta{Name: name, Namespace: namespace}, Rules: rules}
 }
 
 // binding returns a RoleBinding or, for a ClusterRole, a ClusterRoleBinding, which has the same fields.

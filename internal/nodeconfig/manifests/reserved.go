@@ -6,7 +6,6 @@ import (
 
 	admission "k8s.io/api/admissionregistration/v1"
 	core "k8s.io/api/core/v1"
-	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/internal/base/kube"
 )
@@ -19,45 +18,25 @@ const (
 
 // ReservedNames returns the ConfigMap that ReservedNamesPolicy reads.
 func ReservedNames(names []string) *core.ConfigMap {
-	return &core.ConfigMap{
-		TypeMeta:   meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: meta.ObjectMeta{Name: ReservedNamesConfigMap, Namespace: kube.RevocationNamespace},
-		Data:       map[string]string{ReservedNamesKey: strings.Join(names, "\n")},
-	}
+	data := map[string]string{ReservedNamesKey: strings.Join(names, "\n")}
+	return configMap(kube.RevocationNamespace, ReservedNamesConfigMap, data)
 }
 
 // ReservedNamesPolicy returns the objects that make the API server deny a pool a certificate for a reserved name.
 func ReservedNamesPolicy() []Placed {
-	named := meta.ObjectMeta{Name: "bootsmith-reserved-names"}
-	return []Placed{
-		policyNamespace(),
-		{"/apis/" + admissionAPI + "/validatingadmissionpolicies", &admission.ValidatingAdmissionPolicy{
-			TypeMeta: meta.TypeMeta{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicy"}, ObjectMeta: named,
-			Spec: admission.ValidatingAdmissionPolicySpec{
-				ParamKind:        &admission.ParamKind{APIVersion: "v1", Kind: "ConfigMap"},
-				FailurePolicy:    new(admission.Fail),
-				MatchConstraints: newCertificateRequests(),
-				MatchConditions:  []admission.MatchCondition{{Name: "pool", Expression: "request.userInfo.username.startsWith('" + kube.PoolUserPrefix + "')"}},
-				Variables:        requestedName(),
-				Validations: []admission.Validation{
-					{Expression: "variables.name != ''", Message: "a pool may send only the certificate request that a kubelet makes"},
-					{
-						Expression:        `variables.name == '' || !(variables.name in params.data.` + ReservedNamesKey + `.split('\n'))`,
-						MessageExpression: "'the name ' + variables.name + ' is reserved for a node in cluster.yaml, so a machine of a pool may not use it'",
-					},
-				},
+	policy := admission.ValidatingAdmissionPolicySpec{
+		FailurePolicy:   new(admission.Fail),
+		MatchConditions: []admission.MatchCondition{{Name: "pool", Expression: "request.userInfo.username.startsWith('" + kube.PoolUserPrefix + "')"}},
+		Variables:       requestedName(),
+		Validations: []admission.Validation{
+			{Expression: "variables.name != ''", Message: "a pool may send only the certificate request that a kubelet makes"},
+			{
+				Expression:        `variables.name == '' || !(variables.name in params.data.` + ReservedNamesKey + `.split('\n'))`,
+				MessageExpression: "'the name ' + variables.name + ' is reserved for a node in cluster.yaml, so a machine of a pool may not use it'",
 			},
-		}},
-		{"/apis/" + admissionAPI + "/validatingadmissionpolicybindings", &admission.ValidatingAdmissionPolicyBinding{
-			TypeMeta: meta.TypeMeta{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicyBinding"}, ObjectMeta: named,
-			Spec: admission.ValidatingAdmissionPolicyBindingSpec{
-				PolicyName: named.Name, ValidationActions: []admission.ValidationAction{admission.Deny},
-				// The parameter is looked up before the match conditions. With Deny, deleting the ConfigMap
-				// would stop every kubelet from renewing its certificate.
-				ParamRef: &admission.ParamRef{Namespace: kube.RevocationNamespace, Name: ReservedNamesConfigMap, ParameterNotFoundAction: new(admission.AllowAction)},
-			},
-		}},
+		},
 	}
+	return denyRequests("bootsmith-reserved-names", policy, admission.ParamRef{Name: ReservedNamesConfigMap})
 }
 
 // requestedName returns CEL variables that end in name: the node name in a CertificateSigningRequest.

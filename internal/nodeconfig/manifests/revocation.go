@@ -25,11 +25,10 @@ type Placed struct {
 
 // Revocation returns the ConfigMap that revokes one generation of a node's config.
 func Revocation(node string, generation int) *core.ConfigMap {
-	return &core.ConfigMap{
-		TypeMeta:   meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: meta.ObjectMeta{Name: kube.Revocation(node, generation), Namespace: kube.RevocationNamespace, Labels: revocationLabel},
-		Data:       map[string]string{"group": kube.EnrolGroup(node, generation)},
-	}
+	data := map[string]string{"group": kube.EnrolGroup(node, generation)}
+	revocation := configMap(kube.RevocationNamespace, kube.Revocation(node, generation), data)
+	revocation.Labels = revocationLabel
+	return revocation
 }
 
 // ResumedKey is the key that lifts an enrolment pause when it is set in the pause's ConfigMap. Control planes
@@ -60,38 +59,18 @@ func Revocations(generations map[string][]int, pause string) (string, error) {
 // config, and that let the worker find out why.
 func RevocationPolicy() []Placed {
 	const roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/" + kube.RevocationNamespace + "/"
-	named, inside := meta.ObjectMeta{Name: policyName}, meta.ObjectMeta{Name: policyName, Namespace: kube.RevocationNamespace}
-	return []Placed{
-		policyNamespace(),
-		{"/apis/" + admissionAPI + "/validatingadmissionpolicies", &admission.ValidatingAdmissionPolicy{
-			TypeMeta: meta.TypeMeta{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicy"}, ObjectMeta: named,
-			Spec: admission.ValidatingAdmissionPolicySpec{
-				ParamKind:        &admission.ParamKind{APIVersion: "v1", Kind: "ConfigMap"},
-				MatchConstraints: newCertificateRequests(),
-				MatchConditions:  []admission.MatchCondition{{Name: "enrolment", Expression: "'bootsmith:enrol' in request.userInfo.groups"}},
-				Validations: []admission.Validation{
-					{Expression: "!(params.data.group in request.userInfo.groups)", Message: "this config was revoked"},
-					{Expression: "!('paused' in params.data) || '" + ResumedKey + "' in params.data", Message: "enrolment is paused until bootsmith wait has run"},
-				},
-			},
-		}},
-		{"/apis/" + admissionAPI + "/validatingadmissionpolicybindings", &admission.ValidatingAdmissionPolicyBinding{
-			TypeMeta: meta.TypeMeta{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicyBinding"}, ObjectMeta: named,
-			Spec: admission.ValidatingAdmissionPolicyBindingSpec{
-				PolicyName: policyName, ValidationActions: []admission.ValidationAction{admission.Deny},
-				ParamRef: &admission.ParamRef{
-					Namespace: kube.RevocationNamespace, Selector: &meta.LabelSelector{MatchLabels: revocationLabel},
-					ParameterNotFoundAction: new(admission.AllowAction),
-				},
-			},
-		}},
-		{roles + "roles", &rbac.Role{
-			TypeMeta: rbacKind("Role"), ObjectMeta: inside,
-			Rules: []rbac.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}},
-		}},
-		{roles + "rolebindings", &rbac.RoleBinding{
-			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: inside,
-			Subjects: []rbac.Subject{{Kind: "Group", Name: "bootsmith:enrol"}}, RoleRef: rbac.RoleRef{APIGroup: rbac.GroupName, Kind: "Role", Name: policyName},
-		}},
+	policy := admission.ValidatingAdmissionPolicySpec{
+		MatchConditions: []admission.MatchCondition{{Name: "enrolment", Expression: "'bootsmith:enrol' in request.userInfo.groups"}},
+		Validations: []admission.Validation{
+			{Expression: "!(params.data.group in request.userInfo.groups)", Message: "this config was revoked"},
+			{Expression: "!('paused' in params.data) || '" + ResumedKey + "' in params.data", Message: "enrolment is paused until bootsmith wait has run"},
+		},
 	}
+	revocations := admission.ParamRef{Selector: &meta.LabelSelector{MatchLabels: revocationLabel}}
+	reader := role(kube.RevocationNamespace, policyName,
+		rbac.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}})
+	readers := binding("", enrol, "Role", policyName)
+	readers.ObjectMeta = reader.ObjectMeta
+	return append(denyRequests(policyName, policy, revocations),
+		Placed{roles + "roles", reader}, Placed{roles + "rolebindings", &readers})
 }
