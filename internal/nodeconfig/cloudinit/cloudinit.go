@@ -50,7 +50,7 @@ type Base struct {
 func NewBase(layout profile.Layout, common nodefiles.Plan) (*Base, error) {
 	b := &Base{layout, map[nodefiles.File]string{}}
 	for _, f := range filesOf(common) {
-		item, err := fileItem(encode(f))
+		item, err := fileItem(f)
 		if err != nil {
 			return nil, err
 		}
@@ -73,12 +73,16 @@ func (b *Base) item(f nodefiles.File) (string, error) {
 	if text, ok := b.items[f]; ok {
 		return text, nil
 	}
-	return fileItem(encode(f))
+	return fileItem(f)
 }
 
 // fileItem returns a file encoded as an item of write_files.
-func fileItem(f file) (string, error) {
-	text, err := patch.YAML(config{Files: []file{f}}, patch.AppendLists)
+func fileItem(f nodefiles.File) (string, error) {
+	encoded := file{Path: f.Path, Permissions: fmt.Sprintf("%04o", uint32(f.Mode)), Content: f.Content, Defer: inHome(f.Path)}
+	if !nodefiles.IsPlainText(f.Content) {
+		encoded.Encoding, encoded.Content = "b64", base64.StdEncoding.EncodeToString([]byte(f.Content))
+	}
+	text, err := patch.YAML(config{Files: []file{encoded}}, patch.AppendLists)
 	return itemsOf(text), err
 }
 
@@ -154,7 +158,7 @@ func (e *Encoder) Encode(hostname string, own []nodefiles.File) ([]byte, error) 
 	data := append(make([]byte, 0, e.Size()+nodefiles.EncodedSize(own)), e.head...)
 	for _, f := range own {
 		if !fitsLiteralBlock(f) {
-			item, err := fileItem(encode(f))
+			item, err := fileItem(f)
 			if err != nil {
 				return nil, err
 			}
@@ -179,12 +183,4 @@ func (e *Encoder) Encode(hostname string, own []nodefiles.File) ([]byte, error) 
 func fitsLiteralBlock(f nodefiles.File) bool {
 	text, ended := strings.CutSuffix(f.Content, "\n")
 	return ended && text != "" && text[0] > ' ' && text[len(text)-1] > ' ' && nodefiles.IsPlainText(text) && nodefiles.IsPlainText(f.Path)
-}
-
-func encode(f nodefiles.File) file {
-	encoded := file{Path: f.Path, Permissions: fmt.Sprintf("%04o", uint32(f.Mode)), Content: f.Content, Defer: inHome(f.Path)}
-	if !nodefiles.IsPlainText(f.Content) {
-		encoded.Encoding, encoded.Content = "b64", base64.StdEncoding.EncodeToString([]byte(f.Content))
-	}
-	return encoded
 }
