@@ -3,54 +3,15 @@ package netboot
 import (
 	"context"
 	"net/http"
-	"sync"
 	"time"
 
 	"example.com/bootsmith/internal/artifact/download"
 )
 
-// An assetCache tracks which boot assets in the bundle have been verified against their pinned digests.
-type assetCache struct {
-	mutex    sync.Mutex
-	source   *machines
-	wanted   map[string]download.File
-	verified map[string]string // from a path to its digest
-}
-
-// updateWanted rebuilds the set of wanted assets after a new render. The caller must hold the mutex.
-func (c *assetCache) updateWanted(current *machines) {
-	if c.source == current {
-		return
-	}
-	c.source, c.wanted = current, map[string]download.File{}
-	for _, m := range current.list {
-		for _, asset := range m.Assets {
-			c.wanted[asset.Path] = asset
-		}
-	}
-}
-
-// unverified returns the wanted assets that have not been verified yet.
-func (c *assetCache) unverified(current *machines) map[string]download.File {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	c.updateWanted(current)
-	pending := map[string]download.File{}
-	for path, asset := range c.wanted {
-		if asset.Digest == "" || c.verified[path] != asset.Digest {
-			pending[path] = asset
-		}
-	}
-	return pending
-}
-
-func (c *assetCache) markVerified(asset download.File) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.verified == nil {
-		c.verified = map[string]string{}
-	}
-	c.verified[asset.Path] = asset.Digest
+// isVerified reports whether the bundle's copy of a boot asset has been checked against its pinned digest.
+func (s *Server) isVerified(asset download.File) bool {
+	digest, _ := s.verified.Load(asset.Path)
+	return digest == asset.Digest
 }
 
 const (
@@ -69,8 +30,8 @@ func (s *Server) syncAssets(ctx context.Context) {
 			s.Log.Info("read a new render", "machines", len(current.list))
 		}
 		failing, known = err != nil, current
-		for path, asset := range s.assets.unverified(current) {
-			if key := path + asset.Digest; time.Now().After(notBefore[key]) {
+		for path, asset := range current.assets {
+			if key := path + asset.Digest; !s.isVerified(asset) && time.Now().After(notBefore[key]) {
 				s.fetchAsset(ctx, asset)
 				notBefore[key] = time.Now().Add(retryInterval)
 			}
@@ -90,7 +51,7 @@ func (s *Server) fetchAsset(ctx context.Context, asset download.File) {
 	}
 	s.Log.Info("checking or fetching", "asset", asset.String())
 	if _, err := s.Bundle.Fetch(ctx, asset); err == nil {
-		s.assets.markVerified(asset)
+		s.verified.Store(asset.Path, asset.Digest)
 		s.Log.Info("ready", "asset", asset.String())
 	} else if ctx.Err() == nil {
 		s.Log.Error("cannot fetch; trying again soon", "asset", asset.String(), "error", err)
@@ -100,7 +61,7 @@ func (s *Server) fetchAsset(ctx context.Context, asset download.File) {
 // serveFile serves the bundle as mirrors.files expects. It withholds unverified boot assets, because iPXE cannot
 // check digests as nodes do.
 func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) {
-	if _, pending := s.assets.unverified(s.Rack.latest())[r.PathValue("path")]; pending {
+	if asset, wanted := s.Rack.latest().assets[r.PathValue("path")]; wanted && !s.isVerified(asset) {
 		http.Error(w, "not fetched yet", http.StatusServiceUnavailable)
 		return
 	}

@@ -89,15 +89,15 @@ func (s *Server) serveConfig(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	config, err := s.Rack.config(m)
-	switch {
-	case r.Method != http.MethodGet:
+	if r.Method != http.MethodGet {
 		http.Error(w, "only GET", http.StatusMethodNotAllowed)
 		return
-	case err == nil && fmt.Sprintf("%x", sha256.Sum256(config)) != m.ConfigSHA256:
-		s.serverError(w, m.Name, fmt.Errorf("%s has changed since it was rendered; a render may be under way", m.Config))
-		return
-	case err != nil:
+	}
+	config, err := s.Rack.config(m)
+	if err == nil && fmt.Sprintf("%x", sha256.Sum256(config)) != m.ConfigSHA256 {
+		err = fmt.Errorf("%s has changed since it was rendered; a render may be under way", m.Config)
+	}
+	if err != nil {
 		s.serverError(w, m.Name, err)
 		return
 	}

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/nodeconfig/pxe"
 	"example.com/bootsmith/internal/output"
 )
@@ -31,6 +32,7 @@ type Rack struct {
 type machines struct {
 	list          []pxe.Machine
 	byName, byMAC map[string]pxe.Machine
+	assets        map[string]download.File // by path
 }
 
 // OpenRack reads an output directory.
@@ -55,7 +57,9 @@ func (r *Rack) refresh() (*machines, error) {
 	if err != nil {
 		return r.current, err
 	}
-	next := &machines{byName: map[string]pxe.Machine{}, byMAC: map[string]pxe.Machine{}}
+	next := &machines{
+		byName: map[string]pxe.Machine{}, byMAC: map[string]pxe.Machine{}, assets: map[string]download.File{},
+	}
 	for _, path := range paths {
 		var m pxe.Machine
 		data, err := os.ReadFile(path)
@@ -68,6 +72,9 @@ func (r *Rack) refresh() (*machines, error) {
 		next.list, next.byName[m.Name] = append(next.list, m), m
 		for _, mac := range m.MACs {
 			next.byMAC[mac] = m
+		}
+		for _, asset := range m.Assets {
+			next.assets[asset.Path] = asset
 		}
 	}
 	r.manifest, r.current = info, next

@@ -41,7 +41,7 @@ type Server struct {
 
 	httpURL, httpsURL string
 	ca                []byte
-	assets            assetCache
+	verified          sync.Map // the digest of each verified boot asset, by its path
 	lastStep          sync.Map // the last step logged, by machine name
 }
 
