@@ -14,6 +14,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 )
 
@@ -79,22 +80,20 @@ func (r *verifier) dialEtcd(client tlsPeer, certificate string) {
 
 // enrolHost returns the host that a worker dials to join.
 func (r *verifier) enrolHost(n node) string {
-	if server := r.enrolServers.get(n.Files[kubeadm.EnrolKubeconfig], serverIn); server != nil {
-		return server.Hostname()
+	kubeconfig := n.Files[kubeadm.EnrolKubeconfig]
+	server, _ := r.enrolServers.Get(kubeconfig, func() (*url.URL, error) {
+		var config struct {
+			Clusters []struct{ Cluster struct{ Server string } }
+		}
+		if err := yaml.Unmarshal([]byte(kubeconfig), &config); err != nil || len(config.Clusters) == 0 {
+			return nil, err
+		}
+		return url.Parse(config.Clusters[0].Cluster.Server)
+	})
+	if server == nil {
+		return n.Setting("API_NAME")
 	}
-	return n.Setting("API_NAME")
-}
-
-// serverIn returns the URL of a kubeconfig's first server, or nil.
-func serverIn(kubeconfig string) *url.URL {
-	var config struct {
-		Clusters []struct{ Cluster struct{ Server string } }
-	}
-	if yaml.Unmarshal([]byte(kubeconfig), &config) != nil || len(config.Clusters) == 0 {
-		return nil
-	}
-	server, _ := url.Parse(config.Clusters[0].Cluster.Server) // nil if it is none
-	return server
+	return server.Hostname()
 }
 
 // kubeletHost returns the host at which the API server reaches the kubelet. It is never one of the API's names,
@@ -120,9 +119,9 @@ func (r *verifier) checkKeyPairs(n node) map[string]tls.Certificate {
 			}
 		}
 		if parsed := n.Certificate(kube.PKIDir + file); parsed != nil && r.at.After(parsed.NotAfter) {
-			r.fail(n.name, "%s expired on %s", file, date(parsed.NotAfter))
+			r.fail(n.name, "%s expired on %s", file, words.Date(parsed.NotAfter))
 		} else if parsed != nil && r.at.Before(parsed.NotBefore) {
-			r.fail(n.name, "%s is not valid until %s", file, date(parsed.NotBefore))
+			r.fail(n.name, "%s is not valid until %s", file, words.Date(parsed.NotBefore))
 		}
 	}
 	return pairs

@@ -98,10 +98,18 @@ func reason(err error) string {
 	return "is refused: " + err.Error()
 }
 
+func (n node) trusted(ca string) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(n.Files[kube.PKIDir+ca+".crt"])) {
+		return nil, fmt.Errorf("%s.crt is missing or damaged", ca)
+	}
+	return pool, nil
+}
+
 func (e tlsPeer) tlsConfig(name string, at time.Time) (*tls.Config, error) {
-	trusted := x509.NewCertPool()
-	if !trusted.AppendCertsFromPEM([]byte(e.Files[kube.PKIDir+e.ca+".crt"])) {
-		return nil, fmt.Errorf("%s.crt is missing or damaged", e.ca)
+	trusted, err := e.trusted(e.ca)
+	if err != nil {
+		return nil, err
 	}
 	own, err := e.keyPair(e.certificate)
 	if e.certificate == issuedAtBoot || e.isIssuedByKubeadm(e.certificate) {

@@ -107,7 +107,8 @@ func (r *verifier) checkReferences(n node) {
 }
 
 func (r *verifier) checkUnit(n node, unit, text string) {
-	wanted := slices.Clone(r.namedUnits.get(text, func(text string) []string { return bootsmithUnit.FindAllString(text, -1) }))
+	named, _ := r.namedUnits.Get(text, func() ([]string, error) { return bootsmithUnit.FindAllString(text, -1), nil })
+	wanted := slices.Clone(named)
 	if name, kind := strings.TrimSuffix(unit, path.Ext(unit)), path.Ext(unit); kind == ".timer" && bootsmithUnit.MatchString(unit) {
 		wanted = append(wanted, name+".service")
 	} else if kind == ".socket" && bootsmithUnit.MatchString(unit) {

@@ -17,8 +17,10 @@ import (
 	"time"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/parallel"
+	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 	"example.com/bootsmith/internal/output"
@@ -50,9 +52,10 @@ type verifier struct {
 	// Every node connects to the control planes or to the etcd members.
 	controlPlanes, members []node
 
-	caPools      textCache[*x509.CertPool]
-	enrolServers textCache[*url.URL]
-	namedUnits   textCache[[]string]
+	// These hold what was parsed from a file, by the file's text, because most files are the same on every node.
+	caPools      cache.Cache[*x509.CertPool]
+	enrolServers cache.Cache[*url.URL]
+	namedUnits   cache.Cache[[]string]
 
 	mutex    sync.Mutex
 	outcomes map[handshakeKey]func() *rejection
@@ -168,9 +171,9 @@ func (r *verifier) checkFiles(n node, entries []output.Entry) {
 func (r *verifier) checkDates(n node) {
 	switch from, until := n.Time("VALID_FROM"), n.Time("VALID_UNTIL"); {
 	case r.at.Before(from):
-		r.fail(n.name, "its config is not valid until %s", date(from))
+		r.fail(n.name, "its config is not valid until %s", words.Date(from))
 	case !r.at.Before(until):
-		r.fail(n.name, "its config expired on %s", date(until))
+		r.fail(n.name, "its config expired on %s", words.Date(until))
 	}
 }
 
@@ -185,5 +188,3 @@ func (r *verifier) addNotes() {
 		}
 	}
 }
-
-func date(t time.Time) string { return t.UTC().Format(time.DateOnly) }

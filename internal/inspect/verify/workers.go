@@ -73,11 +73,8 @@ func (r *verifier) workerPeer(e tlsPeer) workerPeer {
 	if err != nil || e.isIssuedByKubeadm(e.certificate) || r.caPool(e.node) == nil {
 		return w
 	}
-	w.chain = []*x509.Certificate{pair.Leaf}
-	if intermediates, err := x509.ParseCertificates(slices.Concat(pair.Certificate[1:]...)); err != nil {
-		w.chain = nil
-	} else {
-		w.chain = append(w.chain, intermediates...)
+	if intermediates, err := x509.ParseCertificates(slices.Concat(pair.Certificate[1:]...)); err == nil {
+		w.chain = append([]*x509.Certificate{pair.Leaf}, intermediates...)
 	}
 	return w
 }
@@ -109,12 +106,8 @@ func (w workerPeer) statusWith(controlPlane node, name string, usage x509.ExtKey
 
 // caPool returns a node's ca.crt as a pool, or nil if the file is damaged. Nodes with the same file share a pool.
 func (r *verifier) caPool(n node) *x509.CertPool {
-	return r.caPools.get(n.Files[caFile], func(text string) *x509.CertPool {
-		if pool := x509.NewCertPool(); pool.AppendCertsFromPEM([]byte(text)) {
-			return pool
-		}
-		return nil
-	})
+	pool, _ := r.caPools.Get(n.Files[caFile], func() (*x509.CertPool, error) { return n.trusted("ca") })
+	return pool
 }
 
 func isExpired(err error) bool {
