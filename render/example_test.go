@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"log"
 	"time"
@@ -29,9 +30,10 @@ func Example() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		fmt.Println(config.File, node.Roles)
+		// Data is what the machine boots from. It holds the node's keys.
+		fmt.Println(config.File, node.Roles, json.Valid(config.Data))
 	}
 	// Output:
-	// cp3.ign [control-plane etcd]
-	// w1.ign [worker]
+	// cp3.ign [control-plane etcd] true
+	// w1.ign [worker] true
 }

@@ -135,7 +135,7 @@ func (a *app) recoverCommand() *cobra.Command {
 		Short: "Rebuild a lost state from a control plane's config or files",
 		Long: "Each PATH is a rendered config, a directory of configs, or a copy of a node's /etc or\n" +
 			"/etc/kubernetes/pki. At least one must come from a control plane. A node whose config you\n" +
-			"give keeps that config byte for byte. The cluster is recorded as running.",
+			"give keeps its keys. The cluster is recorded as running.",
 		Example: "  bootsmith recover out\n  bootsmith recover ./cp1-etc",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: runE(func(_ context.Context, paths []string) error {

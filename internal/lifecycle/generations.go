@@ -85,7 +85,6 @@ func (r *Record) RecordSeen(node string) { r.update(node, func(held *Node) { hel
 // Replacing reports whether the node's machine was given up, and may still be the one that is in the cluster.
 func (r *Record) Replacing(node string) bool { return r.Nodes[node].Replacing }
 
-
 // RecordReplaced ends Replacing, once a machine is seen with this generation. It reports whether that is news.
 func (r *Record) RecordReplaced(node string, generation int) bool {
 	news := r.Replacing(node) && r.Newest(node) == generation

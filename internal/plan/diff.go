@@ -105,7 +105,9 @@ func (r Renders) Diff() (NodeDiff, error) {
 
 func (r Renders) relabels() bool { return r.Recorded.Image != "" && r.Recorded.Labels != r.Labels }
 
-func (r Renders) differsBesideConfig() bool { return r.relabels() || osUpdate(r.Image, r.Recorded.Image) != "" }
+func (r Renders) differsBesideConfig() bool {
+	return r.relabels() || osUpdate(r.Image, r.Recorded.Image) != ""
+}
 
 func (r Renders) isRecorded(config render.Config) bool {
 	return r.Recorded.Rendered == output.Digest(config.Data) && r.Recorded.Delivery == output.DeliveryDigest(config)

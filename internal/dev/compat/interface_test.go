@@ -108,7 +108,9 @@ func shapeOf(path string, kind reflect.Type) (lines []string) {
 		return []string{path + " time"}
 	}
 	for field := range kind.Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() && name != "-" {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.Anonymous && name == "" {
+			lines = append(lines, shapeOf(path, field.Type)...)
+		} else if field.IsExported() && name != "-" {
 			lines = append(lines, shapeOf(path+"."+name, field.Type)...)
 		}
 	}
