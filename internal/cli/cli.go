@@ -37,7 +37,6 @@ type Environment struct {
 	ParentRollout string
 }
 
-// ProcessEnvironment returns the Environment of the current process.
 func ProcessEnvironment() Environment {
 	return Environment{
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,

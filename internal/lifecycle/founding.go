@@ -51,7 +51,6 @@ func (r *Record) FoundingDeadline() time.Time {
 	return r.Founding.Until
 }
 
-// Running reports whether the cluster is recorded as running.
 func (r *Record) Running() bool { return r.Founding.Running }
 
 // MarkRunning records the cluster as running. Every config that is rendered from then on can only join it.

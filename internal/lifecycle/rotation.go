@@ -20,7 +20,6 @@ const (
 	SecretsKey        = "secrets"
 )
 
-// RotatableKeys lists them all.
 func RotatableKeys() []string {
 	return []string{ClusterCA, EtcdCA, FrontProxyCA, ServiceAccountKey, SecretsKey}
 }
@@ -54,7 +53,6 @@ func (r *Rotation) Has(key string) bool { return r != nil && slices.Contains(r.K
 // Overlaps reports whether nodes trust both the active and the standby key.
 func (r *Rotation) Overlaps(key string) bool { return r.Has(key) && r.Pass != Drop }
 
-// UsesNewKeys reports whether the new keys are the active ones.
 func (r *Rotation) UsesNewKeys() bool { return r != nil && r.Pass != Trust && !r.Abandoned }
 
 func (r *Rotation) String() string {

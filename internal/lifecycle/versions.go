@@ -66,7 +66,6 @@ func (r *Record) Superseded(node, memberID string) bool {
 // PoolSize returns how many machines the pool must have again before an upgrade continues, or 0.
 func (r *Record) PoolSize(pool string) int { return r.PoolSizes[pool] }
 
-// RecordPoolSize sets PoolSize.
 func (r *Record) RecordPoolSize(pool string, size int) {
 	if r.PoolSizes == nil {
 		r.PoolSizes = map[string]int{}

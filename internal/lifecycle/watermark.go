@@ -30,7 +30,6 @@ func LockWatermark(lock cluster.Lock) Watermark {
 	return Watermark{lock.Generations, lock.EtcdCA, lock.EtcdCABeforeRestore, lock.KeyEpoch}
 }
 
-// Watermark returns the watermark of this record.
 func (r *Record) Watermark() Watermark {
 	mark := Watermark{Generations: map[string]int{}, EtcdCABeforeRestore: r.EtcdCABeforeRestore, KeyEpoch: r.History.Epoch}
 	for name, node := range r.Nodes {

@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	core "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.com/bootsmith/internal/live/wire"
 )
@@ -48,7 +47,7 @@ func (c *Client) unreadyAPIServers(ctx context.Context) (names []string) {
 // It returns none if the kubelet has yet to create that pod.
 func (c *Client) EtcdServers(ctx context.Context, node string) ([]string, error) {
 	var pod core.Pod
-	if err := c.conn.Get(ctx, wire.SystemPodsPath+"/kube-apiserver-"+node, &pod); err != nil && !apierrors.IsNotFound(err) {
+	if err := c.conn.Get(ctx, wire.SystemPodsPath+"/kube-apiserver-"+node, &pod); wire.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
 	var servers []string

@@ -21,7 +21,6 @@ type Options = wire.Options
 // A Dialer opens a TCP connection.
 type Dialer = wire.Dialer
 
-// A Client reads one cluster.
 type Client struct {
 	conn     *wire.Conn
 	topology *topology.Topology

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	core "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
@@ -57,7 +56,7 @@ func (c *Client) CheckJoinable(ctx context.Context) error {
 		}
 	}
 	var proxy core.ConfigMap
-	if err := c.conn.Get(ctx, "/api/v1/namespaces/kube-system/configmaps/kube-proxy", &proxy); err != nil && !apierrors.IsNotFound(err) {
+	if err := c.conn.Get(ctx, "/api/v1/namespaces/kube-system/configmaps/kube-proxy", &proxy); wire.IgnoreNotFound(err) != nil {
 		return err
 	}
 	if loopbackServer.MatchString(proxy.Data["kubeconfig.conf"]) {

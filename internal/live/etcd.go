@@ -33,7 +33,6 @@ type Etcd struct {
 	Unreachable []string `json:"-"`
 }
 
-// A Member is one member of the etcd cluster.
 type Member struct {
 	// Name is empty for a member that was added and has not started.
 	Name    string `json:"name"`
@@ -55,10 +54,8 @@ type Member struct {
 // Silent reports whether a voting member gave no answer, because it is down or unreachable from here.
 func (m Member) Silent() bool { return m.Version == "" && !m.Learner }
 
-// BelongsTo reports whether this is the named node's member.
 func (m Member) BelongsTo(node string) bool { return cmp.Or(m.Name, m.Node) == node }
 
-// Member returns the etcd member of the named node.
 func (e Etcd) Member(name string) (Member, bool) {
 	if i := slices.IndexFunc(e.Members, func(m Member) bool { return m.BelongsTo(name) }); i >= 0 {
 		return e.Members[i], true

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/cert"
 
@@ -39,7 +38,7 @@ const (
 
 // ReadKeyHistory returns the cluster's copy of the history of its keys, which is empty if they were never rotated.
 func (c *Client) ReadKeyHistory(ctx context.Context) (history lifecycle.KeyHistory, err error) {
-	_, err = c.ReadRecord(ctx, KeysRecord, &history)
+	err = c.ReadRecord(ctx, KeysRecord, &history)
 	return history, err
 }
 
@@ -82,18 +81,16 @@ func (c *Client) HasEtcdCAs(ctx context.Context, address, bundle string) (bool, 
 	return bytes.Equal(issuer, wanted[0].RawSubject) && len(accepted) == len(wanted) && !slices.ContainsFunc(wanted, refused), err
 }
 
-// ReadRecord decodes one of the records, and reports whether the cluster has it.
-func (c *Client) ReadRecord(ctx context.Context, name string, into any) (found bool, err error) {
+// ReadRecord decodes one of the records, if the cluster has it.
+func (c *Client) ReadRecord(ctx context.Context, name string, into any) error {
 	var stored core.ConfigMap
-	if err := c.conn.Get(ctx, SystemConfigMapsPath+"/"+name, &stored); apierrors.IsNotFound(err) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+	if err := c.conn.Get(ctx, SystemConfigMapsPath+"/"+name, &stored); err != nil {
+		return wire.IgnoreNotFound(err)
 	}
 	if err := json.Unmarshal([]byte(stored.Data["record"]), into); err != nil {
-		return false, fmt.Errorf("the ConfigMap kube-system/%s is damaged: %w\n  Delete it", name, err)
+		return fmt.Errorf("the ConfigMap kube-system/%s is damaged: %w\n  Delete it", name, err)
 	}
-	return true, nil
+	return nil
 }
 
 // SecretsNotUnder reads etcd itself, and lists as NAMESPACE/NAME the Secrets that are not encrypted with the named key.

@@ -182,7 +182,6 @@ type Watcher struct {
 // NewWatcher makes a Watcher, which must be closed.
 func (c *Client) NewWatcher() *Watcher { return &Watcher{cache: c.newNodeCache(), stop: func() {}} }
 
-// Close ends the watches.
 func (w *Watcher) Close() {
 	w.stop()
 	w.watches.Wait()

@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -31,7 +32,8 @@ func (c *Client) MissingLabels(ctx context.Context, s Survey) (missing map[strin
 		if node.object == nil || source.Pool == node.Listed {
 			continue
 		}
-		labels := missingAdminLabels(node, source)
+		labels := node.MissingLabels(source)
+		maps.DeleteFunc(labels, func(key, _ string) bool { return kube.KubeletMaySet(key) })
 		if len(labels) == 0 {
 			continue
 		}
@@ -55,14 +57,13 @@ func (c *Client) MissingLabels(ctx context.Context, s Survey) (missing map[strin
 	return missing, unproven, nil
 }
 
-// missingAdminLabels returns the labels of source that the Node lacks, and that its kubelet is not allowed to set.
-func missingAdminLabels(node Node, source cluster.Node) map[string]string {
-	missing := map[string]string{}
-	for key, value := range source.Labels {
-		if current, has := node.object.Labels[key]; !kube.KubeletMaySet(key) && (!has || current != value) {
-			missing[key] = value
-		}
-	}
+// MissingLabels returns the labels of its node or pool in cluster.yaml that the Node lacks.
+func (n Node) MissingLabels(source cluster.Node) map[string]string {
+	missing := maps.Clone(source.Labels)
+	maps.DeleteFunc(missing, func(key, value string) bool {
+		had, has := n.object.Labels[key]
+		return has && had == value
+	})
 	return missing
 }
 

@@ -28,7 +28,6 @@ func (c *Client) ProvesPool(node Node, pool string) bool {
 	})
 }
 
-// PoolProof returns the value of that label.
 func PoolProof(key, node string) string {
 	digest := sha256.Sum256([]byte(key + node))
 	return hex.EncodeToString(digest[:16])

@@ -18,20 +18,6 @@ import (
 // RevocationsPath is the collection of the ConfigMaps that admission policies read.
 const RevocationsPath = "/api/v1/namespaces/" + kube.RevocationNamespace + "/configmaps"
 
-// Revoked returns each node's newest revoked generation.
-func (c *Client) Revoked(ctx context.Context) (map[string]int, error) {
-	revoked := map[string]int{}
-	_, err := wire.List[core.ConfigMapList](ctx, c.conn, RevocationsPath, "", func(item runtime.Object) {
-		if node, generation, ok := kube.ParseRevocation(item.(*core.ConfigMap).Name); ok {
-			revoked[node] = max(revoked[node], generation)
-		}
-	})
-	if err != nil {
-		return nil, fmt.Errorf("reading the revocations: %w", err)
-	}
-	return revoked, nil
-}
-
 // hasPools counts a pool that was deleted from cluster.yaml too, because its config works until it is revoked.
 func (c *Client) hasPools() bool {
 	life := c.life
@@ -53,6 +39,8 @@ func (c *Client) namesToReserve(reserved []string) []string {
 
 // Admission is what the cluster's admission policies must be told, for them to agree with the state.
 type Admission struct {
+	// Revoked has each node's newest revoked generation.
+	Revoked map[string]int
 	// Revoke has, by node, the retired generations that are not revoked yet.
 	Revoke map[string][]int
 	// Reserved are the names that no pool can use now, and Reserve those that none should.
@@ -71,6 +59,7 @@ func (a Admission) IsCurrent() bool {
 // Admission compares the cluster's revocations and reserved names with the state.
 func (c *Client) Admission(ctx context.Context) (a Admission, err error) {
 	existing := map[string]bool{}
+	a.Revoked, a.Revoke = map[string]int{}, map[string][]int{}
 	_, err = wire.List[core.ConfigMapList](ctx, c.conn, RevocationsPath, "", func(item runtime.Object) {
 		switch stored := item.(*core.ConfigMap); {
 		case stored.Name == manifests.ReservedNamesConfigMap:
@@ -78,13 +67,14 @@ func (c *Client) Admission(ctx context.Context) (a Admission, err error) {
 		case strings.HasPrefix(stored.Name, kube.EnrolmentPausePrefix) && stored.Data[manifests.ResumedKey] == "":
 			a.Pauses = append(a.Pauses, stored.Name)
 		default:
-			existing[stored.Name] = true
+			if node, generation, ok := kube.ParseRevocation(stored.Name); ok {
+				existing[stored.Name], a.Revoked[node] = true, max(a.Revoked[node], generation)
+			}
 		}
 	})
 	if err != nil {
 		return a, fmt.Errorf("reading the revocations: %w", err)
 	}
-	a.Revoke = map[string][]int{}
 	for node, oldestValid := range c.life.Generations() {
 		for generation := 1; generation < oldestValid; generation++ {
 			if !existing[kube.Revocation(node, generation)] {

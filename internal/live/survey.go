@@ -61,7 +61,6 @@ type Node struct {
 	probed  bool // whether its status port was asked
 }
 
-// Node finds a node by name.
 func (s Survey) Node(name string) (Node, bool) {
 	if i := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.Name == name }); i >= 0 {
 		return s.Nodes[i], true
@@ -205,7 +204,6 @@ func (n Node) skewFault(oldestAPIServer string) string {
 	return "its kubelet runs " + runs + ", which is newer than the API server's " + oldestAPIServer
 }
 
-// PoolSize counts the Nodes of a pool.
 func (s Survey) PoolSize(pool string) (count int) {
 	for _, node := range s.Nodes {
 		if !node.Listed && node.Pool == pool {

@@ -99,7 +99,6 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 	return env.String()
 }
 
-// revocationKey returns a revocation's key in etcd, in base64.
 func revocationKey(name string) string {
 	return base64.StdEncoding.EncodeToString([]byte("/registry/configmaps/" + kube.RevocationNamespace + "/" + name))
 }

@@ -64,7 +64,6 @@ func downloadOf(file download.File) Download {
 	return Download{file.Artifact, strings.TrimPrefix(file.Digest, "sha256:"), file.URL}
 }
 
-// A Disk is a data disk.
 type Disk struct{ Device, Path, Filesystem, Options string }
 
 func (d *Describer) settings(node cluster.Node) (s Settings, err error) {

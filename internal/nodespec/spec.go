@@ -17,7 +17,6 @@ import (
 	"example.com/bootsmith/internal/topology"
 )
 
-// Paths on a node.
 const (
 	EtcDir       = "/etc/bootsmith/"
 	VarDir       = "/var/lib/bootsmith/"
@@ -66,10 +65,8 @@ type Shared struct {
 	firstBoot map[string]bool
 }
 
-// Files are files by their paths.
 type Files map[string]nodefiles.File
 
-// Has reports whether there is a file at the path.
 func (f Files) Has(path string) bool { return f[path].Path != "" }
 
 // IsFirstBootOnly reports whether a running node is never given the file, and never loses it.

@@ -14,7 +14,6 @@ import (
 	"example.com/bootsmith/internal/topology"
 )
 
-// ApplyOptions configures Apply.
 type ApplyOptions struct {
 	rollout.Options
 	// Nodes is as in rollout.Scope.
@@ -50,7 +49,7 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 		return shown, p.DryRender(project.None)
 	}
 	if !shown.IsEmpty() && !options.Yes && (p.Confirm == nil || !p.Confirm(ctx, "Apply these changes?")) {
-		return shown, refusal.New(refusal.NotConfirmed, "", "the plan was not confirmed")
+		return shown, refusal.NotConfirmed.For("", "the plan was not confirmed")
 	}
 	// The state is saved, with any certificate that the plan has issued, before a node gets anything.
 	recipients, encryptedTo := p.Cluster.Secrets.Recipients, p.State.Recipients()

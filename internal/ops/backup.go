@@ -20,7 +20,6 @@ import (
 	"example.com/bootsmith/internal/rollout"
 )
 
-// BackupOptions configures Backup.
 type BackupOptions struct {
 	// To is a new file or an existing directory. The default is the directory backups, next to cluster.yaml.
 	To string
@@ -30,7 +29,6 @@ type BackupOptions struct {
 	Keep int
 }
 
-// BackedUp is the result of Backup.
 type BackedUp struct {
 	Path, Member string
 	Summary      snapshot.Summary
@@ -54,12 +52,12 @@ func Backup(ctx context.Context, f *project.Folder, options BackupOptions) (Back
 
 func backup(ctx context.Context, p *project.Project, client *live.Client, options BackupOptions) (BackedUp, error) {
 	if p.Record().Adopted() {
-		return BackedUp{}, refusal.New(refusal.AdoptedCluster, "", "this cluster was adopted, so bootsmith has no key for its etcd")
+		return BackedUp{}, refusal.AdoptedCluster.For("", "this cluster was adopted, so bootsmith has no key for its etcd")
 	}
 	recipients := p.Cluster.Secrets.Recipients
 	if len(recipients) > 0 {
 		if err := agefile.CheckOwnKey(recipients); err != nil {
-			return BackedUp{}, refusal.New(refusal.LockedOut, "", "the backup would be encrypted to secrets.recipients, and you could not open it: %v", err)
+			return BackedUp{}, refusal.LockedOut.For("", "the backup would be encrypted to secrets.recipients, and you could not open it: %v", err)
 		}
 	}
 	target, err := backupPath(p, options.To)

@@ -40,7 +40,6 @@ type ConfigExpiry struct {
 	FoundUntil time.Time `json:"foundUntil,omitzero"`
 }
 
-// CertsOptions configures Certs.
 type CertsOptions struct {
 	// Days is how many days ahead an expiry counts as a problem.
 	Days uint16

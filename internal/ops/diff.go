@@ -43,7 +43,7 @@ func Diff(f *project.Folder) (plan.Report, error) {
 			return err
 		}
 		if diffs[i], err = renders.Diff(); err != nil {
-			return refusal.New(refusal.OutputOutdated, renders.Name, "the config of %s in %s is damaged", renders.Name, p.OutDir())
+			return refusal.OutputOutdated.For(renders.Name, "the config of %s in %s is damaged", renders.Name, p.OutDir())
 		}
 		return nil
 	})

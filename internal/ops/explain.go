@@ -23,7 +23,7 @@ func Explain(f *project.Folder, name string) (path string, config explain.Config
 	configs := manifest.Configs()
 	i := slices.IndexFunc(configs, func(e output.Entry) bool { return e.Node == strings.ToLower(name) })
 	if i < 0 {
-		return "", config, refusal.New(refusal.NodeNotInOutput, name, "%s has no config of %s", f.OutDir(), strictyaml.Quote(name))
+		return "", config, refusal.NodeNotInOutput.For(name, "%s has no config of %s", f.OutDir(), strictyaml.Quote(name))
 	}
 	machine, err := readConfig(f, configs[i])
 	if err != nil {
@@ -44,7 +44,7 @@ func readConfig(f *project.Folder, entry output.Entry) (unpack.Machine, error) {
 	path := filepath.Join(f.OutDir(), entry.Path)
 	machine, err := unpack.ConfigFile(path)
 	if err != nil {
-		return machine, refusal.New(refusal.OutputOutdated, entry.Node, "%s is missing or damaged", path)
+		return machine, refusal.OutputOutdated.For(entry.Node, "%s is missing or damaged", path)
 	}
 	return machine, nil
 }

@@ -13,7 +13,6 @@ import (
 	"example.com/bootsmith/pki"
 )
 
-// KubeconfigOptions configures Kubeconfig.
 type KubeconfigOptions struct {
 	Lifetime time.Duration
 	// User, unless it is empty, gets only the Groups, and not an administrator's rights.

@@ -33,7 +33,6 @@ func Reboot(ctx context.Context, f *project.Folder, names []string, options roll
 	return rollout.Run(ctx, p, options, actions...)
 }
 
-// LogsOptions configures Logs.
 type LogsOptions struct {
 	// Name is a systemd unit, a control plane component, "bootsmith" or "kernel".
 	Node, Name       string
@@ -41,7 +40,6 @@ type LogsOptions struct {
 	Follow, MakeRoom bool
 }
 
-// Logs copies a log from a node.
 func Logs(ctx context.Context, f *project.Folder, options LogsOptions, to io.Writer) error {
 	p, err := f.Open(project.ReadState)
 	if err != nil {
@@ -74,9 +72,9 @@ func reachableMachines(ctx context.Context, p *project.Project, names ...string)
 		case !found:
 			return nil, nil, unknownMachine(survey, name)
 		case nodespec.OnlyRunsEtcd(cluster.Node{Roles: machine.Roles}):
-			return nil, nil, refusal.New(refusal.HostOnlyRunsEtcd, machine.Name, "%s only runs etcd, so it has no Node through which to reach it", machine.Name)
+			return nil, nil, refusal.HostOnlyRunsEtcd.For(machine.Name, "%s only runs etcd, so it has no Node through which to reach it", machine.Name)
 		case !machine.MayRunPods():
-			return nil, nil, refusal.New(refusal.NodeUnreachable, machine.Name, "cannot reach %s: %s", machine.Name, machine.Reason)
+			return nil, nil, refusal.NodeUnreachable.For(machine.Name, "cannot reach %s: %s", machine.Name, machine.Reason)
 		}
 		machines = append(machines, machine)
 	}
@@ -89,7 +87,7 @@ func unknownMachine(survey live.Survey, name string) error {
 		known = append(known, node.Name)
 	}
 	if meant := strictyaml.Nearest(name, known); meant != "" {
-		return refusal.New(refusal.MisspeltNode, meant, "the cluster has no node %s", strictyaml.Quote(name))
+		return refusal.MisspeltNode.For(meant, "the cluster has no node %s", strictyaml.Quote(name))
 	}
-	return refusal.New(refusal.NeverInCluster, name, "the cluster has no node %s", strictyaml.Quote(name))
+	return refusal.NeverInCluster.For(name, "the cluster has no node %s", strictyaml.Quote(name))
 }

@@ -33,7 +33,7 @@ func pickPool(p *project.Project, name string) (cluster.Node, error) {
 	case err != nil:
 		return cluster.Node{}, err
 	case !picked[0].Pool:
-		return cluster.Node{}, refusal.New(refusal.NotAPool, picked[0].Name, "%s is a node, not a pool", picked[0].Name)
+		return cluster.Node{}, refusal.NotAPool.For(picked[0].Name, "%s is a node, not a pool", picked[0].Name)
 	case p.Record().Newest(picked[0].Name) == 0:
 		return cluster.Node{}, refuseNeverRendered(picked[0].Name)
 	}
@@ -64,10 +64,10 @@ func checkHasNewerConfig(p *project.Project, name string) error {
 	}
 	newest := p.Record().Newest(name)
 	if newest == 1 {
-		return refusal.New(refusal.NothingToRevoke, name, "%s has no older config to revoke, only the one in use", name)
+		return refusal.NothingToRevoke.For(name, "%s has no older config to revoke, only the one in use", name)
 	}
 	if slices.ContainsFunc(p.Out.Manifest().Configs(), func(e output.Entry) bool { return e.Node == name && e.Generation < newest }) {
-		return refusal.New(refusal.OutputOutdated, name, "%s holds a config of %s that would be revoked, so the pool's template may not have the new one", p.OutDir(), name)
+		return refusal.OutputOutdated.For(name, "%s holds a config of %s that would be revoked, so the pool's template may not have the new one", p.OutDir(), name)
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"example.com/bootsmith/internal/project"
 )
 
-// RenderOptions configures Render.
 type RenderOptions struct {
 	// Nodes lists the nodes and pools to render. If it is empty, all are rendered.
 	Nodes []string

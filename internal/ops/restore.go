@@ -21,7 +21,6 @@ import (
 	"example.com/bootsmith/internal/rollout"
 )
 
-// RestoreOptions configures Restore.
 type RestoreOptions struct {
 	rollout.Options
 	// Snapshot is the path of a backup.
@@ -34,7 +33,6 @@ type RestoreOptions struct {
 	Offline bool
 }
 
-// Restored is the result of Restore.
 type Restored struct {
 	project.Rendered
 	Summary snapshot.Summary
@@ -50,7 +48,7 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	}
 	defer p.Close()
 	if p.Record().Adopted() {
-		return Restored{}, refusal.New(refusal.AdoptedCluster, "", "this cluster was adopted, so bootsmith cannot rebuild its control planes")
+		return Restored{}, refusal.AdoptedCluster.For("", "this cluster was adopted, so bootsmith cannot rebuild its control planes")
 	}
 	scratch := p.Out.Begin()
 	defer scratch.Discard()
@@ -82,7 +80,7 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	result := Restored{Rendered: restore.Rendered, Summary: summary}
 	result.URL, _, _ = strings.Cut(source, "?")
 	if result.File, err = keepSnapshot(p, staged, summary); err != nil {
-		return Restored{}, refusal.New(refusal.Unfinished, "", "%v", err)
+		return Restored{}, refusal.Unfinished.For("", "%v", err)
 	}
 	warnAboutRestore(p, source)
 	if p.Record().History.Epoch > 0 && summary.IsOlderThan(p.Record().Keyring().SecretsKeyName(), p.Record().Keyring().ClusterCAs()[1:]) {
@@ -143,7 +141,7 @@ func snapshotURL(c *cluster.Cluster, given, name string) (string, error) {
 	if given == "" && strings.HasPrefix(c.UserData.Pointer, "https://") {
 		given = c.UserData.Pointer + "/"
 	} else if given == "" {
-		return "", refusal.New(refusal.NoSnapshotURL, "", "etcd members need a URL to fetch the snapshot from")
+		return "", refusal.NoSnapshotURL.For("", "etcd members need a URL to fetch the snapshot from")
 	}
 	switch parsed, _ := url.Parse(given); { // the caller has validated the URL
 	case parsed.RawQuery != "":

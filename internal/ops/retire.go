@@ -28,7 +28,7 @@ func Replace(ctx context.Context, f *project.Folder, name string, offline bool, 
 	}
 	node := picked[0]
 	if node.Pool {
-		return nil, refusal.New(refusal.ReplacingPool, node.Name, "%s is a pool, whose machines the cloud replaces", node.Name)
+		return nil, refusal.ReplacingPool.For(node.Name, "%s is a pool, whose machines the cloud replaces", node.Name)
 	} else if p.Record().Newest(node.Name) == 0 {
 		return nil, refuseNeverRendered(node.Name)
 	}
@@ -50,7 +50,7 @@ func Replace(ctx context.Context, f *project.Folder, name string, offline bool, 
 }
 
 func refuseNeverRendered(name string) error {
-	return refusal.New(refusal.NeverRendered, name, "%s has never had a config", name)
+	return refusal.NeverRendered.For(name, "%s has never had a config", name)
 }
 
 // Remove takes a node out of the cluster for good. If it stops halfway, running it again finishes the work.
@@ -65,9 +65,9 @@ func Remove(ctx context.Context, f *project.Folder, name string, options rollout
 	case err != nil && slices.Contains(project.NodeNames(p.Cluster), name):
 		return nil, err
 	case err == nil && picked[0].Pool:
-		return nil, refusal.New(refusal.RemovingPool, name, "%s is a pool", name)
+		return nil, refusal.RemovingPool.For(name, "%s is a pool", name)
 	case p.Record().Newest(name) == 0:
-		return nil, refusal.New(refusal.NeverInCluster, name, "%s has never had a config in this cluster", strictyaml.Quote(name))
+		return nil, refusal.NeverInCluster.For(name, "%s has never had a config in this cluster", strictyaml.Quote(name))
 	}
 	remove := &rollout.Remove{Node: name}
 	if err := rollout.Run(ctx, p, options, remove); err != nil {

@@ -15,7 +15,6 @@ import (
 	"example.com/bootsmith/pki"
 )
 
-// RotateOptions configures RotateKeys.
 type RotateOptions struct {
 	rollout.Options
 	// Keys lists some of lifecycle.RotatableKeys. If it is empty, a new rotation takes all, and one under way goes on.
@@ -31,7 +30,6 @@ type RotateOptions struct {
 // An Outcome says how far RotateKeys got.
 type Outcome int
 
-// The outcomes.
 const (
 	unfinished Outcome = iota
 	Paused
@@ -77,13 +75,13 @@ func (r *rotation) checkRequest() error {
 	r.options.Keys = asked
 	switch under, members := r.current(), topology.Of(r.Cluster).EtcdMembers; {
 	case r.Record().Adopted():
-		return refusal.New(refusal.AdoptedCluster, "", "this cluster was adopted, so bootsmith cannot change its control planes")
+		return refusal.AdoptedCluster.For("", "this cluster was adopted, so bootsmith cannot change its control planes")
 	case under == nil && r.options.Abandon:
-		return refusal.New(refusal.NoRotation, "", "no rotation is under way")
+		return refusal.NoRotation.For("", "no rotation is under way")
 	case under != nil && len(given) > 0 && !slices.Equal(asked, under.Keys):
-		return refusal.New(refusal.RotationUnderWay, "", "%s is not finished", under)
+		return refusal.RotationUnderWay.For("", "%s is not finished", under)
 	case under == nil && slices.Contains(asked, lifecycle.EtcdCA) && len(members) == 1 && nodespec.OnlyRunsEtcd(members[0]):
-		return refusal.New(refusal.SoleEtcdMember, members[0].Name,
+		return refusal.SoleEtcdMember.For(members[0].Name,
 			"%s only runs etcd, so it must be replaced to get a new etcd CA, and it is the only member", members[0].Name)
 	}
 	return nil
@@ -129,7 +127,7 @@ func (r *rotation) step(ctx context.Context) (Outcome, error) {
 	case pass == nil:
 		return unfinished, r.begin(ctx)
 	case r.options.Abandon && !pass.Abandoned && pass.Pass == lifecycle.Drop:
-		return unfinished, refusal.New(refusal.RotationUnderWay, "", "some nodes may have dropped the old keys, so it is too late to go back")
+		return unfinished, refusal.RotationUnderWay.For("", "some nodes may have dropped the old keys, so it is too late to go back")
 	case r.options.Abandon && !pass.Abandoned:
 		return unfinished, r.rollout.Run(ctx, rollout.EnterPass{Move: (*lifecycle.Record).AbandonRotation})
 	}
@@ -171,7 +169,7 @@ func (r *rotation) begin(ctx context.Context) error {
 	if pending, err := r.plan(ctx); err != nil {
 		return err
 	} else if !pending.IsEmpty() {
-		return refusal.New(refusal.ChangesPending, "", "the cluster differs from %s, and a rotation would apply that difference too", r.File)
+		return refusal.ChangesPending.For("", "the cluster differs from %s, and a rotation would apply that difference too", r.File)
 	}
 	err := r.rollout.Run(ctx, rollout.EnterPass{Move: func(record *lifecycle.Record) error {
 		return record.BeginRotation(r.options.Keys, r.Cluster.PKI.KeyAlgorithm, r.Now)
@@ -195,7 +193,7 @@ func (r *rotation) plan(ctx context.Context) (plan.Plan, error) {
 		case n.Cost == plan.Replacement && !provisions:
 			refusals = append(refusals, rollout.LeftOut(n)...)
 		case n.Cost == plan.Unknown, n.Cost == plan.New && !provisions:
-			refusals = append(refusals, refusal.New(reason, n.Name, "%s cannot get the new keys: %s", n.Name, n.Reason)...)
+			refusals = append(refusals, reason.For(n.Name, "%s cannot get the new keys: %s", n.Name, n.Reason)...)
 		}
 	}
 	if err == nil && len(refusals) > 0 {
@@ -219,10 +217,10 @@ func (r *rotation) converge(ctx context.Context) (plan.Plan, error) {
 		switch {
 		// The controller manager's flags are the only cluster-wide setting that a rotation changes.
 		case drains || slices.ContainsFunc(pending.Cluster, func(name string) bool { return name != nodespec.StoredKubeadm }):
-			return pending, refusal.New(refusal.ChangesPending, "", "%s has changes that are no part of the rotation", r.File)
+			return pending, refusal.ChangesPending.For("", "%s has changes that are no part of the rotation", r.File)
 		case round >= maxRounds && outdated >= 0:
 			name := pending.Nodes[outdated].Name
-			return pending, refusal.New(refusal.RolloutStopped, name, "%s keeps differing from its config; `bootsmith apply --dry-run` shows how", name)
+			return pending, refusal.RolloutStopped.For(name, "%s keeps differing from its config; `bootsmith apply --dry-run` shows how", name)
 		}
 		if err := carryOut(ctx, r.Project, r.rollout, pending); err != nil {
 			return pending, err

@@ -26,7 +26,7 @@ func (r *rotation) finishTrust(ctx context.Context) (err error) {
 	defer cancel()
 	r.current().TrustedAt, err = r.rollout.Live.AwaitPublishedCAs(ctx, keys.Standby(lifecycle.ClusterCA), keys.Standby(lifecycle.FrontProxyCA))
 	if err != nil {
-		return refusal.New(refusal.RolloutStopped, "", "%v", err)
+		return refusal.RolloutStopped.For("", "%v", err)
 	}
 	return nil
 }

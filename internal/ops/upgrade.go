@@ -11,7 +11,6 @@ import (
 	"example.com/bootsmith/internal/rollout"
 )
 
-// UpgradeOptions configures Upgrade.
 type UpgradeOptions struct {
 	rollout.Options
 	// Next takes the plan's next step.
@@ -20,7 +19,6 @@ type UpgradeOptions struct {
 	Offline bool
 }
 
-// Upgraded is the result of Upgrade.
 type Upgraded struct {
 	Plan plan.Upgrade
 	// Taken says whether the plan's next step was taken. Rendered then holds the configs that it wrote.

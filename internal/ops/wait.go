@@ -60,7 +60,7 @@ func Wait(ctx context.Context, f *project.Folder, timeout time.Duration) (*clust
 	} else if !p.Record().Running() {
 		reason = refusal.NoClusterSeen
 	}
-	return nil, refusal.New(reason, "", "not Ready after %s:\n  %v", timeout, stuck)
+	return nil, reason.For("", "not Ready after %s:\n  %v", timeout, stuck)
 }
 
 type waiter struct {
@@ -157,9 +157,9 @@ func (w *waiter) label(ctx context.Context, survey live.Survey) error {
 }
 
 func (w *waiter) revoke(ctx context.Context) error {
-	revoked, err := w.rollout.Live.Revoked(ctx)
+	admission, err := w.rollout.Live.Admission(ctx)
 	// That happens after `recover`, or with an old copy of the state.
-	unknown := w.p.Record().Unretired(revoked)
+	unknown := w.p.Record().Unretired(admission.Revoked)
 	for _, node := range slices.Sorted(maps.Keys(unknown)) {
 		w.p.Progress("%s: the cluster has revoked config %d, which the state did not record. Render again before you boot this node.", node, unknown[node])
 	}
@@ -176,9 +176,8 @@ func (w *waiter) revoke(ctx context.Context) error {
 		w.p.Warn("%v.", stale)
 	}
 	// Reserving the names once is enough, and a later round could undo what another command has changed since.
-	admission, err := w.rollout.Live.Admission(ctx)
-	if err != nil || admission.IsCurrent() || !isFirst && len(admission.Revoke) == 0 {
-		return err
+	if len(unknown)+len(admission.Revoke) == 0 && (admission.IsCurrent() || !isFirst) {
+		return nil
 	}
 	return w.rollout.Run(ctx, rollout.Revoke{Resume: stale == nil})
 }

@@ -63,7 +63,6 @@ var nodeMade = []string{
 	manifestOf(component.Scheduler), manifestOf(nodespec.KubeVIP), kube.PKIDir + "apiserver.crt",
 }
 
-// Compare starts a Comparison with a machine.
 func Compare(spec nodespec.Spec, node Node) *Comparison {
 	c := &Comparison{
 		Spec: spec, want: spec.Files(), node: node, image: node.Live.Image(),
@@ -165,7 +164,6 @@ func (c *Comparison) needsText(file string) bool {
 	return c.want.Has(file) && c.files[file].mode&0o004 != 0 && len(c.want[file].Content) < 1<<20
 }
 
-// TakeFiles takes the files that were read.
 func (c *Comparison) TakeFiles(files nodespec.Files) (err error) {
 	for path, file := range files {
 		c.text[path] = file.Content

@@ -20,7 +20,6 @@ import (
 // A Kind is what a render would mean for a node. The values are the `verdict` of `diff --json`.
 type Kind string
 
-// The kinds.
 const (
 	Same         Kind = "unchanged"
 	Added        Kind = "new"         // the state has never rendered it
@@ -37,7 +36,6 @@ const (
 // An OutStatus is how the output directory relates to a node's last render.
 type OutStatus string
 
-// The statuses.
 const (
 	OutPresent OutStatus = "present"
 	OutMissing OutStatus = "missing"

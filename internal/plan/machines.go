@@ -111,5 +111,5 @@ func (n Node) ReportsCurrent(spec nodespec.Spec) bool {
 	if n.Tier() < WorkerTier || n.Reported(spec) != ConfigCurrent || n.Live.CordonedForRollout() {
 		return false
 	}
-	return len(missingLabels(n.Source, n.Live.Object())) == 0 && osUpdate(spec.Topology.PinnedImage(n.Source), n.Live.Image()) == ""
+	return len(n.Live.MissingLabels(n.Source)) == 0 && osUpdate(spec.Topology.PinnedImage(n.Source), n.Live.Image()) == ""
 }

@@ -7,7 +7,6 @@ import (
 
 	core "k8s.io/api/core/v1"
 
-	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 )
@@ -19,23 +18,13 @@ type Metadata struct {
 	addTaints, dropTaints []kube.Taint
 }
 
-func missingLabels(source cluster.Node, object *core.Node) map[string]string {
-	missing := map[string]string{}
-	for key, value := range source.Labels {
-		if had, has := object.Labels[key]; !has || had != value {
-			missing[key] = value
-		}
-	}
-	return missing
-}
-
 // Metadata returns the change to the machine's Node, or nil if there is none.
 func (c *Comparison) Metadata() *Metadata {
 	object, before := c.node.Live.Object(), c.had.Kubeadm.Known().NodeRegistration
 	if object == nil {
 		return nil
 	}
-	m := &Metadata{setLabels: missingLabels(c.Spec.Node, object)}
+	m := &Metadata{setLabels: c.node.Live.MissingLabels(c.Spec.Node)}
 	given := slices.Clone(c.had.AdminLabels)
 	for _, arg := range before.KubeletExtraArgs {
 		if arg.Name == "node-labels" {
@@ -83,7 +72,6 @@ func (m *Metadata) lines() (lines []string) {
 	return lines
 }
 
-// ApplyTo makes the change.
 func (m *Metadata) ApplyTo(node *core.Node) {
 	maps.DeleteFunc(node.Labels, func(key, _ string) bool { return slices.Contains(m.dropLabels, key) })
 	maps.Copy(node.Labels, m.setLabels)

@@ -15,7 +15,6 @@ import (
 // A Cost is what it takes to bring a node up to date. The values are part of `apply --json` and `diff --json`.
 type Cost string
 
-// The costs.
 const (
 	Unchanged   Cost = "unchanged"
 	Nothing     Cost = "nothing" // files change, and nothing that workloads depend on restarts

@@ -78,9 +78,9 @@ func UpgradeOf(c *cluster.Cluster, record *lifecycle.Record, survey live.Survey,
 	case u.NextStep.Status == Waiting:
 		u.Blocked = u.NextStep.blocked
 	case u.AddonsBehind && (u.Next == "" || u.NextStep.Tier >= WorkerTier):
-		u.Blocked = refusal.New(refusal.AddonsBehind, "", "kube-proxy, CoreDNS and kubeadm's config are still at %s", addons)
+		u.Blocked = refusal.AddonsBehind.For("", "kube-proxy, CoreDNS and kubeadm's config are still at %s", addons)
 	case len(members) == 1 && members[0].Name == u.Next:
-		u.Blocked = refusal.New(refusal.SoleEtcdMemberUpgrade, u.Next,
+		u.Blocked = refusal.SoleEtcdMemberUpgrade.For(u.Next,
 			"%s is the only etcd member, so upgrading it takes a backup and a restore, and the API is down meanwhile", u.Next)
 	}
 	return u
@@ -105,7 +105,7 @@ func steps(c *cluster.Cluster, record *lifecycle.Record, survey live.Survey) []S
 			steps = append(steps, Step{
 				Node: pool.Name, Pool: pool.Name, Roles: []cluster.Role{cluster.RoleWorker}, Runs: "-", Tier: PoolTier,
 				Status: Waiting, Reason: reason,
-				blocked: refusal.New(refusal.PoolShort, pool.Name, "the pool %s is not back to its size: %s", pool.Name, reason).Unless(refusal.Force),
+				blocked: refusal.PoolShort.For(pool.Name, "the pool %s is not back to its size: %s", pool.Name, reason).Unless(refusal.Force),
 			})
 		}
 	}
@@ -135,10 +135,10 @@ func (n Node) step(c *cluster.Cluster, record *lifecycle.Record, isLive bool) St
 		s.Status, s.Reason, s.upgraded = Done, "as far as the state knows", true
 	case !n.Live.Registered() && record.Superseded(n.Name, n.Member.ID), isReplaced && n.Live.Bootstrap == nil:
 		s.Status, s.Runs, s.Reason = Waiting, "-", awaitsBoot
-		s.blocked = refusal.New(refusal.AwaitingProvisioning, n.Name, "%s is not finished: %s", n.Name, s.Reason)
+		s.blocked = refusal.AwaitingProvisioning.For(n.Name, "%s is not finished: %s", n.Name, s.Reason)
 	case !n.Live.Ready:
 		s.Status, s.upgraded = Waiting, !isReplaced
-		s.blocked = refusal.New(refusal.AwaitingReady, n.Name, "%s is not Ready: %s", n.Name, s.Reason)
+		s.blocked = refusal.AwaitingReady.For(n.Name, "%s is not Ready: %s", n.Name, s.Reason)
 	default:
 		s.Status, s.upgraded = Done, true
 	}

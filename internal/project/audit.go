@@ -18,7 +18,7 @@ import (
 func (f *Folder) ReadManifest() (output.Manifest, error) {
 	manifest, err := output.ReadManifest(f.OutDir())
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(manifest.Configs()) == 0 {
-		return manifest, refusal.New(refusal.NoConfigs, "", "there are no configs in %s", f.OutDir())
+		return manifest, refusal.NoConfigs.For("", "there are no configs in %s", f.OutDir())
 	}
 	return manifest, err
 }

@@ -13,10 +13,20 @@ import (
 	"example.com/bootsmith/render"
 )
 
-// EachConfig renders the nodes in parallel, and calls take with each node's index and config.
+// prepare issues any missing certificates in memory, and reads the secrets.
+func (p *Project) prepare() error {
+	reissued, err := p.State.Update(p.Cluster, p.Now)
+	if err != nil {
+		return err
+	}
+	p.reissued = append(p.reissued, reissued...)
+	return p.Cluster.ReadSecrets(cluster.Secret.Read)
+}
+
+// eachConfig renders the nodes in parallel, and calls take with each node's index and config.
 // It returns the problems of all nodes together, without duplicates.
-func (p *Project) EachConfig(nodes []cluster.Node, mustFit func(cluster.Node) bool, take func(int, render.Config) error) error {
-	if err := p.Cluster.ReadSecrets(cluster.Secret.Read); err != nil {
+func (p *Project) eachConfig(nodes []cluster.Node, mustFit func(cluster.Node) bool, take func(int, render.Config) error) error {
+	if err := p.prepare(); err != nil {
 		return err
 	}
 	renderer, err := render.New(p.Cluster, p.State)
@@ -68,14 +78,11 @@ func Every(cluster.Node) bool { return true }
 // None is the mustFit of a command that changes only running machines.
 func None(cluster.Node) bool { return false }
 
-// Configs issues any missing certificates in memory, and returns the nodes' configs by name.
+// Configs returns the nodes' configs by name.
 func (p *Project) Configs(nodes []cluster.Node, mustFit func(cluster.Node) bool) (map[string]render.Config, error) {
-	if _, err := p.State.Update(p.Cluster, p.Now); err != nil {
-		return nil, err
-	}
 	var mutex sync.Mutex
 	configs := map[string]render.Config{}
-	return configs, p.EachConfig(nodes, mustFit, func(i int, config render.Config) error {
+	return configs, p.eachConfig(nodes, mustFit, func(i int, config render.Config) error {
 		mutex.Lock()
 		defer mutex.Unlock()
 		configs[nodes[i].Name] = config
@@ -83,20 +90,13 @@ func (p *Project) Configs(nodes []cluster.Node, mustFit func(cluster.Node) bool)
 	})
 }
 
-// DryRender finds out whether a render would fail. It issues any missing certificates in memory.
+// DryRender finds out whether a render would fail.
 func (p *Project) DryRender(mustFit func(cluster.Node) bool) error {
-	if _, err := p.State.Update(p.Cluster, p.Now); err != nil {
-		return err
-	}
-	return p.EachConfig(p.AllRendered(), mustFit, func(int, render.Config) error { return nil })
+	return p.eachConfig(p.AllRendered(), mustFit, func(int, render.Config) error { return nil })
 }
 
-// Describer issues any missing certificates in memory, and returns what describes the nodes.
 func (p *Project) Describer() (*nodespec.Describer, error) {
-	if _, err := p.State.Update(p.Cluster, p.Now); err != nil {
-		return nil, err
-	}
-	if err := p.Cluster.ReadSecrets(cluster.Secret.Read); err != nil {
+	if err := p.prepare(); err != nil {
 		return nil, err
 	}
 	return nodespec.NewDescriber(p.Cluster, p.State)

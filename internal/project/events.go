@@ -2,7 +2,6 @@ package project
 
 import "fmt"
 
-// An EventKind says what an Event's lines are.
 type EventKind int
 
 const (
@@ -26,22 +25,18 @@ type Event struct {
 	Lines []string
 }
 
-// Tell reports an Event, unless it has no lines.
 func (f *Folder) Tell(kind EventKind, lines ...string) {
 	if f.Report != nil && len(lines) > 0 {
 		f.Report(Event{kind, lines})
 	}
 }
 
-// Progress reports one line of progress.
 func (f *Folder) Progress(format string, args ...any) {
 	f.Tell(Progress, fmt.Sprintf(format, args...))
 }
 
-// Warn reports one warning.
 func (f *Folder) Warn(format string, args ...any) { f.Tell(Warning, fmt.Sprintf(format, args...)) }
 
-// Changed reports one change.
 func (f *Folder) Changed(format string, args ...any) {
 	f.Tell(Changed, fmt.Sprintf(format, args...))
 }

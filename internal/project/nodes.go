@@ -9,7 +9,6 @@ import (
 	"example.com/bootsmith/internal/refusal"
 )
 
-// NodeNames lists the cluster's nodes and pools.
 func NodeNames(c *cluster.Cluster) (names []string) {
 	for _, node := range c.Configured() {
 		names = append(names, node.Name)
@@ -38,9 +37,9 @@ func (p *Project) Pick(names ...string) (nodes []cluster.Node, err error) {
 
 func (p *Project) unknownNode(name string, known []string) error {
 	if meant := strictyaml.Nearest(name, known); meant != "" {
-		return refusal.New(refusal.MisspeltNode, meant, "%s has no node %s", p.File, strictyaml.Quote(name))
+		return refusal.MisspeltNode.For(meant, "%s has no node %s", p.File, strictyaml.Quote(name))
 	}
-	return refusal.New(refusal.UnknownNode, name, "%s has no node %s", p.File, strictyaml.Quote(name))
+	return refusal.UnknownNode.For(name, "%s has no node %s", p.File, strictyaml.Quote(name))
 }
 
 // PickRendered is like pick, but returns only nodes that get a config. Naming any other node is an error.
@@ -60,5 +59,5 @@ func (p *Project) AllRendered() []cluster.Node {
 }
 
 func refuseAdoptedNode(name string) error {
-	return refusal.New(refusal.AdoptedCluster, name, "%s is a control plane or etcd member, and in an adopted cluster bootsmith handles only workers", name)
+	return refusal.AdoptedCluster.For(name, "%s is a control plane or etcd member, and in an adopted cluster bootsmith handles only workers", name)
 }

@@ -30,6 +30,8 @@ type Project struct {
 
 	dirLock      *flock.Flock
 	warnedOfUndo bool
+	// reissued has a line for each certificate that was issued again, and is not saved yet.
+	reissued []string
 }
 
 // An Access says what a command needs, in addition to cluster.yaml.
@@ -71,7 +73,7 @@ func (p *Project) open(needs Access) (err error) {
 	p.Now = time.Now()
 	p.Cluster, err = cluster.Load(p.File)
 	if errors.Is(err, fs.ErrNotExist) {
-		return refusal.New(refusal.NoClusterFile, "", "there is no %s", p.File)
+		return refusal.NoClusterFile.For("", "there is no %s", p.File)
 	} else if err != nil {
 		return err
 	}
@@ -108,7 +110,6 @@ func (p *Project) Connection(length time.Duration) live.Options {
 	return live.Options{Server: p.Server, Now: p.Now, Lifetime: length + time.Hour, Dial: p.Dial, Progress: progress}
 }
 
-// Record returns the state's lifecycle record.
 func (p *Project) Record() *lifecycle.Record { return lifecycle.Of(p.State) }
 
 // lockDir locks the folder itself, because a lock file would be left behind even after bad input.
@@ -121,7 +122,6 @@ func (p *Project) lockDir() error {
 	return nil
 }
 
-// WarnOfProblems reports warnings about cluster.yaml.
 func (f *Folder) WarnOfProblems(warnings cluster.Problems) {
 	for _, warning := range warnings {
 		warning.Message = "warning: " + warning.Message
@@ -145,7 +145,7 @@ func (p *Project) OpenExistingState() error {
 	if err := p.OpenState(); err != nil || p.State.Fingerprint() != "" {
 		return err
 	}
-	return refusal.New(refusal.NoState, "", "there is no state in %s yet", p.StateDir())
+	return refusal.NoState.For("", "there is no state in %s yet", p.StateDir())
 }
 
 // Connect returns a client that can only read the cluster.

@@ -14,5 +14,5 @@ func TestSecretsAreMaskedWhereANodeQuotesThem(t *testing.T) {
 	p := &Project{Cluster: testkit.Load(t, testkit.Pair+"registries: {a.example.com: {username: a, password: tulip one}}\nfiles: [{path: /etc/a, secret: \"{\\n  first line\\n}\"}]\n")}
 	err := p.WithoutSecrets(errors.New("saw tulip one, dHVsaXAgb25l, tulip%20one and {first line}"))
 	assert.EqualError(t, err, "saw (masked), (masked), (masked) and {(masked)}")
-	assert.Equal(t, refusal.New(refusal.RolledBack, "w1", "saw (masked)"), p.WithoutSecrets(refusal.New(refusal.RolledBack, "w1", "saw tulip one")))
+	assert.Equal(t, refusal.RolledBack.For("w1", "saw (masked)"), p.WithoutSecrets(refusal.RolledBack.For("w1", "saw tulip one")))
 }

@@ -15,7 +15,6 @@ import (
 	"example.com/bootsmith/internal/output"
 )
 
-// BackupsDir is the default directory for backups.
 const BackupsDir = "backups"
 
 const stagedSnapshot = "snapshot"

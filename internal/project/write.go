@@ -43,13 +43,9 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) 
 		stopTracking = p.TrackRender(len(nodes), &done)
 	}
 	defer stopTracking()
-	reissued, err := p.State.Update(p.Cluster, p.Now)
-	if err != nil {
-		return result, err
-	}
 	batch, digests, deliveries := p.Out.Begin(), make([]string, len(nodes)), make([]string, len(nodes))
 	defer batch.Discard()
-	err = p.EachConfig(nodes, mustFit, func(i int, config render.Config) (err error) {
+	err := p.eachConfig(nodes, mustFit, func(i int, config render.Config) (err error) {
 		done.Add(1)
 		result.Expiries[i], deliveries[i] = config.NotAfter, output.DeliveryDigest(config)
 		digests[i], err = batch.Add(nodes[i].Name, p.Record().Newest(nodes[i].Name), config)
@@ -69,7 +65,8 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) 
 	if err := p.SaveState(download.All(p.Cluster)...); err != nil {
 		return result, err
 	}
-	p.Tell(Progress, reissued...)
+	p.Tell(Progress, p.reissued...)
+	p.reissued = nil
 	if result.NewKeys {
 		p.reportNewKeys()
 	}

@@ -4,7 +4,6 @@ package refusal
 // {file} for the path of cluster.yaml.
 type Reason string
 
-// The reasons.
 const (
 	NoClusterFile   Reason = "Give its path with -f, or create one with `bootsmith init`"
 	NoState         Reason = "Run `bootsmith render` first"

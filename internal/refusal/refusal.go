@@ -28,14 +28,13 @@ func (r Refusals) Error() string {
 	return strings.Join(problems, "\n")
 }
 
-// New returns one refusal, which nothing overrides.
-func New(reason Reason, node, format string, args ...any) Refusals {
+// For returns a refusal about a node, or about none. Nothing overrides it.
+func (reason Reason) For(node, format string, args ...any) Refusals {
 	return Refusals{{Reason: reason, Node: node, Problem: fmt.Sprintf(format, args...)}}
 }
 
-// NoAPIServer refuses because no API server is ready.
 func NoAPIServer(cause string) error {
-	return New(APIUnreachable, "", "no API server is ready: %s", cause)
+	return APIUnreachable.For("", "no API server is ready: %s", cause)
 }
 
 // Unless lets a flag waive the refusals.

@@ -22,7 +22,7 @@ func (r *Rollout) Survey(ctx context.Context) (live.Survey, error) {
 	case !survey.API.Ready:
 		return survey, refusal.NoAPIServer(survey.API.Error)
 	case record.Restoring() && !survey.Etcd.HasQuorum:
-		return survey, refusal.New(refusal.RestoreUnfinished, "", "%s", survey.UnconfirmedRestore())
+		return survey, refusal.RestoreUnfinished.For("", "%s", survey.UnconfirmedRestore())
 	}
 	if err := r.checkIdentity(ctx, survey.ClusterUID); err != nil {
 		return survey, err
@@ -40,7 +40,7 @@ func (r *Rollout) checkClusterUID(ctx context.Context) error {
 // CheckClusterUID refuses a cluster whose Namespace kube-system has another UID than the state records.
 func CheckClusterUID(record *lifecycle.Record, uid string) error {
 	if record.IsOtherCluster(uid) {
-		return refusal.New(refusal.OtherCluster, "", "this is not the cluster that the state records: etcd has started again with no data")
+		return refusal.OtherCluster.For("", "this is not the cluster that the state records: etcd has started again with no data")
 	}
 	return nil
 }
@@ -51,11 +51,11 @@ func (r *Rollout) checkIdentity(ctx context.Context, uid string) error {
 	if err := cmp.Or(CheckClusterUID(record, uid), err); err != nil {
 		return err
 	} else if record.History.IsBehind(history) {
-		return refusal.New(refusal.KeysRotatedElsewhere, "", "the cluster's keys have been rotated with another copy of the state")
+		return refusal.KeysRotatedElsewhere.For("", "the cluster's keys have been rotated with another copy of the state")
 	}
-	revoked, err := r.Live.Revoked(ctx)
-	if names := slices.Sorted(maps.Keys(record.Unretired(revoked))); len(names) > 0 {
-		return refusal.New(refusal.ReplacedElsewhere, "",
+	admission, err := r.Live.Admission(ctx)
+	if names := slices.Sorted(maps.Keys(record.Unretired(admission.Revoked))); len(names) > 0 {
+		return refusal.ReplacedElsewhere.For("",
 			"the state is older than the cluster, which has revoked configs of %s that the state takes for valid", words.Some(names))
 	}
 	return err

@@ -193,7 +193,7 @@ func (r *Rollout) compare(ctx context.Context, host change.Host, n plan.Node) (*
 
 func (r *Rollout) planComponents(ctx context.Context, p *plan.Plan) error {
 	var stored plan.Applied
-	if _, err := r.Live.ReadRecord(ctx, live.AppliedRecord, &stored); err != nil {
+	if err := r.Live.ReadRecord(ctx, live.AppliedRecord, &stored); err != nil {
 		return err
 	}
 	if stored.Digests != nil && stored.Objects != nil {

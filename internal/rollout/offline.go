@@ -45,11 +45,11 @@ func (a *Restore) run(ctx context.Context, r *Rollout, survey live.Survey) (err 
 		silence := fmt.Sprintf("could not reach the cluster, so it may still be running, with newer data than the snapshot.\n"+
 			"  The API: %s\n  etcd: %s", survey.API.Error, strings.Join(survey.Etcd.Unreachable, "; "))
 		if p.Confirm == nil {
-			return refusal.New(refusal.SilenceIsNoProof, "", "%s", silence)
+			return refusal.SilenceIsNoProof.For("", "%s", silence)
 		}
 		p.Warn("%s\n  Wipe no machine until you know that the cluster is dead, and not just unreachable from here.", silence)
 		if !p.Confirm(ctx, "Restore the snapshot anyway?") {
-			return refusal.New(refusal.Declined, "", "nothing was restored")
+			return refusal.Declined.For("", "nothing was restored")
 		}
 	}
 	p.Record().RetireAll(a.Revoked)

@@ -64,13 +64,13 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 func LeftOut(n plan.Node) refusal.Refusals {
 	switch {
 	case n.Cost == plan.Unknown && !n.Live.Registered() && n.Live.Bootstrap == nil:
-		return refusal.New(refusal.MachineInUse, n.Name, "%s was not changed: %s", n.Name, n.Reason)
+		return refusal.MachineInUse.For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
 	case n.Cost == plan.Unknown:
-		return refusal.New(refusal.NodeUnreachable, n.Name, "%s was not changed: %s", n.Name, n.Reason)
+		return refusal.NodeUnreachable.For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
 	case n.Pool != "":
-		return refusal.New(refusal.PoolMachineOutdated, n.Pool, "%s must be replaced: %s", n.Name, n.Reason)
+		return refusal.PoolMachineOutdated.For(n.Pool, "%s must be replaced: %s", n.Name, n.Reason)
 	}
-	return refusal.New(refusal.NotApplied, n.Name, "%s must be provisioned: %s", n.Name, n.Reason)
+	return refusal.NotApplied.For(n.Name, "%s must be provisioned: %s", n.Name, n.Reason)
 }
 
 // inParallel runs up to MaxUnavailable of its actions at once, each through the gate. After a failure, those under way finish.
@@ -110,7 +110,7 @@ func (awaitControlPlanes) run(ctx context.Context, r *Rollout, survey live.Surve
 			continue
 		}
 		if err := r.Live.AwaitNode(ctx, machine, isUpgraded); err != nil {
-			return refusal.New(refusal.RolloutStopped, machine.Name,
+			return refusal.RolloutStopped.For(machine.Name,
 				"the control plane %s must have Kubernetes %s before the add-ons and the workers do: %v", machine.Name, target, err)
 		}
 	}
@@ -149,7 +149,7 @@ func (a applyComponents) run(ctx context.Context, r *Rollout, _ live.Survey) err
 			_ = applier.Apply(ctx, nodespec.Manifests) // a chart may need them; one that needs a chart's CRD gets its turn next
 		}
 		if err := errors.Join(applier.Apply(ctx, name), r.cluster.WriteRecord(ctx, live.AppliedRecord, applied)); err != nil {
-			return refusal.New(refusal.RolloutStopped, "", "cannot apply %s: %v", name, err)
+			return refusal.RolloutStopped.For("", "cannot apply %s: %v", name, err)
 		}
 		r.p.Changed("%s: applied", name)
 	}

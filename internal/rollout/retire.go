@@ -147,7 +147,7 @@ func (a *Remove) run(ctx context.Context, r *Rollout, survey live.Survey) (err e
 		}
 	}
 	if err := r.expel(ctx, survey, a.Node, isMember); err != nil {
-		return refusal.New(refusal.Unfinished, a.Node, "%v", err)
+		return refusal.Unfinished.For(a.Node, "%v", err)
 	}
 	if !survey.Etcd.HasQuorum && (facts{survey: survey, machine: node}).mayHaveRole(cluster.RoleEtcd) {
 		p.Warn("etcd cannot be reached from here, so if %s is an etcd member, it was not removed. Run this command again when etcd answers.", a.Node)
@@ -189,7 +189,7 @@ func (a RetirePool) run(ctx context.Context, r *Rollout, survey live.Survey) err
 		r.p.Changed("The older configs of %s were revoked already.", a.Pool)
 	}
 	if err := (Revoke{}).run(ctx, r, survey); err != nil {
-		return refusal.New(refusal.Unfinished, a.Pool, "%v", err)
+		return refusal.Unfinished.For(a.Pool, "%v", err)
 	}
 	return nil
 }

@@ -141,5 +141,5 @@ func stopped(node string, err error) error {
 	if _, refused := errors.AsType[refusal.Refusals](err); refused || err == nil {
 		return err
 	}
-	return refusal.New(refusal.RolloutStopped, node, "%s", strings.TrimPrefix(node+": "+err.Error(), ": "))
+	return refusal.RolloutStopped.For(node, "%s", strings.TrimPrefix(node+": "+err.Error(), ": "))
 }

@@ -47,7 +47,7 @@ func (f facts) dataRule() refusal.Refusals {
 	if f.outage < reboot || !f.isSoleMember() {
 		return nil
 	}
-	lost := refusal.New(refusal.SoleEtcdMember, f.node, "%s is the only etcd member, so the cluster's data would be lost with it", f.node)
+	lost := refusal.SoleEtcdMember.For(f.node, "%s is the only etcd member, so the cluster's data would be lost with it", f.node)
 	inRAM := slices.ContainsFunc(f.cluster.Nodes, func(n cluster.Node) bool { return n.Name == f.node && f.cluster.EtcdDataInRAM(n) })
 	switch {
 	case f.outage == arming:
@@ -55,7 +55,7 @@ func (f facts) dataRule() refusal.Refusals {
 	case f.outage > arming:
 		return lost
 	case inRAM:
-		return refusal.New(refusal.EtcdInRAM, f.node, "%s is the only etcd member and runs from RAM, so a reboot loses the cluster's data", f.node).
+		return refusal.EtcdInRAM.For(f.node, "%s is the only etcd member and runs from RAM, so a reboot loses the cluster's data", f.node).
 			Unless(refusal.EtcdDataLoss)
 	}
 	return nil
@@ -63,7 +63,7 @@ func (f facts) dataRule() refusal.Refusals {
 
 func (f facts) barePodsRule() refusal.Refusals {
 	if bare := live.BarePods(f.toEvict); len(bare) > 0 {
-		return refusal.New(refusal.BarePods, f.node, "these pods have no controller, so nothing would create them again: %s", words.Some(bare)).
+		return refusal.BarePods.For(f.node, "these pods have no controller, so nothing would create them again: %s", words.Some(bare)).
 			Unless(refusal.EvictBarePods)
 	}
 	return nil
@@ -76,7 +76,7 @@ func (f facts) unlistedRule() (refusals refusal.Refusals) {
 	}
 	for _, name := range f.survey.Unlisted(f.cluster) {
 		if node, _ := f.survey.Node(name); node.IsControlPlane() || !node.Registered() || f.hasMember(name) {
-			refusals = append(refusals, refusal.New(refusal.Unlisted, name,
+			refusals = append(refusals, refusal.Unlisted.For(name,
 				"%s is a control plane or an etcd member of the cluster, but cluster.yaml does not list it", name)...)
 		}
 	}
@@ -103,13 +103,13 @@ func (f facts) quorumRule() refusal.Refusals {
 	reason := refusal.QuorumLost
 	switch {
 	case !etcd.HasQuorum && f.mayHaveRole(cluster.RoleEtcd):
-		return refusal.New(refusal.QuorumUnknown, f.node, "cannot tell whether etcd keeps its quorum: %s", etcd.Reach()).Unless(refusal.QuorumLoss)
+		return refusal.QuorumUnknown.For(f.node, "cannot tell whether etcd keeps its quorum: %s", etcd.Reach()).Unless(refusal.QuorumLoss)
 	case voters == all || healthy >= needed:
 		return nil
 	case voters < needed && len(f.alongside) == 0:
 		reason = refusal.TooFewEtcdMembers // fixing the others would not help
 	}
-	return refusal.New(reason, f.node, "without %s, etcd would have %s and need %d",
+	return reason.For(f.node, "without %s, etcd would have %s and need %d",
 		strings.Join(f.down(), " and "), words.Plural(healthy, "healthy member"), needed).Unless(refusal.QuorumLoss)
 }
 
@@ -123,7 +123,7 @@ func (f facts) etcdServersRule() (refusals refusal.Refusals) {
 			return m.Healthy && !slices.Contains(f.down(), m.Name) && (isLocal || slices.Contains(servers, m.ClientURL))
 		}
 		if !f.survey.APIServerDown(node) && f.survey.Etcd.HasQuorum && !slices.ContainsFunc(f.survey.Etcd.Members, dials) {
-			refusals = append(refusals, refusal.New(refusal.OnlyKnownMember, name,
+			refusals = append(refusals, refusal.OnlyKnownMember.For(name,
 				"without %s, the API server on %s would know no healthy etcd member", f.node, name)...)
 		}
 	}
@@ -145,13 +145,13 @@ func (f facts) apiServersRule() refusal.Refusals {
 	remaining := "the cluster would have no API"
 	switch {
 	case f.outage == removal && f.mayHaveRole(cluster.RoleControlPlane) && len(serving)+len(down) == 0:
-		return refusal.New(refusal.LastControlPlane, f.node, "there is no control plane other than %s", f.node)
+		return refusal.LastControlPlane.For(f.node, "there is no control plane other than %s", f.node)
 	case !isControlPlane, f.survey.APIServerDown(f.machine), len(down) == 0, f.outage == removal && len(serving) > 0:
 		return nil
 	case len(serving) > 0:
 		remaining = "only " + words.Some(serving) + " would serve the API"
 	}
-	return refusal.New(refusal.OtherAPIServerDown, f.node, "the API server is down on %s, so without %s %s", words.Some(down), f.node, remaining).
+	return refusal.OtherAPIServerDown.For(f.node, "the API server is down on %s, so without %s %s", words.Some(down), f.node, remaining).
 		Unless(refusal.APIOutage)
 }
 
@@ -174,11 +174,11 @@ func (f facts) signsOfLife() refusal.Refusals {
 	node := f.machine
 	switch member, _ := f.survey.Etcd.Member(f.node); {
 	case node.Ready:
-		return refusal.New(refusal.NodeAlive, f.node, "%s is healthy", f.node)
+		return refusal.NodeAlive.For(f.node, "%s is healthy", f.node)
 	case node.Alive():
-		return refusal.New(refusal.NodeAlive, f.node, "%s is alive: its Node is Ready and its kubelet renews its Lease, although %s", f.node, node.Reason)
+		return refusal.NodeAlive.For(f.node, "%s is alive: its Node is Ready and its kubelet renews its Lease, although %s", f.node, node.Reason)
 	case member.Healthy && !node.Registered() && node.Bootstrap == nil:
-		return refusal.New(refusal.NodeAlive, f.node, "%s is alive: its etcd member is healthy, although %s", f.node, node.Reason)
+		return refusal.NodeAlive.For(f.node, "%s is alive: its etcd member is healthy, although %s", f.node, node.Reason)
 	}
 	return nil
 }
@@ -187,12 +187,12 @@ func (f facts) signsOfLife() refusal.Refusals {
 func (f facts) signsOfUse() refusal.Refusals {
 	givenUp := f.record.Replacing(f.node)
 	if former := f.formerName(); former != "" && !givenUp {
-		return refusal.New(refusal.Unlisted, former, "%s may be the machine of %s, which has not been removed", f.node, former)
+		return refusal.Unlisted.For(former, "%s may be the machine of %s, which has not been removed", f.node, former)
 	}
 	member, isMember := f.survey.Etcd.Member(f.node)
 	hasJoined := f.machine.Registered() || f.machine.Bootstrap != nil || isMember && !f.record.Superseded(f.node, member.ID)
 	if hasJoined || !givenUp && (f.kubeletAnswers || !f.record.NeverSeen(f.node)) {
-		return refusal.New(refusal.MachineInUse, f.node, "%s would be wiped, but its machine may be in use", f.node)
+		return refusal.MachineInUse.For(f.node, "%s would be wiped, but its machine may be in use", f.node)
 	}
 	return nil
 }
@@ -216,20 +216,20 @@ func (f facts) formerName() string {
 func (f facts) signsOfCluster() refusal.Refusals {
 	etcd := f.survey.Etcd
 	if f.survey.API.Ready || etcd.HasQuorum {
-		return refusal.New(refusal.ClusterAnswers, "", "the cluster is running, and a restore would lose everything that it has stored since the snapshot")
+		return refusal.ClusterAnswers.For("", "the cluster is running, and a restore would lose everything that it has stored since the snapshot")
 	}
 	if answering := slices.Concat(etcd.Answering, etcd.OtherCA); len(answering) > 0 {
-		return refusal.New(refusal.MemberAnswers, "", "etcd still answers on %s, and may have newer data than the snapshot", words.Some(answering))
+		return refusal.MemberAnswers.For("", "etcd still answers on %s, and may have newer data than the snapshot", words.Some(answering))
 	}
 	return nil
 }
 
 func (f facts) recordOfCluster() refusal.Refusals {
 	if f.record.Restoring() {
-		return refusal.New(refusal.RestoreAbandoned, "", "this cluster is being restored, and refound would bootstrap an empty cluster instead")
+		return refusal.RestoreAbandoned.For("", "this cluster is being restored, and refound would bootstrap an empty cluster instead")
 	}
 	if f.record.Running() && !f.record.Adopted() {
-		return refusal.New(refusal.ClusterRecordedRunning, "", "this cluster is recorded as running, and refound would bootstrap a second, empty cluster")
+		return refusal.ClusterRecordedRunning.For("", "this cluster is recorded as running, and refound would bootstrap a second, empty cluster")
 	}
 	return nil
 }

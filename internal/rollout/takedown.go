@@ -57,7 +57,7 @@ func (r *Rollout) drain(ctx context.Context, node live.Node, outage outage) erro
 	if err = r.cluster.Drain(draining, node, pods); err == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return r.Enforce(refusal.New(refusal.DrainIncomplete, node.Name, "%s is cordoned, but not drained: %v", node.Name, err).Unless(refusal.Force))
+	return r.Enforce(refusal.DrainIncomplete.For(node.Name, "%s is cordoned, but not drained: %v", node.Name, err).Unless(refusal.Force))
 }
 
 // Workers list the API servers twice a minute.

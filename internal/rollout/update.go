@@ -42,9 +42,9 @@ func (a update) run(ctx context.Context, r *Rollout, survey live.Survey) error {
 	case err == nil:
 		r.p.Changed("%s: up to date, after %s", name, time.Since(start).Round(100*time.Millisecond))
 	case rolledBack && rollback.Unhealthy:
-		return refusal.New(refusal.RolloutStopped, name, "%s has gone back to its previous files, but is not healthy: %v", name, err)
+		return refusal.RolloutStopped.For(name, "%s has gone back to its previous files, but is not healthy: %v", name, err)
 	case rolledBack:
-		return refusal.New(refusal.RolledBack, name, "%s has rolled back: %v", name, err)
+		return refusal.RolledBack.For(name, "%s has rolled back: %v", name, err)
 	}
 	return stopped(name, err)
 }

@@ -126,7 +126,7 @@ func TestOnlyTheRolloutCanChangeACluster(t *testing.T) {
 			}
 		}
 	}
-	writes := callers(t, "MergePatch", "Send", "Apply", "Exec", "MethodPost", "MethodPut", "MethodPatch", "MethodDelete")
+	writes := callers(t, "MergePatch", "Delete", "Send", "Apply", "Exec", "MethodPost", "MethodPut", "MethodPatch", "MethodDelete")
 	assert.NotEmpty(t, writes["internal/rollout/internal/change"])
 	assert.Empty(t, writes["internal/live"], "package live only reads")
 }

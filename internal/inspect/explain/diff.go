@@ -29,7 +29,6 @@ type Change struct {
 	Lines []string `json:"lines"`
 }
 
-// NewChange returns a Change that has no lines.
 func NewChange(subject, summary string) Change {
 	return Change{Subject: printable(subject), Summary: printable(summary), Lines: []string{}}
 }

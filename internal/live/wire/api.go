@@ -25,7 +25,6 @@ import (
 	"example.com/bootsmith/pki"
 )
 
-// Collections.
 const (
 	NodesPath      = "/api/v1/nodes"
 	SystemPodsPath = "/api/v1/namespaces/kube-system/pods"
@@ -100,6 +99,18 @@ func HTTPStatus(err error) int {
 	return 0
 }
 
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Delete deletes an object, if there is one.
+func (c *Conn) Delete(ctx context.Context, path string) error {
+	return IgnoreNotFound(c.Request(http.MethodDelete, path).Do(ctx).Error())
+}
+
 // Server returns the URL of the API server that Connect last found, or "".
 func (c *Conn) Server() string {
 	server, _ := c.found.Load().(string)
@@ -113,7 +124,6 @@ func (c *Conn) Request(method, path string) *rest.Request {
 	return c.rest().Verb(method).AbsPath(path).Timeout(RequestTimeout)
 }
 
-// Get reads an object.
 func (c *Conn) Get(ctx context.Context, path string, into runtime.Object) error {
 	return c.Request(http.MethodGet, path).Do(ctx).Into(into)
 }
@@ -141,7 +151,6 @@ func List[List any, Pointer interface {
 	return resourceVersion, nil
 }
 
-// Send sends a request with a body in JSON.
 func Send(ctx context.Context, request *rest.Request, contentType string, body any) error {
 	data, err := json.Marshal(body)
 	if err != nil {

@@ -173,7 +173,6 @@ func Printable(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' }), " ")
 }
 
-// Topology returns the topology of the cluster that the Conn talks to.
 func (c *Conn) Topology() *topology.Topology { return c.topology }
 
 // Endpoint returns the URL that is tried first.

@@ -47,7 +47,6 @@ func (c *Conn) AskEtcd(ctx context.Context, member, path string, in, out any) er
 	return c.AskEtcdWithin(ctx, timeout, member, path, in, out)
 }
 
-// AskEtcdWithin is AskEtcd with a timeout of its own.
 func (c *Conn) AskEtcdWithin(ctx context.Context, timeout time.Duration, member, path string, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

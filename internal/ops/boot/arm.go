@@ -17,7 +17,6 @@ import (
 	"example.com/bootsmith/internal/rollout"
 )
 
-// ArmOptions configures Arm.
 type ArmOptions struct {
 	rollout.Options
 	// Nodes lists the nodes to arm. If it is empty, every node that has a MAC address is armed.
@@ -112,7 +111,7 @@ func pickMachines(p *project.Project, names []string) (all, picked []pxe.Machine
 	for _, node := range nodes {
 		m, ok := rack.Named(node.Name)
 		if !ok {
-			return nil, nil, refusal.New(refusal.NoMAC, node.Name, "%s was not rendered with a mac", node.Name)
+			return nil, nil, refusal.NoMAC.For(node.Name, "%s was not rendered with a mac", node.Name)
 		}
 		picked = append(picked, m)
 	}
@@ -121,7 +120,7 @@ func pickMachines(p *project.Project, names []string) (all, picked []pxe.Machine
 
 func checkArmable(p *project.Project, machines []pxe.Machine, audit project.OutputAudit, options ArmOptions) error {
 	if len(machines) == 0 {
-		return refusal.New(refusal.NoMAC, "", "no node was rendered with a mac")
+		return refusal.NoMAC.For("", "no node was rendered with a mac")
 	}
 	if audit.Stale != nil {
 		return audit.Stale
@@ -133,14 +132,14 @@ func checkArmable(p *project.Project, machines []pxe.Machine, audit project.Outp
 	for _, m := range machines {
 		switch node, problem := listed[m.Name], cmp.Or(audit.Retired[m.Name], audit.Outdated[m.Name]); {
 		case problem != "":
-			return refusal.New(refusal.OutputOutdated, m.Name, "%s: %s", m.Name, problem)
+			return refusal.OutputOutdated.For(m.Name, "%s: %s", m.Name, problem)
 		// Arming lets a disk be overwritten and keys be handed out, so the rendered machine must still match cluster.yaml.
 		case node.Disk != m.Disk || !slices.Contains(m.MACs, node.MAC) || !slices.Equal(node.Roles, m.Roles):
-			return refusal.New(refusal.OutputOutdated, m.Name, "the mac, the disk or a role of %s has changed since it was rendered", m.Name)
+			return refusal.OutputOutdated.For(m.Name, "the mac, the disk or a role of %s has changed since it was rendered", m.Name)
 		case options.Forever && !m.MayBeArmedForever():
-			return refusal.New(refusal.CannotArmForever, m.Name, "only a worker that boots from RAM can be armed permanently, and %s is not one", m.Name)
+			return refusal.CannotArmForever.For(m.Name, "only a worker that boots from RAM can be armed permanently, and %s is not one", m.Name)
 		case options.Reinstall && !m.Installs():
-			return refusal.New(refusal.NothingToReinstall, m.Name, "bootsmith installs nothing on %s, so there is nothing to reinstall", m.Name)
+			return refusal.NothingToReinstall.For(m.Name, "bootsmith installs nothing on %s, so there is nothing to reinstall", m.Name)
 		}
 	}
 	return CheckPinned(machines)
@@ -151,7 +150,7 @@ func CheckPinned(machines []pxe.Machine) error {
 	for _, m := range machines {
 		for _, asset := range m.Assets {
 			if asset.Digest == "" {
-				return refusal.New(refusal.UnpinnedAssets, m.Name, "no digest is pinned for %s, which %s boots", asset, m.Name)
+				return refusal.UnpinnedAssets.For(m.Name, "no digest is pinned for %s, which %s boots", asset, m.Name)
 			}
 		}
 	}

@@ -19,7 +19,6 @@ import (
 	"example.com/bootsmith/internal/project"
 )
 
-// ServeOptions configures Serve.
 type ServeOptions struct {
 	netboot.Ports
 	// Address is this machine's address on the boot network. The default is its address on the nodes' subnet.

@@ -31,7 +31,7 @@ func currentConfigs(p *project.Project, names ...string) ([]cluster.Node, map[st
 		return nil, nil, err
 	}
 	if i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return !p.Out.Holds(n.Name, configs[n.Name]) }); i >= 0 {
-		return nil, nil, refusal.New(refusal.OutputOutdated, nodes[i].Name, "the config of %s in %s is missing or out of date", nodes[i].Name, p.OutDir())
+		return nil, nil, refusal.OutputOutdated.For(nodes[i].Name, "the config of %s in %s is missing or out of date", nodes[i].Name, p.OutDir())
 	}
 	return nodes, configs, nil
 }

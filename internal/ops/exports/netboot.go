@@ -20,7 +20,6 @@ import (
 	"example.com/bootsmith/internal/project"
 )
 
-// NetbootOptions configures Netboot.
 type NetbootOptions struct {
 	// To is the directory to write, and BaseURL is where machines will reach that directory.
 	To, BaseURL string

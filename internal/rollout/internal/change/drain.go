@@ -10,7 +10,6 @@ import (
 
 	core "k8s.io/api/core/v1"
 	policy "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -65,8 +64,5 @@ func (c *Cluster) evict(ctx context.Context, pod *core.Pod) error {
 	}
 	// A disruption budget refuses with 429, and client-go's own retries would hold up the other pods.
 	request := c.conn.Request(http.MethodPost, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/eviction").MaxRetries(0)
-	if err := wire.Send(ctx, request, runtime.ContentTypeJSON, eviction); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return wire.IgnoreNotFound(wire.Send(ctx, request, runtime.ContentTypeJSON, eviction))
 }

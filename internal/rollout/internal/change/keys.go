@@ -3,10 +3,8 @@ package change
 import (
 	"context"
 	"encoding/json"
-	"net/http"
 
 	core "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/internal/base/kube"
@@ -26,7 +24,7 @@ func (c *Cluster) RevokeKeyEpochs(ctx context.Context, before int) error {
 
 // WithdrawOldCAs has the API servers publish their client CAs afresh. By themselves, they only ever add to that list.
 func (c *Cluster) WithdrawOldCAs(ctx context.Context) error {
-	if err := c.conn.Request(http.MethodDelete, live.ClientCAsPath).Do(ctx).Error(); err != nil && !apierrors.IsNotFound(err) {
+	if err := c.conn.Delete(ctx, live.ClientCAsPath); err != nil {
 		return err
 	}
 	_, err := c.live.AwaitPublishedCAs(ctx, "", "")

@@ -46,7 +46,7 @@ type Lease struct {
 }
 
 func locked(holder string) error {
-	return refusal.New(refusal.RolloutLocked, "", "another rollout is under way, by %s", holder)
+	return refusal.RolloutLocked.For("", "another rollout is under way, by %s", holder)
 }
 
 // Lock takes the Lease, unless parent holds it. No clocks are compared: a Lease is free once it is seen not to be renewed.
@@ -100,7 +100,7 @@ func (l *Lease) Renew(ctx context.Context) error {
 	case err != nil:
 		return err
 	case stored.ResourceVersion == "":
-		l.lose(refusal.New(refusal.LeaseLost, "", "this command has lost the rollout lock to another, which has finished since"))
+		l.lose(refusal.LeaseLost.For("", "this command has lost the rollout lock to another, which has finished since"))
 	case holderOf(stored) != l.Holder:
 		l.lose(locked(holderOf(stored)))
 	case !l.borrowed:
@@ -117,7 +117,7 @@ func (l *Lease) Release() {
 	defer cancel()
 	_ = l.conn.Connect(ctx) // the API server in use may be the one that was removed
 	if stored, _ := l.read(ctx); holderOf(stored) == l.Holder && !l.borrowed {
-		_ = l.conn.Request(http.MethodDelete, leasePath).Do(ctx).Error() // otherwise it lapses
+		_ = l.conn.Delete(ctx, leasePath) // otherwise it lapses
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	core "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/internal/base/parallel"
@@ -56,7 +55,6 @@ func (c *Cluster) Cordon(ctx context.Context, name string, comesBack bool) error
 	})
 }
 
-// Uncordon undoes Cordon.
 func (c *Cluster) Uncordon(ctx context.Context, name string) error {
 	return c.UpdateNode(ctx, name, func(node *core.Node) {
 		if node.Annotations[live.CordonedAnnotation] != "" {
@@ -66,14 +64,13 @@ func (c *Cluster) Uncordon(ctx context.Context, name string) error {
 	})
 }
 
-// AddLabels adds labels to a Node.
 func (c *Cluster) AddLabels(ctx context.Context, name string, labels map[string]string) error {
 	return c.conn.MergePatch(ctx, wire.NodesPath+"/"+name, meta.PartialObjectMetadata{ObjectMeta: meta.ObjectMeta{Labels: labels}})
 }
 
 // DeleteNode deletes a Node object, if there is one. Kubernetes then deletes its pods.
 func (c *Cluster) DeleteNode(ctx context.Context, name string) error {
-	if err := c.conn.Request(http.MethodDelete, wire.NodesPath+"/"+name).Do(ctx).Error(); err != nil && !apierrors.IsNotFound(err) {
+	if err := c.conn.Delete(ctx, wire.NodesPath+"/"+name); err != nil {
 		return fmt.Errorf("deleting the Node %s: %w", name, err)
 	}
 	return nil

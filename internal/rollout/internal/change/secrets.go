@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.com/bootsmith/internal/live/wire"
 )
@@ -31,7 +30,7 @@ func (c *Cluster) EncryptSecretsWith(ctx context.Context, keyName string) (int, 
 	for _, key := range outdated {
 		group.Go(func() error {
 			// An update that changes nothing is still stored, if the stored form is outdated.
-			if err := c.conn.MergePatch(working, secretPath(key), struct{}{}); err != nil && !apierrors.IsNotFound(err) {
+			if err := c.conn.MergePatch(working, secretPath(key), struct{}{}); wire.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("writing the Secret %s again: %w", wire.Printable(key), err)
 			}
 			return nil
@@ -49,8 +48,5 @@ func (c *Cluster) EncryptSecretsWith(ctx context.Context, keyName string) (int, 
 
 // ReissueLegacyToken empties a token Secret, which the controller manager then fills with a new token.
 func (c *Cluster) ReissueLegacyToken(ctx context.Context, key string) error {
-	if err := c.conn.MergePatch(ctx, secretPath(key), json.RawMessage(`{"data": {"token": null}}`)); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return wire.IgnoreNotFound(c.conn.MergePatch(ctx, secretPath(key), json.RawMessage(`{"data": {"token": null}}`)))
 }
