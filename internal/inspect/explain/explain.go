@@ -14,6 +14,7 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
+	"example.com/bootsmith/internal/nodespec"
 )
 
 // A Config is the description of a rendered config. Each of its tables has two columns.
@@ -115,11 +116,11 @@ func summary(m unpack.Machine) []string {
 		lines = append(lines, "It can only join a cluster.")
 	}
 	lines = slices.Concat(lines, dataDisks(m), patchedDisks(m))
-	if words := strings.Fields(m.Setting("DOWNLOADS")); len(words) > 0 {
-		var binaries []string
-		for download := range slices.Chunk(words, 3) {
-			binaries = append(binaries, download[0])
-		}
+	var binaries []string
+	for _, download := range nodespec.ReadSettings(m.Files).Downloads {
+		binaries = append(binaries, download.Name)
+	}
+	if len(binaries) > 0 {
 		lines = append(lines, "It downloads "+strings.Join(binaries, ", ")+", and checks each against its digest.")
 	}
 	if leaves := m.Setting("LEAVES"); leaves != "" {

@@ -25,12 +25,14 @@ func (f Files) Keys() map[string]string {
 	return keys
 }
 
-// Setting returns the value of a variable in node.env. It does not decode escapes.
+// Setting returns the value of a variable in node.env.
 func (f Files) Setting(name string) string {
 	_, rest, _ := strings.Cut("\n"+f[NodeEnv], "\n"+name+`="`)
-	value, _, _ := strings.Cut(rest, `"`)
-	return value
+	line, _, _ := strings.Cut(rest, "\n")
+	return unescape.Replace(strings.TrimSuffix(line, `"`))
 }
+
+var unescape = strings.NewReplacer(`\\`, `\`, `\`, "")
 
 // Time returns the value of a timestamp variable in node.env, or the zero time if it is not set.
 func (f Files) Time(name string) time.Time {
