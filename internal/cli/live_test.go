@@ -79,7 +79,7 @@ func TestWaitRevokesAndLabelsOnceTheAPIAnswers(t *testing.T) {
 func TestWaitLearnsRevocationsThatTheStateLacks(t *testing.T) {
 	s := runningSite(t, Pair)
 	s.fake.SetConfigMap("bootsmith", "revoked.w1.3", nil)
-	assert.Contains(t, s.ok("wait"), "w1: the cluster has revoked config 3")
+	assert.Contains(t, s.ok("wait --catch-up"), "w1: the cluster has revoked config 3")
 	s.ok("render")
 	assert.Contains(t, s.ok("explain w1"), "Config 4 of w1")
 }

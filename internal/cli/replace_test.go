@@ -173,7 +173,7 @@ func TestArmCountsEveryArmedMemberAgainstTheQuorum(t *testing.T) {
 	// Nothing has recorded this cluster as running, but new generations make the installer overwrite its disks.
 	s.ok("replace cp1 --offline")
 	s.ok("replace cp2 --offline")
-	s.refuses("arm cp1 cp2", "without cp1 and cp2, etcd would have 1 healthy member")
+	s.refuses("arm cp1 cp2", "without cp2 and cp1, etcd would have 1 healthy member")
 	s.ok("arm cp1")
 	s.refuses("arm cp2 --force", "without cp2 and cp1")
 	assert.Contains(t, s.ok("arm cp2 --allow-quorum-loss"), "--allow-quorum-loss overrides: without cp2 and cp1")

@@ -181,7 +181,7 @@ func TestABackupFromBeforeARotationRestores(t *testing.T) {
 	backup := strings.TrimSpace(s.run("backup").stdout)
 	s.ok("certs rotate --yes")
 	s.kill("cp1")
-	said := s.ok(fmt.Sprintf("restore %s --url https://example.com/", backup))
+	said := s.ok(fmt.Sprintf("restore %s --offline --url https://example.com/", backup))
 	assert.Contains(t, said, "certs rotate")
 	s.ok("verify")
 }

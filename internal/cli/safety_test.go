@@ -95,6 +95,15 @@ func TestProvisionNeverTakesSilenceForAnEmptyMachine(t *testing.T) {
 			s.provision("w2")
 			s.fake.DeleteNode("w2")
 		}, "w2 would be wiped, but its machine may be in use"},
+		"no command has seen a replacement": {Pair, func(s *site) {
+			s.ok("replace w1 --force")
+			s.provision("w1")
+			s.fake.DeleteNode("w1")
+		}, "w1 would be wiped, but its machine may be in use"},
+		"a removed worker is still listed": {Pair, func(s *site) {
+			s.kill("w1")
+			s.ok("remove w1")
+		}, "w1 was removed, but"},
 		"the sole member must be replaced": {Pair, func(s *site) { s.edit(Pair + needsReplacing("cp1")) }, "cp1 is the only etcd member"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -125,13 +134,14 @@ func TestProvisionThatIsRunAgainChecksTheQuorumAgain(t *testing.T) {
 }
 
 func TestAStaleCloneChangesNothing(t *testing.T) {
-	s := safetySite(t, highlyAvailable)
+	s := safetySite(t, strings.Replace(highlyAvailable, "name: w1,", "name: w1, mac: '52:54:00:00:00:21', disk: /dev/sda,", 1))
 	stale := s.colleague()
 	s.kill("w1")
 	s.ok("replace w1")
 	s.provision("w1")
 	s.ok("wait --timeout 30s")
-	for _, command := range []string{"apply --yes --provision false", "replace w1 --force", "remove w1", "reboot w1", "certs rotate --yes", "upgrade --next"} {
+	assert.Contains(t, stale.ok("wait"), "the cluster has revoked configs of w1 that this state takes for valid")
+	for _, command := range []string{"apply --yes --provision false", "arm w1 --reinstall", "replace w1 --force", "remove w1", "reboot w1", "certs rotate --yes", "upgrade --next"} {
 		stale.refuses(command, "the state is older than the cluster, which has revoked configs of w1", "Pull")
 	}
 }
@@ -269,6 +279,9 @@ func TestTheSoleMemberIsNotRebootedWhileItRunsFromRAM(t *testing.T) {
 	s.edit(text + "files: [{path: /etc/modprobe.d/a.conf, content: 'blacklist floppy'}]\n")
 	s.fails("apply --yes --force", "a reboot loses the cluster's data", "add --allow-etcd-data-loss")
 	s.refuses("reboot cp1 --force --allow-quorum-loss", "a reboot loses the cluster's data")
+	s.replaceText("mac:", "disk: /dev/sda, mac:")
+	s.ok("render")
+	s.refuses("reboot cp1", "a reboot loses the cluster's data") // the machine has not been installed yet
 	assert.Empty(t, s.ran("system reboot"))
 	s.ok("reboot cp1 --allow-etcd-data-loss")
 	assert.Equal(t, []string{"cp1"}, s.ran("system reboot"))
@@ -314,7 +327,7 @@ func TestAnEtcdHostWithOldFlagsIsNotUpToDate(t *testing.T) {
 	s.edit(soleExternal + etcdFlag)
 	assert.Contains(t, s.ok("diff"), "each must be replaced, because it only runs etcd, and its settings change")
 	for range 2 { // the first has rendered
-		s.fails("apply --yes", "e1 must be provisioned: it only runs etcd, and its settings change")
+		s.fails("apply --yes", "to replace it: it only runs etcd, and its settings change", "bootsmith restore")
 	}
 	s.edit(soleExternal)
 	assert.Contains(t, s.ok("apply --yes"), "Nothing to do.")
@@ -434,4 +447,48 @@ func TestTheProvisionCommandMayRunBootsmithUnderTheSameLease(t *testing.T) {
 	}()
 	r := runIn(t.Context(), cli.Environment{Dial: s.fake.Dial}, s.file, "apply", "--yes", "--provision", `printf %s "$BOOTSMITH_ROLLOUT" >`+pipe+"; cat "+pipe)
 	assert.Zero(t, r.status, r.stderr)
+}
+
+const threeExternal = soleExternal + "  - {name: e2, roles: [etcd], address: 10.0.0.32}\n  - {name: e3, roles: [etcd], address: 10.0.0.33}\n"
+
+func TestAMemberThatWasGivenUpDoesNotCountTowardsTheQuorum(t *testing.T) {
+	for _, flag := range []string{"--force", "--offline"} {
+		t.Run(flag, func(t *testing.T) {
+			s := safetySite(t, threeExternal)
+			s.ok("replace e1 " + flag)
+			s.refuses("replace e2 --force", "without e2 and e1, etcd would have 1 healthy member")
+			s.fails("wait --timeout 0s", "e1: its etcd member is still that of its old machine")
+			s.provision("e1")
+			s.ok("wait --timeout 30s")
+			s.ok("replace e2 --force")
+		})
+	}
+}
+
+func TestAnEditOfRolesHidesNoMemberFromTheGate(t *testing.T) {
+	s := safetySite(t, strings.ReplaceAll(threeExternal, "roles: [etcd]", "roles: [worker, etcd]"))
+	s.kill("e3")
+	s.replaceText("name: e2, roles: [worker, etcd]", "name: e2, roles: [worker]")
+	s.refuses("reboot e2", "without e2, etcd would have 1 healthy member")
+}
+
+func TestPinningTheEtcdThatRunsReplacesNoHost(t *testing.T) {
+	s := safetySite(t, threeExternal)
+	s.edit(threeExternal + "versions: {etcd: 3.6.12-0}\n")
+	assert.NotContains(t, s.ok("diff")+s.ok("apply --dry-run"), "replaced")
+}
+
+func TestASoleMemberMayRebootBesideAnotherControlPlane(t *testing.T) {
+	s := safetySite(t, strings.Replace(Pair, "[control-plane]", "[control-plane, etcd]", 1)+"  - {name: cp2, roles: [control-plane], address: 10.0.0.12}\n")
+	s.ok("reboot cp1")
+}
+
+func TestApplyConfirmsAReplacementThatWaitCannotInspect(t *testing.T) {
+	s := safetySite(t, Pair)
+	s.ok("replace w1 --force")
+	s.provision("w1")
+	s.fake.Machine("w1").Fill()
+	s.fails("wait --timeout 0s", "--make-room")
+	s.ok("apply --yes --make-room")
+	s.ok("wait --timeout 30s")
 }

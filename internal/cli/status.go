@@ -21,6 +21,7 @@ import (
 
 func (a *app) waitCommand() *cobra.Command {
 	var timeout time.Duration
+	var catchUp bool
 	cmd := &cobra.Command{
 		Use:   "wait",
 		Short: "Show the nodes' progress until all are Ready",
@@ -30,7 +31,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Example: "  bootsmith wait --timeout 5m",
 		Args:    cobra.NoArgs,
 		RunE: runE(func(ctx context.Context, _ []string) error {
-			c, err := ops.Wait(ctx, a.folder, timeout)
+			c, err := ops.Wait(ctx, a.folder, timeout, catchUp)
 			if err == nil {
 				a.stdout.printf("%s is up: %s Ready.\n", c.Name, words.Plural(len(c.Nodes), "node"))
 			}
@@ -38,6 +39,7 @@ func (a *app) waitCommand() *cobra.Command {
 		}),
 	}
 	a.serverFlag(cmd)
+	cmd.Flags().BoolVar(&catchUp, "catch-up", false, "the newest state is lost: record in this one the configs that the cluster has revoked")
 	cmd.Flags().DurationVar(&timeout, "timeout", 20*time.Minute, "how long to wait before giving up and listing the nodes that are not Ready")
 	return cmd
 }

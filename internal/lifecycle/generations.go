@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -79,8 +80,16 @@ func (r *Record) RetireAll(revoked map[string]int) {
 // A state of an older format shows that only for a node that it has never rendered.
 func (r *Record) NeverSeen(node string) bool { return r.Nodes[node].Unseen || r.Newest(node) == 0 }
 
-// RecordSeen records that the node has a Node or an etcd member.
-func (r *Record) RecordSeen(node string) { r.update(node, func(held *Node) { held.Unseen = false }) }
+// RecordSeen records that the node has a Node, or this etcd member. It reports whether that is news.
+func (r *Record) RecordSeen(node, memberID string) bool {
+	held := r.Nodes[node]
+	news := held.Unseen || held.Generation > 0 && memberID != "" && memberID != held.Member
+	if news {
+		held.Unseen, held.Member = false, cmp.Or(memberID, held.Member)
+		r.Nodes[node] = held
+	}
+	return news
+}
 
 // Replacing reports whether the node's machine was given up, and may still be the one that is in the cluster.
 func (r *Record) Replacing(node string) bool { return r.Nodes[node].Replacing }

@@ -30,6 +30,8 @@ type Record struct {
 	// FirstCA is set once a rotation of the cluster CA has begun; see ID.
 	FirstCA string     `json:"firstCA,omitempty"`
 	History KeyHistory `json:"keyHistory,omitzero"`
+	// Imported means that the state was rebuilt from keys, and has yet to learn what the cluster has revoked.
+	Imported bool `json:"imported,omitempty"`
 	// Adoption is nil unless another tool created the cluster.
 	Adoption *Adoption `json:"adoption,omitempty"`
 
@@ -58,6 +60,10 @@ type Node struct {
 	Labels string `json:"labels,omitempty"`
 	// Host is, for a host that only runs etcd, the digest of the settings that its machine booted with.
 	Host string `json:"host,omitempty"`
+	// InRAM means that the machine has booted with etcd's data in RAM, whatever cluster.yaml says now.
+	InRAM bool `json:"inRAM,omitempty"`
+	// Member is the ID of the etcd member that was last seen.
+	Member string `json:"member,omitempty"`
 	// Unseen means that this generation is for a new machine, and that no command has seen one in the cluster since.
 	Unseen bool `json:"unseen,omitempty"`
 	// Replacing means that the operator has given up the node's machine, and nothing has shown its successor yet.

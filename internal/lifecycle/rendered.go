@@ -17,6 +17,7 @@ func (r *Record) RecordRendered(c *cluster.Cluster, node cluster.Node, digest, d
 	r.update(node.Name, func(held *Node) {
 		held.Rendered, held.Delivery = digest, deliveryDigest
 		held.Image, held.Labels = cmp.Or(c.PinnedImage(node), NoImage), LabelsDigest(node)
+		held.InRAM = c.EtcdDataInRAM(node) || held.InRAM && !held.Unseen
 	})
 }
 

@@ -1,6 +1,9 @@
 package lifecycle
 
 import (
+	"cmp"
+	"strings"
+
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
 )
@@ -47,13 +50,17 @@ func release(c *cluster.Cluster, node cluster.Node) string {
 
 // IssuedFor returns the Kubernetes and pinned OS image for which a node's generation began,
 // or "" if that is not known, and says whether cluster.yaml still asks for the same.
-func (r *Record) IssuedFor(c *cluster.Cluster, node cluster.Node) (issued string, current bool) {
+func (r *Record) IssuedFor(c *cluster.Cluster, node cluster.Node, seesEtcd bool) (issued string, current bool) {
 	issued = r.Nodes[node.Name].Release
-	return issued, issued == release(c, node)
+	// A member shows its own version, and a pin of the one that it runs changes nothing.
+	withoutEtcd := func(text string) string { return strings.Split(text, " with etcd ")[0] }
+	return issued, issued == release(c, node) || seesEtcd && withoutEtcd(issued) == withoutEtcd(release(c, node))
 }
 
 // Supersede retires a node's config, and records the ID of the etcd member that its next config replaces.
+// If that is "", it takes the member that was last seen.
 func (r *Record) Supersede(node, memberID string) {
+	memberID = cmp.Or(memberID, r.Nodes[node].Member, r.Nodes[node].Supersedes)
 	r.Retire(node)
 	r.update(node, func(held *Node) { held.Supersedes, held.Unseen, held.Replacing = memberID, true, true })
 }

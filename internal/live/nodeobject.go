@@ -91,11 +91,6 @@ func (n Node) KubeletStopped() bool { return n.kubelet == kubeletStopped }
 // IsLost reports whether the node controller has marked the Node as unreachable.
 func (n Node) IsLost() bool { return readyCondition(n.object).Status == core.ConditionUnknown }
 
-// KubeletAnswers reports whether a kubelet of this cluster serves at a node's address.
-func (c *Client) KubeletAnswers(ctx context.Context, node Node) bool {
-	return node.Address != "" && c.conn.KubeletAnswers(ctx, node.Address)
-}
-
 // ErrOldMachine is the error of CheckReplaced that no waiting mends.
 var ErrOldMachine = errors.New("its machine has come back with its old, revoked config, so its disk was not wiped")
 
@@ -121,4 +116,11 @@ func (c *Client) CheckReplaced(ctx context.Context, s Survey, node Node) error {
 		return errors.New("its etcd member is still that of its old machine")
 	}
 	return nil
+}
+
+// KubeletAnswers reports whether a kubelet of this cluster serves at a node's address. If the node's machine was given
+// up, only its successor counts, which has the given certificate.
+func (c *Client) KubeletAnswers(ctx context.Context, node Node, certificate string) bool {
+	served := c.conn.KubeletCertificate(ctx, node.Address)
+	return served != nil && (!c.life.Replacing(node.Name) || served.Equal(kube.FirstCertificate(certificate)))
 }

@@ -97,10 +97,11 @@ func (s Survey) RecordIn(life *lifecycle.Record) (changed bool) {
 	}
 	for _, node := range s.Nodes {
 		member, _ := s.Etcd.Member(node.Name)
-		hasJoined := node.Registered() || member.Healthy && !life.Superseded(node.Name, member.ID)
-		if hasJoined && life.Nodes[node.Name].Unseen {
-			life.RecordSeen(node.Name)
-			changed = true
+		if life.Superseded(node.Name, member.ID) {
+			member = Member{}
+		}
+		if node.Registered() || member.Healthy {
+			changed = life.RecordSeen(node.Name, member.ID) || changed
 		}
 	}
 	return changed || known() != before

@@ -64,6 +64,7 @@ func saveImportedKeys(p *project.Project) error {
 			return fmt.Errorf("these keys are from before the restore or the rotation that %s records, so the cluster no longer uses all of them\n  Give the config or the files of a restored control plane, or of one that has the new keys", lock.Path)
 		}
 	}
+	p.Record().Imported = true
 	if err := p.SaveState(); err != nil {
 		return err
 	}

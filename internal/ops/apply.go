@@ -46,7 +46,7 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 	options.Show(shown)
 	warnOfUnlisted(p, shown.Unlisted)
 	if options.DryRun {
-		return shown, p.DryRender(project.None)
+		return shown, p.DryRender(p.AllRendered(), project.None)
 	}
 	if !shown.IsEmpty() && !options.Yes && (p.Confirm == nil || !p.Confirm(ctx, "Apply these changes?")) {
 		return shown, refusal.NotConfirmed.For("", "the plan was not confirmed")

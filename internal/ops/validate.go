@@ -34,7 +34,7 @@ func Validate(f *project.Folder) (*cluster.Cluster, error) {
 		return nil, err
 	}
 	p.State = new(pki.State)
-	return p.Cluster, p.DryRender(project.Every)
+	return p.Cluster, p.DryRender(p.Cluster.Configured(), project.Every)
 }
 
 // standInSecret is valid as a password, as a chart's value and as a manifest.

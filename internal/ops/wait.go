@@ -28,7 +28,8 @@ const (
 
 // Wait follows the nodes until all are Ready. Once the API server answers, it records the cluster as running, revokes
 // retired configs, reserves the nodes' names, and sets the node labels that a kubelet is not allowed to set.
-func Wait(ctx context.Context, f *project.Folder, timeout time.Duration) (*cluster.Cluster, error) {
+// With catchUp, it takes the cluster's word for which configs are retired.
+func Wait(ctx context.Context, f *project.Folder, timeout time.Duration, catchUp bool) (*cluster.Cluster, error) {
 	p, err := f.Open(project.ReadState)
 	if err != nil {
 		return nil, err
@@ -38,7 +39,7 @@ func Wait(ctx context.Context, f *project.Folder, timeout time.Duration) (*clust
 	if err != nil {
 		return nil, err
 	}
-	w := waiter{p: p, rollout: r, start: time.Now(), told: map[string]string{}}
+	w := waiter{p: p, rollout: r, catchUp: catchUp || p.Record().Imported, start: time.Now(), told: map[string]string{}}
 	watcher := r.Live.NewWatcher()
 	defer watcher.Close()
 	var survey live.Survey
@@ -66,6 +67,7 @@ func Wait(ctx context.Context, f *project.Folder, timeout time.Duration) (*clust
 type waiter struct {
 	p                *project.Project
 	rollout          *rollout.Rollout
+	catchUp          bool
 	start, revokedAt time.Time
 	told             map[string]string // the last message reported for each node
 	unsaved          []func(*lifecycle.Record) bool
@@ -158,28 +160,39 @@ func (w *waiter) label(ctx context.Context, survey live.Survey) error {
 
 func (w *waiter) revoke(ctx context.Context) error {
 	admission, err := w.rollout.Live.Admission(ctx)
-	// That happens after `recover`, or with an old copy of the state.
-	unknown := w.p.Record().Unretired(admission.Revoked)
-	for _, node := range slices.Sorted(maps.Keys(unknown)) {
-		w.p.Progress("%s: the cluster has revoked config %d, which the state did not record. Render again before you boot this node.", node, unknown[node])
-	}
-	w.record(func(record *lifecycle.Record) bool {
-		record.RetireAll(unknown)
-		return len(unknown) > 0
-	})
-	if err := cmp.Or(err, w.save()); err != nil {
+	if err != nil {
 		return err
 	}
 	// A stale state does not know every config that must be revoked before enrolment resumes.
 	stale, isFirst := w.p.CheckStateAgainstLock(), w.revokedAt.IsZero()
+	unknown := w.p.Record().Unretired(admission.Revoked)
+	if w.catchUp {
+		err = w.learn(unknown)
+	} else if len(unknown) > 0 {
+		// Learning them would make a clone that was not pulled look current, although its cluster.yaml is not.
+		stale = fmt.Errorf("the cluster has revoked configs of %s that this state takes for valid.\n  %s",
+			words.Some(slices.Sorted(maps.Keys(unknown))), refusal.ReplacedElsewhere)
+	}
 	if stale != nil && isFirst {
 		w.p.Warn("%v.", stale)
 	}
 	// Reserving the names once is enough, and a later round could undo what another command has changed since.
-	if len(unknown)+len(admission.Revoke) == 0 && (admission.IsCurrent() || !isFirst) {
-		return nil
+	if err != nil || admission.IsCurrent() || !isFirst && len(admission.Revoke) == 0 {
+		return err
 	}
 	return w.rollout.Run(ctx, rollout.Revoke{Resume: stale == nil})
+}
+
+func (w *waiter) learn(revoked map[string]int) error {
+	for _, node := range slices.Sorted(maps.Keys(revoked)) {
+		w.p.Progress("%s: the cluster has revoked config %d, which the state did not record. Render again before you boot this node.", node, revoked[node])
+	}
+	w.record(func(record *lifecycle.Record) (news bool) {
+		record.RetireAll(revoked)
+		news, record.Imported = record.Imported || len(revoked) > 0, false
+		return news
+	})
+	return w.save()
 }
 
 // record changes the state in memory. If that is news, save changes the stored state too.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/nodeconfig/pxe"
@@ -85,7 +86,7 @@ func (r Renders) Diff() (NodeDiff, error) {
 	case r.Next == nil: // only its files are left
 		d.Kind = Same
 	case r.Recorded.Removed:
-		d.Kind, d.Cost = Retired, New
+		d.Kind = Retired
 	case !rendered:
 		d.Kind, d.Cost = Added, New
 	case d.Out == OutPresent:
@@ -171,7 +172,7 @@ func (d *NodeDiff) judge(r Renders) error {
 		if r.relabels() && d.Cost == Unchanged {
 			d.Cost, d.Changes = Nothing, append(d.Changes, explain.NewChange("its Node", "its labels changed"))
 		}
-	case c.had.Kubernetes != spec.Kubernetes || c.had.EtcdTag != spec.EtcdTag || c.OSUpdate() != "":
+	case c.had.Kubernetes != spec.Kubernetes || kube.EtcdVersion(c.had.EtcdTag) != kube.EtcdVersion(spec.EtcdTag) || c.OSUpdate() != "":
 		d.Verdict = Verdict{Cost: Replacement, Reason: onlyRunsEtcd + "its versions change"}
 	default:
 		d.Verdict = HostVerdict(spec, nodespec.ReadHostDigest(before))

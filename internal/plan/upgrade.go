@@ -148,7 +148,7 @@ func (n Node) step(c *cluster.Cluster, record *lifecycle.Record, isLive bool) St
 // runs describes the versions that the machine has.
 func (n Node) runs(c *cluster.Cluster, record *lifecycle.Record) string {
 	oldest, _ := record.Versions()
-	issued, _ := record.IssuedFor(c, n.Source)
+	issued, _ := record.IssuedFor(c, n.Source, false)
 	text := cmp.Or(kube.Release(n.Live.Version), issued, oldest, "unknown")
 	if c.PinnedImage(n.Source) != "" && n.Live.Image() != "" {
 		text += " on " + n.Source.OS + " " + n.Live.Image()

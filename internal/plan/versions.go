@@ -30,7 +30,7 @@ func osUpdate(pinned, running string) string {
 // For a machine with no Node, it goes by what its config was issued for.
 func (n Node) outdatedRelease(c *cluster.Cluster, record *lifecycle.Record) string {
 	etcd, target := kube.EtcdVersion(record.EtcdTag(c)), c.Kubernetes.Version
-	issued, current := record.IssuedFor(c, n.Source)
+	issued, current := record.IssuedFor(c, n.Source, n.Member.Version != "")
 	if issued == "" {
 		// An older state has no version for each node, so the control planes' version stands in.
 		issued, _ = record.Versions()

@@ -91,8 +91,8 @@ func (p *Project) Configs(nodes []cluster.Node, mustFit func(cluster.Node) bool)
 }
 
 // DryRender finds out whether a render would fail.
-func (p *Project) DryRender(mustFit func(cluster.Node) bool) error {
-	return p.eachConfig(p.AllRendered(), mustFit, func(int, render.Config) error { return nil })
+func (p *Project) DryRender(nodes []cluster.Node, mustFit func(cluster.Node) bool) error {
+	return p.eachConfig(nodes, mustFit, func(int, render.Config) error { return nil })
 }
 
 func (p *Project) Describer() (*nodespec.Describer, error) {

@@ -19,10 +19,10 @@ import (
 // An impact is what an Action does, as far as the safety rules are concerned. The zero impact stops nothing.
 type impact struct {
 	reach reach
-	// node goes down, together with the etcd members in alongside.
-	node      string
-	alongside []string
-	outage    outage
+	// node goes down, together with those in alongside. Those in armed may go down at any time.
+	node             string
+	alongside, armed []string
+	outage           outage
 	// drains, if it is not nil, says whether the node's pods are evicted first.
 	drains  func(live.Node) bool
 	premise premise
@@ -90,8 +90,8 @@ const patience = 30 * time.Second
 // admit is the gate. It returns the survey on which it has admitted an impact.
 func (r *Rollout) admit(ctx context.Context, i impact) (live.Survey, error) {
 	// This needs no cluster, and says more than that the API is down.
-	if lost := (facts{impact: i, cluster: r.p.Cluster}).dataRule(); i.outage >= wipe && len(lost) > 0 {
-		return live.Survey{}, lost
+	if offline := (facts{impact: i, cluster: r.p.Cluster}); i.outage >= wipe && offline.isSoleMember() {
+		return live.Survey{}, offline.dataRule()
 	}
 	if err := r.checkLease(ctx, i.reach); err != nil {
 		return live.Survey{}, err
@@ -153,7 +153,7 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 		err = r.checkClusterUID(ctx)
 	case oneWorker:
 		// Surveying thousands of nodes for each of them would take hours.
-		if r.latest.API.Ready {
+		if _, isMember := r.latest.Etcd.Member(i.node); r.latest.API.Ready && !isMember {
 			f.survey, err = r.latest, r.checkClusterUID(ctx)
 			break
 		}
@@ -170,8 +170,11 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 			return f, fmt.Errorf("listing the pods of %s: %w", i.node, err)
 		}
 	}
-	f.kubeletAnswers = i.premise == machineIsEmpty && r.Live.KubeletAnswers(ctx, f.machine)
-	if _, isMember := f.survey.Etcd.Member(i.node); isMember && i.outage >= reboot {
+	if i.premise == machineIsEmpty {
+		issued, _ := r.p.State.Credentials(cluster.Node{Name: i.node, Roles: f.machine.Roles}) // a host that only runs etcd has none
+		f.kubeletAnswers = r.Live.KubeletAnswers(ctx, f.machine, issued.Files["kubelet-server.crt"])
+	}
+	if _, isMember := f.survey.Etcd.Member(i.node); isMember && i.outage >= reboot && !f.isSoleMember() {
 		for _, other := range f.survey.Nodes {
 			if err == nil && other.IsControlPlane() && !slices.Contains(f.down(), other.Name) {
 				f.etcdServers[other.Name], err = r.Live.EtcdServers(ctx, other.Name)

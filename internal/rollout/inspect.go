@@ -17,6 +17,7 @@ import (
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/rollout/internal/change"
 )
 
@@ -48,6 +49,11 @@ func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error
 	if err == nil {
 		err = plan.CheckSkew(r.p.Cluster, r.p.Record(), survey, true)
 	}
+	// Describing such a node would issue it new keys.
+	if i := slices.IndexFunc(r.p.Cluster.Nodes, func(n cluster.Node) bool { return r.p.Record().Removed(n.Name) }); err == nil && i >= 0 {
+		name := r.p.Cluster.Nodes[i].Name
+		err = refusal.StillListed.For(name, "%s was removed, but %s still lists it", name, r.p.File)
+	}
 	if err == nil {
 		r.describer, err = r.p.Describer()
 	}
@@ -70,6 +76,11 @@ func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error
 	}
 	if err := group.Wait(); err != nil {
 		return p, err
+	}
+	for _, n := range p.Nodes {
+		if n.Cost == plan.Unchanged || n.Cost.InPlace() {
+			r.p.Record().RecordReplaced(n.Name, r.p.Record().Newest(n.Name))
+		}
 	}
 	p.PlanBackup(r.p.Cluster.Kubernetes.Version)
 	if i := slices.IndexFunc(applied, func(a plan.Applied) bool { return a.Digests != nil }); i >= 0 {
@@ -135,7 +146,7 @@ func (r *Rollout) complete(ctx context.Context, n *plan.Node, applied *plan.Appl
 		defer host.Close()
 		comparison, err := r.compare(ctx, host, *n)
 		if err != nil {
-			n.Cost, n.Reason = plan.Unknown, err.Error()
+			n.Cost, n.Reason = plan.Unknown, r.p.WithoutSecrets(err).Error()
 			break
 		}
 		*n = comparison.Node()

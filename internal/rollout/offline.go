@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/deliver/netboot"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
@@ -76,20 +78,28 @@ func (Refound) run(_ context.Context, r *Rollout, _ live.Survey) error {
 type Arm struct {
 	Machines []pxe.Machine
 	Ticket   netboot.Ticket
-	// Members names the etcd members that are armed, by this action or before, and may all go down at once.
-	Members []string
-	// FirstBoot means that no cluster is recorded on the machines.
-	FirstBoot bool
+	// AlreadyArmed names the etcd members that an earlier command has armed.
+	AlreadyArmed []string
+	// MayBeInUse means that the machines may hold a cluster, and FirstBoot that none is recorded on them.
+	MayBeInUse, FirstBoot bool
 
 	// Armed is the result.
 	Armed []pxe.Machine
 }
 
 func (a *Arm) impact() impact {
-	if len(a.Members) == 0 {
+	if !a.MayBeInUse {
 		return impact{reach: filesOnly}
 	}
-	i := impact{reach: whatAnswers, node: a.Members[0], alongside: a.Members[1:], outage: arming}
+	var names []string
+	for _, m := range a.Machines {
+		if slices.Contains(m.Roles, cluster.RoleEtcd) {
+			names = slices.Insert(names, 0, m.Name) // the rules look hardest at the first
+		} else {
+			names = append(names, m.Name)
+		}
+	}
+	i := impact{reach: whatAnswers, node: names[0], alongside: names[1:], armed: a.AlreadyArmed, outage: arming}
 	if a.FirstBoot {
 		i.premise = firstBoot
 	}
@@ -97,7 +107,7 @@ func (a *Arm) impact() impact {
 }
 
 func (a *Arm) run(_ context.Context, r *Rollout, survey live.Survey) error {
-	if len(a.Members) > 0 && len(survey.Etcd.Members) == 0 {
+	if a.MayBeInUse && a.FirstBoot && len(survey.Etcd.Members) == 0 {
 		r.p.Warn("%s. If a cluster is running on these machines, reinstalling them destroys it.", survey.Etcd.Reach())
 	}
 	for _, m := range a.Machines {
@@ -111,7 +121,7 @@ func (a *Arm) run(_ context.Context, r *Rollout, survey live.Survey) error {
 	return nil
 }
 
-// PruneBackups deletes older backups, once a good one is saved. It keeps any that holds another cluster's data: after
+// PruneBackups deletes older backups, once a good one is saved. It keeps any that may hold another cluster's data: after
 // a cluster has started again empty, those are the ones that matter.
 type PruneBackups struct {
 	Paths []string
@@ -128,7 +138,10 @@ func (a PruneBackups) run(ctx context.Context, r *Rollout, _ live.Survey) error 
 		scratch.Discard()
 		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if err == nil && summary.ClusterUID != a.ClusterUID {
+		} else if err != nil {
+			r.p.Warn("%s was kept, as it may be of an earlier cluster: %v", path, err)
+			continue
+		} else if summary.ClusterUID != a.ClusterUID {
 			r.p.Warn("%s was kept: it is of an earlier cluster with the same keys, whose data this one lacks.", path)
 			continue
 		}

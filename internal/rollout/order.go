@@ -16,21 +16,25 @@ import (
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/rollout/internal/change"
+	"example.com/bootsmith/internal/topology"
 )
 
 // Actions turns a plan into its actions, in order. leftOut has a refusal for each machine that none of them changes.
 func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refusals) {
 	var controlPlanes, workers []Action
-	together := inParallel{}
+	together, members := inParallel{}, topology.Of(r.p.Cluster).EtcdMembers
 	for _, n := range p.Nodes {
 		var steps []Action
 		switch provisions := n.Pool == "" && r.options.Provision != nil; {
 		case n.Cost.InPlace():
 			steps = []Action{update{n}}
+		case n.Cost == plan.Replacement && len(members) == 1 && members[0].Name == n.Name:
+			leftOut = append(leftOut, refusal.SoleEtcdMemberUpgrade.For(n.Name,
+				"%s is the only etcd member, so it takes a backup and a restore to replace it: %s", n.Name, n.Reason)...)
 		case provisions && (n.Cost == plan.New || n.AwaitsBoot):
 			steps = []Action{provision{node: n.Source, premise: machineIsEmpty}}
 		case provisions && n.Cost == plan.Replacement:
-			steps = []Action{&Replace{Node: n.Source}, provision{node: n.Source}}
+			steps = []Action{&Replace{Node: n.Source, inPlan: true}, provision{node: n.Source}}
 		case n.Cost != plan.Unchanged:
 			leftOut = append(leftOut, LeftOut(n)...)
 		}
@@ -38,7 +42,7 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 		case n.Tier() < plan.WorkerTier:
 			controlPlanes = append(controlPlanes, steps...)
 		// The first worker is the canary.
-		case len(workers) > 0 && n.Cost.InPlace() && reachOf(n.Live) == oneWorker:
+		case len(workers) > 0 && n.Cost.InPlace() && reachOf(n.Live) == oneWorker && n.Member.ID == "":
 			together = append(together, steps...)
 		default:
 			workers = append(workers, steps...)

@@ -26,6 +26,8 @@ type Replace struct {
 	MustBeDead bool
 	// Offline skips all contact with the cluster. `wait` revokes the old config later.
 	Offline bool
+	// inPlan means that the other nodes' configs have just been written.
+	inPlan bool
 
 	// Rendered is the result.
 	Rendered project.Rendered
@@ -46,10 +48,14 @@ func (a *Replace) impact() impact {
 func (a *Replace) run(ctx context.Context, r *Rollout, survey live.Survey) (err error) {
 	p, record, name := r.p, r.p.Record(), a.impact().node
 	mustFit := func(n cluster.Node) bool { return n.Name == a.Node.Name }
+	rendered := []cluster.Node{a.Node}
+	if !a.inPlan {
+		rendered = p.AllRendered()
+	}
 	poolSize := survey.PoolSize(a.Node.Name)
 	if a.Offline {
 		record.FollowMovedMember(a.Node)
-	} else if survey, err = a.prepare(ctx, r, survey, mustFit); err != nil {
+	} else if survey, err = a.prepare(ctx, r, survey, func() error { return p.DryRender(rendered, mustFit) }); err != nil {
 		return err
 	}
 	member, isMember := survey.Etcd.Member(name)
@@ -58,7 +64,7 @@ func (a *Replace) run(ctx context.Context, r *Rollout, survey live.Survey) (err 
 	} else {
 		record.Supersede(name, member.ID)
 	}
-	if a.Rendered, err = p.WriteConfigs(p.AllRendered(), mustFit); err != nil || a.Offline {
+	if a.Rendered, err = p.WriteConfigs(rendered, mustFit); err != nil || a.Offline {
 		return err
 	}
 	// A successor with the etcd role removes the old member itself.
@@ -69,12 +75,12 @@ func (a *Replace) run(ctx context.Context, r *Rollout, survey live.Survey) (err 
 }
 
 // prepare proves that the state can be saved and the config rendered, before any pod is evicted.
-func (a *Replace) prepare(ctx context.Context, r *Rollout, survey live.Survey, mustFit func(cluster.Node) bool) (live.Survey, error) {
+func (a *Replace) prepare(ctx context.Context, r *Rollout, survey live.Survey, dryRender func() error) (live.Survey, error) {
 	i := a.impact()
 	node, _ := survey.Node(i.node)
 	err := r.p.SaveState()
 	if err == nil && i.drains(node) {
-		err = r.p.DryRender(mustFit)
+		err = dryRender()
 	}
 	if err != nil {
 		return survey, err

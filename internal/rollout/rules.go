@@ -27,7 +27,18 @@ func (f facts) objections() refusal.Refusals {
 	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.evidenceRule(), f.apiServersRule(), f.barePodsRule())
 }
 
-func (f facts) down() []string { return append([]string{f.node}, f.alongside...) }
+func (f facts) targets() []string { return append([]string{f.node}, f.alongside...) }
+
+// down adds the members that no action may count on: those that are armed, and those whose machines were given up.
+func (f facts) down() []string {
+	names := slices.Concat(f.targets(), f.armed)
+	for _, member := range f.survey.Etcd.Members {
+		if f.record.Superseded(member.Name, member.ID) {
+			names = append(names, member.Name)
+		}
+	}
+	return topology.Distinct(names)
+}
 
 // mayHaveRole counts a node that cluster.yaml no longer lists as having every role, except in an adopted cluster.
 func (f facts) mayHaveRole(role cluster.Role) bool {
@@ -54,7 +65,7 @@ func (f facts) dataRule() refusal.Refusals {
 		return lost.Unless(refusal.EtcdDataLoss)
 	case f.outage > arming:
 		return lost
-	case inRAM:
+	case inRAM || f.record.Nodes[f.node].InRAM:
 		return refusal.EtcdInRAM.For(f.node, "%s is the only etcd member and runs from RAM, so a reboot loses the cluster's data", f.node).
 			Unless(refusal.EtcdDataLoss)
 	}
@@ -75,7 +86,8 @@ func (f facts) unlistedRule() (refusals refusal.Refusals) {
 		return nil
 	}
 	for _, name := range f.survey.Unlisted(f.cluster) {
-		if node, _ := f.survey.Node(name); node.IsControlPlane() || !node.Registered() || f.hasMember(name) {
+		node, _ := f.survey.Node(name)
+		if _, isMember := f.survey.Etcd.Member(name); isMember || node.IsControlPlane() || !node.Registered() {
 			refusals = append(refusals, refusal.Unlisted.For(name,
 				"%s is a control plane or an etcd member of the cluster, but cluster.yaml does not list it", name)...)
 		}
@@ -83,19 +95,15 @@ func (f facts) unlistedRule() (refusals refusal.Refusals) {
 	return refusals
 }
 
-func (f facts) hasMember(name string) bool {
-	_, has := f.survey.Etcd.Member(name)
-	return has
-}
-
 // quorumRule refuses an outage after which etcd would, or might, have no quorum. A sole member has no others to wait for.
 func (f facts) quorumRule() refusal.Refusals {
-	if f.outage == noOutage || f.reach == filesOnly || f.reach == oneWorker || f.isSoleMember() {
+	if f.outage == noOutage || f.reach == filesOnly || f.isSoleMember() {
 		return nil
 	}
 	etcd := f.survey.Etcd
 	all, _ := etcd.Voters()
-	voters, healthy := etcd.Voters(f.down()...)
+	voters, _ := etcd.Voters(f.targets()...)
+	_, healthy := etcd.Voters(f.down()...)
 	needed := etcd.Quorum
 	if f.outage == removal {
 		needed = voters/2 + 1
@@ -144,9 +152,9 @@ func (f facts) apiServersRule() refusal.Refusals {
 	isControlPlane := slices.Contains(f.machine.Roles, cluster.RoleControlPlane) || f.machine.IsControlPlane()
 	remaining := "the cluster would have no API"
 	switch {
-	case f.outage == removal && f.mayHaveRole(cluster.RoleControlPlane) && len(serving)+len(down) == 0:
-		return refusal.LastControlPlane.For(f.node, "there is no control plane other than %s", f.node)
-	case !isControlPlane, f.survey.APIServerDown(f.machine), len(down) == 0, f.outage == removal && len(serving) > 0:
+	case f.outage == removal && f.mayHaveRole(cluster.RoleControlPlane) && len(serving) == 0:
+		return refusal.LastControlPlane.For(f.node, "there is no working control plane other than %s", f.node)
+	case !isControlPlane, f.survey.APIServerDown(f.machine), len(down) == 0, f.outage == removal:
 		return nil
 	case len(serving) > 0:
 		remaining = "only " + words.Some(serving) + " would serve the API"
@@ -191,7 +199,7 @@ func (f facts) signsOfUse() refusal.Refusals {
 	}
 	member, isMember := f.survey.Etcd.Member(f.node)
 	hasJoined := f.machine.Registered() || f.machine.Bootstrap != nil || isMember && !f.record.Superseded(f.node, member.ID)
-	if hasJoined || !givenUp && (f.kubeletAnswers || !f.record.NeverSeen(f.node)) {
+	if hasJoined || f.kubeletAnswers || !givenUp && !f.record.NeverSeen(f.node) {
 		return refusal.MachineInUse.For(f.node, "%s would be wiped, but its machine may be in use", f.node)
 	}
 	return nil

@@ -56,17 +56,20 @@ func (c *Conn) ServedExpiry(ctx context.Context, address string, isEtcd bool) (t
 	return response.TLS.PeerCertificates[0].NotAfter, response.Body.Close()
 }
 
-// KubeletAnswers reports whether a kubelet with a certificate from the cluster's CA serves at a node's address.
-func (c *Conn) KubeletAnswers(ctx context.Context, address string) bool {
+// KubeletCertificate returns the certificate from the cluster's CA that a kubelet serves at a node's address, or nil.
+func (c *Conn) KubeletCertificate(ctx context.Context, address string) *x509.Certificate {
 	ctx, cancel := context.WithTimeout(ctx, 2*ProbeTimeout)
 	defer cancel()
 	conn, err := c.DialNode(ctx, net.JoinHostPort(address, strconv.Itoa(kube.KubeletPort)))
 	if err != nil {
-		return false
+		return nil
 	}
 	defer func() { _ = conn.Close() }()
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(c.restConfig.CAData)
-	err = tls.Client(conn, &tls.Config{RootCAs: roots, ServerName: address}).HandshakeContext(ctx)
-	return err == nil
+	secure := tls.Client(conn, &tls.Config{RootCAs: roots, ServerName: address})
+	if secure.HandshakeContext(ctx) != nil {
+		return nil
+	}
+	return secure.ConnectionState().PeerCertificates[0]
 }

@@ -148,7 +148,7 @@ func (h *Host) start(ctx context.Context) error {
 	if err == nil {
 		h.started = time.Now()
 	} else if pod.Status.Phase == core.PodFailed {
-		return fmt.Errorf("its kubelet refused it: %s. With --make-room, the kubelet evicts another pod if it must",
+		return fmt.Errorf("its kubelet refused it: %s. With the --make-room of apply or logs, the kubelet evicts another pod if it must",
 			strings.TrimSuffix(Printable(pod.Status.Message), "."))
 	}
 	return err

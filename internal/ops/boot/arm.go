@@ -53,9 +53,9 @@ func Arm(ctx context.Context, f *project.Folder, options ArmOptions) (armed []Ar
 	if err := checkArmable(p, machines, audit, options); err != nil {
 		return nil, err
 	}
-	arm := &rollout.Arm{Machines: machines, Members: armedMembers(p, machines, all)}
+	arm := &rollout.Arm{Machines: machines, AlreadyArmed: armedMembers(p, all)}
 	arm.Ticket = netboot.Ticket{Until: p.Now.Add(options.For), Forever: options.Forever, Reinstall: options.Reinstall}
-	if err := weighMembers(p, arm, options.Overrides); err != nil {
+	if err := weighMachines(p, arm, options.Overrides); err != nil {
 		return nil, err
 	}
 	p.WarnOfPartialAudit(audit) // only now, because the refusal above gives the same cause
@@ -157,43 +157,39 @@ func CheckPinned(machines []pxe.Machine) error {
 	return nil
 }
 
-// armedMembers names the etcd members among the machines and, if there are any, those that are armed already.
-func armedMembers(p *project.Project, machines, all []pxe.Machine) (names []string) {
-	for _, m := range machines {
-		if slices.Contains(m.Roles, cluster.RoleEtcd) {
-			names = append(names, m.Name)
-		}
-	}
+func runsEtcd(m pxe.Machine) bool { return slices.Contains(m.Roles, cluster.RoleEtcd) }
+
+func armedMembers(p *project.Project, all []pxe.Machine) (names []string) {
 	for _, m := range all {
-		if len(names) > 0 && slices.Contains(m.Roles, cluster.RoleEtcd) && !slices.Contains(names, m.Name) {
-			if ticket, err := netboot.OpenLedger(p.OutDir()).Ticket(m); err != nil || ticket.Armed(p.Now) {
-				names = append(names, m.Name)
-			}
+		if !runsEtcd(m) {
+			continue
+		}
+		if ticket, err := netboot.OpenLedger(p.OutDir()).Ticket(m); err != nil || ticket.Armed(p.Now) {
+			names = append(names, m.Name)
 		}
 	}
 	return names
 }
 
-// weighMembers finds out from the state whether the etcd members may hold data.
-func weighMembers(p *project.Project, arm *rollout.Arm, overrides refusal.Overrides) error {
+// weighMachines finds out from the state whether the machines may be in use.
+func weighMachines(p *project.Project, arm *rollout.Arm, overrides refusal.Overrides) error {
+	hasMember := slices.ContainsFunc(arm.Machines, runsEtcd)
 	switch {
-	case len(arm.Members) == 0:
+	case p.State != nil:
+	case !hasMember:
 		return nil
-	case p.State == nil && *overrides[refusal.Force]:
+	case *overrides[refusal.Force]:
 		p.Warn("--force overrides: without the state, bootsmith cannot check whether etcd keeps its quorum.")
-		arm.Members = nil
 		return nil
-	case p.State == nil:
+	default:
 		if err := p.OpenExistingState(); err != nil {
 			return fmt.Errorf("%w\n  On a PXE host that should not have the state, add --force, which skips the check of etcd's quorum", err)
 		}
 	}
-	replaced := slices.ContainsFunc(arm.Machines, func(m pxe.Machine) bool { return m.Generation > 1 && slices.Contains(arm.Members, m.Name) })
+	replaced := slices.ContainsFunc(arm.Machines, func(m pxe.Machine) bool { return m.Generation > 1 && runsEtcd(m) })
 	arm.FirstBoot = !p.Record().Running() && (!replaced || p.Record().CanFound(p.Now))
 	// The installer skips a disk that already holds this generation, so a first boot or a restore needs no other guard.
-	if arm.FirstBoot && !arm.Ticket.Reinstall {
-		arm.Members = nil
-	}
+	arm.MayBeInUse = !arm.FirstBoot || arm.Ticket.Reinstall && hasMember
 	return nil
 }
 
