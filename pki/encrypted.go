@@ -1,11 +1,9 @@
 package pki
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,19 +22,11 @@ func decrypt(path string, stored []byte, c *cluster.Cluster) ([]byte, error) {
 		return nil, cluster.Problems{c.ProblemAt(path+" is encrypted, but there are no secrets.recipients",
 			"Put the recipients back. To keep the state unencrypted, decrypt that file to "+stateFile+" with `age -d`, and delete the encrypted file.", "secrets", "recipients")}
 	}
-	// A file that was re-encrypted with the age command may be binary, not armored text.
-	if bytes.Contains(stored, []byte("-----END AGE")) {
-		stored = []byte(agefile.Tidy(stored))
-	}
-	reader, err := agefile.Reader(bytes.NewReader(stored))
+	plain, err := agefile.Decrypt(stored)
 	if errors.Is(err, agefile.ErrDamaged) {
 		return nil, damaged(path)
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", path, err)
-	}
-	plain, err := io.ReadAll(reader)
-	if err != nil {
-		return nil, damaged(path)
 	}
 	return plain, nil
 }
