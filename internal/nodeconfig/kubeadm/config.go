@@ -93,6 +93,7 @@ type Known struct {
 		Taints           []kube.Taint
 		KubeletExtraArgs []kube.Arg
 	}
+	Networking                              networking
 	Patches                                 struct{ Directory string }
 	APIServer, ControllerManager, Scheduler Component
 	Proxy, DNS                              struct{ Disabled bool }

@@ -4,34 +4,24 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/nodeconfig/helm"
+	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 )
 
 // Network returns the cluster's network settings from a control plane's files. ok is false for any other node.
 func (f Files) Network() (network cluster.Network, ok bool) {
-	var config struct {
-		Networking struct {
-			Pods     string `yaml:"podSubnet"`
-			Services string `yaml:"serviceSubnet"`
-			Domain   string `yaml:"dnsDomain"`
-		}
-		ControllerManager struct {
-			Args []kube.Arg `yaml:"extraArgs"`
-		} `yaml:"controllerManager"`
-	}
-	for documents := yaml.NewDecoder(strings.NewReader(f["/etc/bootsmith/kubeadm.yaml"])); config.Networking.Pods == ""; {
-		if documents.Decode(&config) != nil {
-			return network, false
-		}
+	config := kubeadm.ReadConfig(f["/etc/bootsmith/kubeadm.yaml"]).Known()
+	if config.Networking.PodSubnet == "" {
+		return network, false
 	}
 	network = cluster.Network{
-		Pods: strings.Split(config.Networking.Pods, ","), Services: strings.Split(config.Networking.Services, ","), DNSDomain: config.Networking.Domain, CNI: "none",
+		Pods:      strings.Split(config.Networking.PodSubnet, ","),
+		Services:  strings.Split(config.Networking.ServiceSubnet, ","),
+		DNSDomain: config.Networking.DNSDomain,
+		CNI:       "none",
 	}
-	for _, arg := range config.ControllerManager.Args {
+	for _, arg := range config.ControllerManager.ExtraArgs {
 		mask, _ := strconv.Atoi(arg.Value) // 0 for the flags that are no mask
 		switch arg.Name {
 		case "node-cidr-mask-size":
