@@ -26,47 +26,45 @@ func Listen(address netip.Addr, ports Ports) (sockets Sockets, err error) {
 	if ports.ProxyDHCP && !address.Is4() {
 		return sockets, errors.New("ProxyDHCP needs an IPv4 address\n  Give one with --address")
 	}
-	var opened []io.Closer
-	open := func(wanted bool, port uint16, listen func(at string) (io.Closer, error)) {
-		if err != nil || !wanted {
-			return
-		}
-		socket, failure := listen(netip.AddrPortFrom(address, port).String())
-		switch {
-		case errors.Is(failure, os.ErrPermission):
-			err = fmt.Errorf("cannot listen on port %d: %w\n  Run as root, or with CAP_NET_BIND_SERVICE and CAP_NET_RAW", port, failure)
-		case failure != nil:
-			err = fmt.Errorf("cannot listen on port %d: %w\n  Check --address, and stop the process that uses the port or choose another port", port, failure)
-		default:
-			opened = append(opened, socket)
-		}
+	o := &opener{address: address}
+	sockets.HTTP = open(o, net.Listen, "tcp", ports.HTTP)
+	sockets.HTTPS = open(o, net.Listen, "tcp", ports.HTTPS)
+	if ports.WithTFTP {
+		sockets.TFTP = open(o, net.ListenPacket, "udp", ports.TFTP)
 	}
-	tcp := func(into *net.Listener) func(string) (io.Closer, error) {
-		return func(at string) (_ io.Closer, err error) {
-			*into, err = net.Listen("tcp", at)
-			return *into, err
-		}
+	if ports.ProxyDHCP {
+		broadcasts := func(_, _ string) (net.PacketConn, error) { return listenForBroadcasts(address) }
+		sockets.PXE = open(o, net.ListenPacket, "udp", pxePort)
+		sockets.DHCP = open(o, broadcasts, "udp", dhcpv4.ServerPort)
 	}
-	udp := func(into *net.PacketConn) func(string) (io.Closer, error) {
-		return func(at string) (_ io.Closer, err error) {
-			*into, err = net.ListenPacket("udp", at)
-			return *into, err
-		}
-	}
-	open(true, ports.HTTP, tcp(&sockets.HTTP))
-	open(true, ports.HTTPS, tcp(&sockets.HTTPS))
-	open(ports.WithTFTP, ports.TFTP, udp(&sockets.TFTP))
-	open(ports.ProxyDHCP, pxePort, udp(&sockets.PXE))
-	open(ports.ProxyDHCP, dhcpv4.ServerPort, func(string) (_ io.Closer, err error) {
-		sockets.DHCP, err = listenForBroadcasts(address)
-		return sockets.DHCP, err
-	})
-	if err != nil {
-		for _, socket := range opened {
+	if o.err != nil {
+		for _, socket := range o.opened {
 			_ = socket.Close()
 		}
 	}
-	return sockets, err
+	return sockets, o.err
+}
+
+type opener struct {
+	address netip.Addr
+	opened  []io.Closer
+	err     error
+}
+
+func open[S io.Closer](o *opener, listen func(network, at string) (S, error), network string, port uint16) (socket S) {
+	if o.err != nil {
+		return socket
+	}
+	socket, err := listen(network, netip.AddrPortFrom(o.address, port).String())
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		o.err = fmt.Errorf("cannot listen on port %d: %w\n  Run as root, or with CAP_NET_BIND_SERVICE and CAP_NET_RAW", port, err)
+	case err != nil:
+		o.err = fmt.Errorf("cannot listen on port %d: %w\n  Check --address, and stop the process that uses the port or choose another port", port, err)
+	default:
+		o.opened = append(o.opened, socket)
+	}
+	return socket
 }
 
 func listenForBroadcasts(address netip.Addr) (net.PacketConn, error) {
