@@ -58,7 +58,6 @@ type butaneUnit struct {
 	}
 }
 
-// addButane follows what a Butane patch does to the nodes that read it.
 func (x *extrasChecker) addButane(here strictyaml.Path, config json.RawMessage, nodes selection) {
 	if config == nil || len(nodes.systems()) == 0 {
 		return

@@ -44,7 +44,6 @@ type cloudInitFile struct {
 	Defer                 *bool
 }
 
-// addCloudInit follows what a cloud-init patch does to the nodes that read it.
 func (x *extrasChecker) addCloudInit(here strictyaml.Path, config json.RawMessage, nodes selection) {
 	if config == nil || len(nodes.systems()) == 0 {
 		return

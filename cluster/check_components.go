@@ -65,7 +65,6 @@ func (c *checker) findInComponents(minor int, report func(component.Finding)) {
 	}
 }
 
-// A componentPatch is an entry of patches that changes a component.
 type componentPatch struct {
 	*Patch
 	at      strictyaml.Path

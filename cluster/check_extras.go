@@ -27,7 +27,6 @@ type extrasChecker struct {
 	reported      map[string]bool
 }
 
-// checkExtras checks the files, units, disks and accounts that users add.
 func (c *checker) checkExtras() {
 	x := &extrasChecker{checker: c, parsedUnits: map[unitText]*systemd.File{}, identities: map[identity]bool{}, reported: map[string]bool{}}
 	x.addDisks()

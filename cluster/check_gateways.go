@@ -16,7 +16,6 @@ type onLinkGateway struct {
 	from netip.Prefix
 }
 
-// checkGateway checks a gateway against the addresses of its interface.
 func (c *checker) checkGateway(path strictyaml.Path, text *string, addresses []netip.Prefix, l *linkTotals) {
 	ip := parseIP(*text)
 	first := slices.IndexFunc(addresses, func(p netip.Prefix) bool { return p.Addr().Is4() == ip.Is4() })
@@ -53,7 +52,6 @@ func (c *checker) checkOnLinkGateway(gateway onLinkGateway, nodeSubnets []netip.
 	c.subnets = append(c.subnets, cidr{Prefix: netip.PrefixFrom(gateway.Addr, gateway.BitLen()), path: gateway.path})
 }
 
-// checkRoutes checks the static routes of an interface that has the given addresses.
 func (c *checker) checkRoutes(list strictyaml.Path, link *Link, addresses []netip.Prefix) {
 	seen := map[string]strictyaml.Path{}
 	for i := range link.Routes {

@@ -76,7 +76,6 @@ func (c *checker) checkHost(path strictyaml.Path, host *string) bool {
 	return false
 }
 
-// checkReachableHost checks a host that other machines must connect to.
 func (c *checker) checkReachableHost(path strictyaml.Path, host *string) {
 	if !c.checkHost(path, host) {
 		return
@@ -86,7 +85,6 @@ func (c *checker) checkReachableHost(path strictyaml.Path, host *string) {
 	}
 }
 
-// checkReachableIP is like checkReachableHost, but does not accept a DNS name.
 func (c *checker) checkReachableIP(path strictyaml.Path, address *string) {
 	if !parseIP(*address).IsValid() {
 		c.fail(path, quote(*address)+" is not an IP address", "Give the address alone, with no port or prefix length.")

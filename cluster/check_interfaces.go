@@ -11,7 +11,6 @@ import (
 	"example.com/bootsmith/internal/spec/profile"
 )
 
-// linkTotals collects the addressing of all the interfaces of one node.
 type linkTotals struct {
 	addresses []netip.Prefix
 	onLink    []onLinkGateway

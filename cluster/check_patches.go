@@ -38,7 +38,6 @@ func (c *checker) checkPatches() {
 	}
 }
 
-// decodeFields decodes the few fields of a patch that a check needs.
 func decodeFields[T any](patch json.RawMessage) (fields T) {
 	_ = json.Unmarshal(patch, &fields) // it fits its schema, or is absent
 	return fields
@@ -81,7 +80,6 @@ var managedFlags = map[string]string{
 	"encryption-provider-config": "Secrets are encrypted with a key from the state. Remove it.",
 }
 
-// A kubeadmPatch has the fields of a kubeadm patch that checks need.
 type kubeadmPatch struct {
 	Cluster map[string]struct {
 		ExtraArgs    []kube.Arg

@@ -31,7 +31,6 @@ func isUnderAny(file string, dirs ...string) bool {
 	})
 }
 
-// checkNodePath checks a path that a user writes on nodes with the given operating systems.
 func (c *checker) checkNodePath(here strictyaml.Path, file string, systems []string) {
 	if !path.IsAbs(file) || path.Clean(file) != file || file == "/" || strings.ContainsFunc(file, unicode.IsControl) ||
 		len(file) > 1024 || slices.ContainsFunc(strings.Split(file, "/"), func(name string) bool { return len(name) > 255 }) {

@@ -20,7 +20,6 @@ import (
 	"example.com/bootsmith/internal/base/strictyaml"
 )
 
-// checkSite checks the settings that depend on the site: mirrors, proxy, SSH keys, NTP servers and trusted CAs.
 func (c *checker) checkSite() {
 	c.checkMirrors()
 	c.checkRegistries()

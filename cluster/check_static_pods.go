@@ -15,7 +15,6 @@ var ownStaticPods = map[string]string{
 	"kube-vip.yaml":                "Remove it, or remove endpoint.vip.",
 }
 
-// checkStaticPod checks a file if it is where the kubelet looks for static pods.
 func (c *checker) checkStaticPod(file writtenFile, nodes selection) {
 	dir, name := path.Split(file.path)
 	// The kubelet skips dot files, and etcd.yaml is refused as a managed path.

@@ -11,7 +11,6 @@ import (
 	"example.com/bootsmith/internal/spec/systemd"
 )
 
-// addStorageUnit follows what a mount, automount or swap unit does.
 func (x *extrasChecker) addStorageUnit(file unitFile, nodes selection) {
 	unitType := systemd.TypeOf(file.Unit)
 	if file.DropIn != "" || file.parsed == nil || !slices.Contains([]string{"mount", "automount", "swap"}, unitType) {
@@ -65,7 +64,6 @@ func (x *extrasChecker) checkMounts() {
 	}
 }
 
-// A deviceUse is something that a user does to a disk or a partition.
 type deviceUse struct {
 	kind deviceUseKind
 	here strictyaml.Path

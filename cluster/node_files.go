@@ -20,7 +20,6 @@ func (c *checker) recordWritten(file string, content *string, nodes selection) {
 	}
 }
 
-// diskOf tells what some nodes get at a path.
 func (c *checker) diskOf(members []*member) component.Disk {
 	return func(file string) (written component.Written) {
 		seen := map[*string]bool{nil: true}

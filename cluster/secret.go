@@ -23,7 +23,6 @@ func (s *Secret) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*secretSource)(s))
 }
 
-// textOr returns the secret's source as a Text, or other if there is no secret.
 func (s *Secret) textOr(other Text) Text {
 	if s == nil {
 		return other
@@ -72,7 +71,6 @@ func (c *checker) addSecret(here strictyaml.Path, s *Secret, kind secretKind) {
 	c.secrets = append(c.secrets, secretUse{s, here, kind})
 }
 
-// addSecretText checks the secret of an entry of files or manifests.
 func (c *checker) addSecretText(entry strictyaml.Path, s *Secret, hasOtherSource bool, kind secretKind) {
 	if hasOtherSource {
 		c.fail(entry.At("secret"), entry.String()+" has a secret and also other content", "Keep one of the two.")

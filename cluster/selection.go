@@ -143,7 +143,6 @@ func (index nodeIndex) resolve(selector Selector) selection {
 
 func (s selection) has(m *member) bool { return s.named[m] || slices.Contains(s.whole, m.class) }
 
-// only narrows the selection to the classes for which keep returns true.
 func (s selection) only(keep func(Node) bool) selection {
 	kept := selection{classes: s.classes, counts: map[*nodeClass]int{}, named: map[*member]bool{}}
 	for _, class := range s.whole {
@@ -180,7 +179,6 @@ func (s selection) systems() (systems []string) {
 	return systems
 }
 
-// omitsAny reports whether the selection leaves out any node for which needed returns true.
 func (s selection) omitsAny(needed func(Node) bool) bool {
 	return slices.ContainsFunc(s.classes, func(k *nodeClass) bool { return needed(k.prototype) && s.counts[k] < len(k.members) })
 }

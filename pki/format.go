@@ -36,7 +36,6 @@ type envelope[T any] struct {
 	State T `json:"state"`
 }
 
-// contents is the state as its file holds it.
 type contents struct {
 	Cluster string `json:"cluster"`
 	keyring

@@ -57,7 +57,6 @@ func newKeyring(algorithm string, now time.Time) (k *keyring, err error) {
 	return k, nil
 }
 
-// loadIssuers makes the CAs ready to sign.
 func (k *keyring) loadIssuers(adopted bool) (err error) {
 	k.issuers = map[string]issuer{}
 	for _, a := range authorities {

@@ -44,7 +44,6 @@ func (s *State) life() *lifecycle.Record { return lifecycle.Of(s) }
 
 var errEmpty = errors.New("the state is empty; call Update first")
 
-// fill puts these keys and their lifecycle record into an empty state.
 func (s *State) fill(clusterName string, keys *keyring, record lifecycle.Record) error {
 	if err := keys.loadIssuers(record.Adopted()); err != nil {
 		return err

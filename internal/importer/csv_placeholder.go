@@ -26,7 +26,6 @@ var (
 	byDHCP = regexp.MustCompile(`(?i)^([a-z ]+ )?\(?dhcp(v?[46])?([ /(),][a-z ()]*)?$`)
 )
 
-// isPlaceholder reports whether a cell of the named column stands for a value that is missing.
 func isPlaceholder(column, cell string) bool {
 	if len(cell) > maxTitleBytes {
 		return false

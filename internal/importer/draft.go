@@ -13,7 +13,6 @@ import (
 // A text is a scalar with its position in the source. A nil text is unset.
 type text = *sourcetree.Value
 
-// A draft collects the settings of the cluster.yaml that is being imported.
 type draft struct {
 	noteList
 	access

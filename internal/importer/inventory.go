@@ -28,7 +28,6 @@ func (s groupSet) has(group string) bool {
 	return slices.Contains(s, strings.ReplaceAll(strings.ToLower(group), "-", "_"))
 }
 
-// variables gives access to the variables of one host.
 type variables struct {
 	*draft
 	host *ansible.Host

@@ -8,7 +8,6 @@ import (
 	"example.com/bootsmith/internal/importer/sourcetree"
 )
 
-// A Note reports a setting that was not imported, a value that was guessed, or a warning.
 type Note struct {
 	sourcetree.Place
 	Kind         NoteKind
@@ -18,7 +17,6 @@ type Note struct {
 // A NoteKind is a note's severity. The kinds are in rising order.
 type NoteKind int
 
-// The kinds of note.
 const (
 	LeftBehind NoteKind = iota
 	Guess

@@ -175,5 +175,4 @@ func (n *node) write(p *yamlWriter) {
 	}
 }
 
-// originOf returns the source value that a line of the generated YAML came from.
 func (p *yamlWriter) originOf(line int) origin { return p.lines[min(max(line, 1), len(p.lines))-1] }

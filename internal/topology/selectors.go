@@ -16,7 +16,6 @@ func (t *Topology) PatchesFor(node cluster.Node, part func(cluster.Patch) json.R
 	return parts
 }
 
-// ContainerdPatches returns the containerd patches that apply to the node.
 func (t *Topology) ContainerdPatches(node cluster.Node) []json.RawMessage {
 	return t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Containerd })
 }

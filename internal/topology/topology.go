@@ -32,7 +32,6 @@ type Topology struct {
 	HasOverlappingCAs bool
 }
 
-// Of derives a cluster's topology.
 func Of(c *cluster.Cluster) *Topology {
 	t := &Topology{Cluster: c, APIName: c.Endpoint.Host}
 	for _, node := range c.Nodes {
@@ -54,7 +53,6 @@ func Of(c *cluster.Cluster) *Topology {
 	return t
 }
 
-// IsIP reports whether host is an IP address and not a DNS name.
 func IsIP(host string) bool {
 	_, err := netip.ParseAddr(host)
 	return err == nil
@@ -125,7 +123,6 @@ func (t *Topology) Stacked() bool {
 	return slices.Equal(Addresses(t.ControlPlanes), Addresses(t.EtcdMembers))
 }
 
-// IPv6First reports whether IPv6 is the cluster's primary IP family.
 func (t *Topology) IPv6First() bool { return strings.Contains(t.Network.Services[0], ":") }
 
 // PodRanges returns the IPv4 and IPv6 pod CIDRs. Each is "" if the cluster does not use that family.
@@ -153,7 +150,6 @@ func (t *Topology) ProxyURLs() (http, https string) {
 	return withLogin(t.Proxy.HTTP), withLogin(t.Proxy.HTTPS)
 }
 
-// Addresses lists the nodes' addresses.
 func Addresses(nodes []cluster.Node) []string {
 	addresses := make([]string, len(nodes))
 	for i, node := range nodes {

@@ -54,7 +54,6 @@ func (d *Dir) fetchOCIChart(ctx context.Context, chart download.File) (digest st
 	return chart.Digest, err
 }
 
-// A Helm is Helm's binary, unpacked from the bundle.
 type Helm struct {
 	bundle *Dir
 	dir    string
@@ -76,7 +75,6 @@ func (d *Dir) UnpackHelm(archive download.File) (*Helm, error) {
 
 func (h *Helm) path() string { return filepath.Join(h.dir, "usr", "bin", "helm") }
 
-// Close deletes the binary.
 func (h *Helm) Close() { _ = os.RemoveAll(h.dir) }
 
 // Template renders a chart in the bundle, hooks included, with a stand-in for each secret value.

@@ -33,7 +33,6 @@ func Charts(c *cluster.Cluster) (charts []Chart) {
 	return charts
 }
 
-// Helm returns Helm's release archive for an architecture.
 func Helm(c *cluster.Cluster, arch string) File {
 	return file(c, "helm", c.Versions.Helm, arch, "versions", "helm")
 }

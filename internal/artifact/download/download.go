@@ -46,7 +46,6 @@ func OnMirror(c *cluster.Cluster, url string) (string, bool) {
 	return path, ok && c.Mirrors.Files != ""
 }
 
-// Kubeadm returns the cluster's kubeadm binary for an architecture.
 func Kubeadm(c *cluster.Cluster, arch string) File {
 	return file(c, "kubeadm", c.Kubernetes.Version, arch, "kubernetes", "version")
 }

@@ -16,7 +16,6 @@ type Cache[T any] struct {
 
 const maxCacheBytes = 16 << 20
 
-// Get returns the value of a key, and builds it if the cache lacks it.
 func (c *Cache[T]) Get(key string, build func() (T, error)) (T, error) {
 	c.mutex.Lock()
 	value := c.values[key]

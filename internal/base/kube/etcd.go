@@ -11,7 +11,6 @@ const KubeadmEtcd = "kubeadm"
 // Etcd36Minor is the first Kubernetes minor version that uses etcd 3.6.
 const Etcd36Minor = 34
 
-// An EtcdSeries is a minor version of etcd.
 type EtcdSeries struct {
 	Name string
 	// DefaultTag is the image that a new cluster gets. A tag that does not exist stops every cluster,

@@ -28,7 +28,6 @@ const UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 // StatusPort is the port on which a node reports its bootstrap progress until it has joined.
 const StatusPort = 10265
 
-// KubeletPort is where a kubelet serves.
 const KubeletPort = 10250
 
 // RevocationNamespace holds a ConfigMap for each revoked config.
@@ -90,7 +89,6 @@ type Arg struct {
 	Value string `json:"value"`
 }
 
-// A Taint keeps pods off a node.
 type Taint struct {
 	Key    string `json:"key"`
 	Value  string `json:"value,omitempty"`

@@ -6,10 +6,8 @@ import (
 	"strings"
 )
 
-// InventoryPath is where a node keeps its Inventory.
 const InventoryPath = "/etc/bootsmith/inventory"
 
-// The states of a unit in an Inventory.
 const (
 	Enabled = "enabled"
 	Masked  = "masked"

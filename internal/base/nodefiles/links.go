@@ -9,13 +9,11 @@ import (
 // NetworkManager's initramfs rename the card; elsewhere it only names files.
 func CardName(index int) string { return fmt.Sprint("nic", index) }
 
-// BondName returns the name of the bond at an index of a node's interfaces.
 func BondName(index int) string { return fmt.Sprint("bond", index) }
 
 // BondMemberName is CardName for a member of that bond.
 func BondMemberName(index, member int) string { return fmt.Sprintf("bond%dp%d", index, member) }
 
-// VLANName returns the name of a VLAN's interface.
 func VLANName(id int) string { return fmt.Sprint("vlan", id) }
 
 // LinkNamePattern is a regular expression that matches the start of all those names.

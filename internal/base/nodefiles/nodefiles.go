@@ -6,7 +6,6 @@ import (
 	"io/fs"
 )
 
-// A Plan lists files, units and SSH keys to set up at a node's first boot.
 type Plan struct {
 	Files   []File
 	Units   []Unit
@@ -28,7 +27,6 @@ type Unit struct {
 	Masked  bool
 }
 
-// A Pointer refers to a config by its URL and digest.
 type Pointer struct {
 	URL, SHA256 string
 	// The CA certificates and proxy that are needed to reach the URL, if any.
@@ -40,7 +38,6 @@ type Pointer struct {
 // UnitDir is where units with content go.
 const UnitDir = "/etc/systemd/system/"
 
-// Add puts a file in the plan.
 func (p *Plan) Add(path string, mode fs.FileMode, content string) {
 	p.Files = append(p.Files, File{path, mode, content})
 }
@@ -56,7 +53,6 @@ var plainInURL = func() (plain [256]bool) {
 	return plain
 }()
 
-// AppendDataURL appends the result of DataURL to url.
 func (f File) AppendDataURL(url []byte) []byte {
 	const hex = "0123456789ABCDEF"
 	if !IsPlainText(f.Content) {

@@ -23,7 +23,6 @@ func (d StagedDir) Write(name string, data []byte) error {
 	return nil
 }
 
-// Commit renames the directory into place.
 func (d StagedDir) Commit() error { return os.Rename(d.temporary, d.path) }
 
 // Discard removes a directory that was not committed, if there is one.

@@ -56,10 +56,8 @@ func StageStream(path string, mode fs.FileMode, durable bool, write func(io.Writ
 // Temporary returns the file's path until it is committed.
 func (s Staged) Temporary() string { return s.temporary }
 
-// Commit renames the file into place.
 func (s Staged) Commit() error { return os.Rename(s.temporary, s.path) }
 
-// Discard removes a file that was not committed.
 func (s Staged) Discard() { _ = os.Remove(s.temporary) }
 
 // StagedIn lists the files in a directory that were never committed.
@@ -84,7 +82,6 @@ func RemoveStaged(dir string) (err error) {
 	return err
 }
 
-// IsLink reports whether path is a symbolic link.
 func IsLink(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.Mode()&fs.ModeSymlink != 0

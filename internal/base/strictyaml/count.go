@@ -44,7 +44,6 @@ type counter struct {
 // A blockCollection is indented. A list may stand at the column of the key that holds it.
 type blockCollection struct{ column, keys, items int }
 
-// A flowCollection is in brackets or braces.
 type flowCollection struct {
 	mapping, inEntry, inPair bool
 	entries                  int
@@ -134,7 +133,7 @@ func (c *counter) flowToken(b byte) {
 	}
 }
 
-// decodeValue skips a scalar, an anchor, an alias or a tag, or opens a bracket.
+// value skips a scalar, an anchor, an alias or a tag, or opens a bracket.
 func (c *counter) value(b byte) {
 	switch b {
 	case '[', '{':

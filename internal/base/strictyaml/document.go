@@ -20,7 +20,6 @@ import (
 // A Position is a line and a column, both counted from 1.
 type Position struct{ Line, Column int }
 
-// A Finding is something wrong in a document.
 type Finding struct {
 	Position
 	Message, Fix string
@@ -29,10 +28,8 @@ type Finding struct {
 // A Path leads to a value through keys and list indexes.
 type Path []string
 
-// At returns the path made of the given keys and indexes.
 func At(steps ...any) Path { return Path{}.At(steps...) }
 
-// At returns p extended by the given keys and indexes.
 func (p Path) At(steps ...any) Path {
 	longer := slices.Clip(p)
 	for _, step := range steps {
@@ -77,7 +74,6 @@ func Text(data []byte) string {
 // EmptyFile is Parse's message for a file with no document.
 const EmptyFile = "the file is empty"
 
-// Root returns the document's root node.
 func (d *Document) Root() *yaml.Node { return d.root }
 
 // Parse reads one YAML document.

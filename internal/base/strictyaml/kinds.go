@@ -22,7 +22,6 @@ func allowsNull(schema *jsonschema.Schema) bool {
 	return schema == anyValue || schema.Type == "null" || slices.ContainsFunc(schema.AnyOf, allowsNull)
 }
 
-// kindOf returns the kind of node that a schema expects.
 func kindOf(schema *jsonschema.Schema, node *yaml.Node) yaml.Kind {
 	switch schema.Type {
 	case "":

@@ -47,7 +47,6 @@ func Field(schema *jsonschema.Schema, keys ...string) *jsonschema.Schema {
 	return schema
 }
 
-// Enum turns words into a schema's list of choices.
 func Enum[Word ~string](words []Word) []any {
 	enum := make([]any, len(words))
 	for i, word := range words {

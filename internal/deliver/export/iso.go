@@ -18,7 +18,6 @@ import (
 	"example.com/bootsmith/render"
 )
 
-// The layouts of a seed disk.
 const (
 	ConfigDrive = "config-drive"
 	NoCloud     = "nocloud"
@@ -46,7 +45,6 @@ func DefaultLayout(c *cluster.Cluster, node cluster.Node) string {
 	return NoCloud
 }
 
-// seedFiles returns a seed disk's volume label and files.
 func seedFiles(node cluster.Node, config render.Config, layout string) (label string, files map[string][]byte, err error) {
 	// cloud-init reruns only when the instance ID changes, so the ID is derived from the config.
 	sum := sha256.Sum256(config.Data)

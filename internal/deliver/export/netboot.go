@@ -10,7 +10,6 @@ import (
 	"example.com/bootsmith/internal/nodeconfig/pxe"
 )
 
-// A Node is a machine and its rendered config.
 type Node struct {
 	pxe.Machine
 	Data []byte

@@ -73,7 +73,6 @@ type Cleanup struct {
 	Warnings []string
 }
 
-// remove deletes a path in the given way, and records that.
 func (c *Cleanup) remove(remove func(string) error, path, reason string) error {
 	if err := remove(path); err != nil {
 		return fmt.Errorf("cannot delete %s (%s): %w", path, reason, err)

@@ -19,7 +19,6 @@ import (
 	"example.com/bootsmith/render"
 )
 
-// TerraformFile is the name of the file that Terraform makes.
 const TerraformFile = "bootsmith.tf.json"
 
 type terraformDocument struct {

@@ -81,7 +81,6 @@ func retiredNodes(dir string, files []string, owner Owner) (map[string]string, e
 	return retired, nil
 }
 
-// nodeOf names the node that a file in nodeDirs was written for.
 func nodeOf(name string) string {
 	if isSeedFile(name) {
 		return path.Base(path.Dir(name))
@@ -98,7 +97,6 @@ func isStaged(name string) bool {
 	return staged
 }
 
-// nodeFiles lists all files in a tree's nodeDirs, by their paths with slashes.
 func nodeFiles(dir string) (files []string, err error) {
 	for _, inner := range nodeDirs {
 		err := fs.WalkDir(os.DirFS(dir), inner, func(name string, entry fs.DirEntry, err error) error {

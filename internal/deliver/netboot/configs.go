@@ -149,7 +149,6 @@ func (s *Server) sendConfig(w http.ResponseWriter, r *http.Request, m pxe.Machin
 	}
 }
 
-// serveReport records an installer's progress.
 func (s *Server) serveReport(w http.ResponseWriter, r *http.Request) {
 	m, _, ok := s.authorize(w, r)
 	if !ok {

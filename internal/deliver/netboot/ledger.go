@@ -130,7 +130,6 @@ func (l Ledger) Arm(m pxe.Machine, requested Ticket, now time.Time) error {
 	})
 }
 
-// Disarm ends an arming.
 func (l Ledger) Disarm(name string, now time.Time) error {
 	return l.update(name, func(t *Ticket) {
 		if t.Armed(now) {

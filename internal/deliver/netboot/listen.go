@@ -12,7 +12,6 @@ import (
 	"github.com/insomniacslk/dhcp/dhcpv4/server4"
 )
 
-// Ports says what to listen on.
 type Ports struct {
 	HTTP, HTTPS, TFTP   uint16
 	WithTFTP, ProxyDHCP bool

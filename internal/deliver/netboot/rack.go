@@ -35,7 +35,6 @@ type machines struct {
 	assets        map[string]download.File // by path
 }
 
-// OpenRack reads an output directory.
 func OpenRack(outDir string) (*Rack, error) {
 	r := &Rack{dir: outDir}
 	_, err := r.refresh()
@@ -89,7 +88,6 @@ func (r *Rack) latest() *machines {
 // Machines returns all the machines, sorted by name.
 func (r *Rack) Machines() []pxe.Machine { return r.latest().list }
 
-// Named returns the machine with this name, and whether there is one.
 func (r *Rack) Named(name string) (pxe.Machine, bool) {
 	m, ok := r.latest().byName[name]
 	return m, ok

@@ -25,7 +25,6 @@ type Sockets struct {
 	DHCP, PXE, TFTP net.PacketConn
 }
 
-// A Server boots the machines of a rack.
 type Server struct {
 	Rack   *Rack
 	Ledger Ledger

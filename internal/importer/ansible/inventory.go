@@ -22,7 +22,6 @@ const (
 	maxHostLineBytes = 1 << 20
 )
 
-// An Inventory holds hosts, their groups and their variables.
 type Inventory struct {
 	// Hosts are in the order of their first mention.
 	Hosts []*Host

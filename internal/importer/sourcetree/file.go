@@ -13,7 +13,6 @@ import (
 // A File is a source file's text, converted to UTF-8 with LF line endings.
 type File struct{ Path, Text string }
 
-// Open reads a file.
 func Open(path string) (File, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -36,7 +36,6 @@ type jsonReader struct {
 	offset, values int
 }
 
-// next returns a token, and where it starts.
 func (r *jsonReader) next() (json.Token, Place, error) {
 	for end := int(r.decoder.InputOffset()); r.offset < len(r.text) && (r.offset < end || strings.IndexByte(" \t\n,:", r.text[r.offset]) >= 0); r.offset++ {
 		if r.at.Column++; r.text[r.offset] == '\n' {

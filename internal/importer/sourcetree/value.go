@@ -9,7 +9,6 @@ import (
 	"example.com/bootsmith/cluster"
 )
 
-// A Place is a position in a file.
 type Place struct {
 	File         string
 	Line, Column int
@@ -20,21 +19,16 @@ func Start(file string) Place { return Place{file, 1, 1} }
 
 func (p Place) String() string { return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column) }
 
-// Problem returns a problem at this position.
 func (p Place) Problem(message, fix string) cluster.Problem {
 	return cluster.Problem{File: p.File, Line: p.Line, Column: p.Column, Message: message, Fix: fix}
 }
 
-// Refuse returns an error that holds one problem at this position.
 func (p Place) Refuse(message, fix string) error { return cluster.Problems{p.Problem(message, fix)} }
 
-// Text returns a scalar at this position.
 func (p Place) Text(text string) *Value { return &Value{Place: p, Kind: Scalar, Text: text} }
 
-// A Kind is the shape of a value.
 type Kind int
 
-// The kinds.
 const (
 	Null Kind = iota
 	Scalar
@@ -52,7 +46,6 @@ type Value struct {
 	Fields []*Field
 }
 
-// A Field is one key of a mapping.
 type Field struct {
 	Place
 	Key   string
@@ -60,7 +53,6 @@ type Field struct {
 	Read  bool
 }
 
-// Is reports whether the value is present and of the given kind.
 func (v *Value) Is(kind Kind) bool { return v != nil && v.Kind == kind }
 
 // String returns a scalar's text, or "" for any other value.
@@ -71,7 +63,6 @@ func (v *Value) String() string {
 	return v.Text
 }
 
-// Entries lists a mapping's fields.
 func (v *Value) Entries() []*Field {
 	if v == nil {
 		return nil
@@ -118,7 +109,6 @@ func (v *Value) Bool() (value, ok bool) {
 	return false, false
 }
 
-// True reports whether the value is present and true.
 func (v *Value) True() bool {
 	value, _ := v.Bool()
 	return value

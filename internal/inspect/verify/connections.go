@@ -78,7 +78,6 @@ func (r *verifier) dialEtcd(client tlsPeer, certificate string) {
 	}
 }
 
-// enrolHost returns the host that a worker dials to join.
 func (r *verifier) enrolHost(n node) string {
 	kubeconfig := n.Files[kubeadm.EnrolKubeconfig]
 	server, _ := r.enrolServers.Get(kubeconfig, func() (*url.URL, error) {
@@ -127,7 +126,6 @@ func (r *verifier) checkKeyPairs(n node) map[string]tls.Certificate {
 	return pairs
 }
 
-// checkSharedSecrets checks the keys that every control plane must have in common.
 func (r *verifier) checkSharedSecrets(n node) {
 	if !n.Has(cluster.RoleControlPlane) {
 		return

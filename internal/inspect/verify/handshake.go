@@ -24,7 +24,6 @@ func (r *verifier) checkHandshake(client, server tlsPeer, name string) {
 	r.reportRejection(r.handshake(client, server, name), client, server, name)
 }
 
-// A rejection is the reason why a handshake failed.
 type rejection struct {
 	clientAtFault bool // whether the client's certificate was rejected, and not the server's
 	reason        string

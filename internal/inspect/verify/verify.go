@@ -27,7 +27,6 @@ import (
 	"example.com/bootsmith/internal/spec/profile"
 )
 
-// A Result is the outcome of verifying an output directory.
 type Result struct {
 	Configs int
 	// Handshakes counts the TLS handshakes that were run. Equivalent workers share one handshake.

@@ -28,7 +28,6 @@ type certificateStatus struct {
 	rejection string
 }
 
-// checkWorker tries a worker's connections to and from each control plane.
 func (r *verifier) checkWorker(n node) {
 	join, kubelet := r.workerPeer(tlsPeer{n, "kubeadm join", "enrol", "ca"}), r.workerPeer(tlsPeer{n, "kubelet", "kubelet-server", "ca"})
 	apiHost, kubeletHost := r.enrolHost(n), n.kubeletHost(r.manifest.APINames)

@@ -23,7 +23,6 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 )
 
-// A Summary describes the contents of a snapshot.
 type Summary struct {
 	SHA256   string
 	Revision int64

@@ -46,7 +46,6 @@ type Base struct {
 	items  map[nodefiles.File]string
 }
 
-// NewBase encodes a plan's files and units.
 func NewBase(layout profile.Layout, common nodefiles.Plan) (*Base, error) {
 	b := &Base{layout, map[nodefiles.File]string{}}
 	for _, f := range filesOf(common) {
@@ -76,7 +75,6 @@ func (b *Base) item(f nodefiles.File) (string, error) {
 	return fileItem(f)
 }
 
-// fileItem returns a file encoded as an item of write_files.
 func fileItem(f nodefiles.File) (string, error) {
 	encoded := file{Path: f.Path, Permissions: fmt.Sprintf("%04o", uint32(f.Mode)), Content: f.Content, Defer: inHome(f.Path)}
 	if !nodefiles.IsPlainText(f.Content) {
@@ -124,7 +122,6 @@ func (b *Base) Encoder(shared nodefiles.Plan, usersPaths map[string]bool, patche
 	return &Encoder{strings.Join(head, ""), strings.Join(append(tail, itemsOf(patchedFiles)), "")}, errors.Join(filesErr, err)
 }
 
-// Size returns the encoder's size in bytes.
 func (e *Encoder) Size() int { return len(e.head) + len(e.tail) }
 
 // trimDocumentEnd removes the "..." marker that the library writes after a block with trailing blank lines.

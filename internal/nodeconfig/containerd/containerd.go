@@ -147,7 +147,6 @@ type Storage struct {
 	}
 }
 
-// StorageOf returns the Storage that these patches give.
 func StorageOf(patches []json.RawMessage) (storage Storage) {
 	for _, patch := range patches {
 		_ = json.Unmarshal(patch, &storage) // it fits its schema
@@ -155,7 +154,6 @@ func StorageOf(patches []json.RawMessage) (storage Storage) {
 	return storage
 }
 
-// ReadStorage returns the Storage of an existing config.toml.
 func ReadStorage(text string) (storage Storage) {
 	_ = toml.Unmarshal([]byte(text), &storage) // a damaged file counts as the default
 	return storage

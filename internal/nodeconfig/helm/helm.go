@@ -48,7 +48,6 @@ func releaseOf(chart download.Chart) Release {
 	return release
 }
 
-// ReadReleases reads the list in the files of an existing control plane.
 func ReadReleases(files map[string]string) (releases []Release) {
 	for line := range strings.Lines(files[Dir+"list"]) {
 		if f := strings.Fields(line); len(f) >= 6 {

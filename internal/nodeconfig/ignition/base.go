@@ -26,7 +26,6 @@ type Base struct {
 	patches map[string]types.Config
 }
 
-// NewBase translates a plan and patches with Butane.
 func NewBase(os profile.OS, layout profile.Layout, common nodefiles.Plan, patches []json.RawMessage) (*Base, error) {
 	config, err := butane.Translate(*os.Butane, os.LoginUser, common)
 	if err != nil {

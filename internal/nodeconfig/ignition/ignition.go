@@ -32,7 +32,6 @@ func newEncoder(shared types.Config) (*Encoder, error) {
 	return &Encoder{head, tail}, err
 }
 
-// Size returns the encoder's size in bytes.
 func (e *Encoder) Size() int { return len(e.head) + len(e.tail) }
 
 // Encode returns the shared config with one node's own files added; there must be at least one. It also sets the

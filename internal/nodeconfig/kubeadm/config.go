@@ -66,7 +66,6 @@ type Config struct {
 	Node, Cluster, Kubelet, Proxy Document
 }
 
-// Text returns the documents as one file.
 func (c Config) Text() string {
 	texts := []string{c.Node.Text, c.Cluster.Text, c.Kubelet.Text, c.Proxy.Text}
 	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "---\n")
@@ -106,7 +105,6 @@ type Component struct {
 	ExtraVolumes []struct{ HostPath string }
 }
 
-// Known returns the config's Known fields.
 func (c Config) Known() (known Known) {
 	for _, document := range []Document{c.Node, c.Cluster} {
 		encoded, _ := json.Marshal(document.Fields) // of plain values

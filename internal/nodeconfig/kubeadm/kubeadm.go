@@ -18,7 +18,6 @@ import (
 	"example.com/bootsmith/internal/topology"
 )
 
-// Paths on a node.
 const (
 	EnrolKubeconfig  = "/etc/bootsmith/enrol.conf"
 	EncryptionConfig = kube.PKIDir + "encryption.yaml" // a directory that the API server mounts anyway
@@ -164,7 +163,6 @@ func Labels(node cluster.Node) (own, admin []string) {
 	return own, admin
 }
 
-// Taints returns the taints of a node's Node.
 func Taints(node cluster.Node) []kube.Taint {
 	list := []kube.Taint{}
 	for _, text := range node.Taints {

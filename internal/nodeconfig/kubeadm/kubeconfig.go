@@ -6,13 +6,11 @@ import (
 	"example.com/bootsmith/internal/spec/patch"
 )
 
-// A Server is the cluster entry of a kubeconfig.
 type Server struct {
 	URL, TLSServerName, CAFile string
 	CA                         []byte
 }
 
-// A User is the user entry of a kubeconfig.
 type User struct {
 	CertificateFile, KeyFile string
 	Certificate, Key         []byte

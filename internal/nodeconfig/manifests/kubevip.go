@@ -12,7 +12,6 @@ import (
 	"example.com/bootsmith/internal/topology"
 )
 
-// KubeVIPKubeconfig is where a control plane keeps kube-vip's credential.
 const KubeVIPKubeconfig = "/etc/bootsmith/kube-vip.conf"
 
 // KubeVIP returns the kube-vip static pod, which holds the virtual IP (VIP).
@@ -42,7 +41,6 @@ func KubeVIP(t *topology.Topology, node cluster.Node) (string, error) {
 	return patch.Documents(pod)
 }
 
-// KubeVIPImage returns the kube-vip image.
 func KubeVIPImage(t *topology.Topology) string {
 	return "ghcr.io/kube-vip/kube-vip:v" + t.Versions.KubeVIP
 }

@@ -111,7 +111,6 @@ func (d device) bootAddress() bootAddress {
 	return bootAddress{prefix, gateway, gateway != "" && needsOnLinkRoute(gateway, first)}
 }
 
-// argument returns the address as an ip= argument.
 func (a bootAddress) argument(device, peer string) string {
 	mask := fmt.Sprint(a.Bits())
 	if a.Addr().Is4() {

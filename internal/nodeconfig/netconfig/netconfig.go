@@ -71,7 +71,6 @@ func needsOnLinkRoute(gateway string, addresses ...string) bool {
 	return !slices.ContainsFunc(addresses, func(address string) bool { return netip.MustParsePrefix(address).Contains(ip) })
 }
 
-// hostRoute returns the prefix that holds only this address.
 func hostRoute(address string) string {
 	ip := netip.MustParseAddr(address)
 	return netip.PrefixFrom(ip, ip.BitLen()).String()

@@ -7,7 +7,6 @@ import (
 	"example.com/bootsmith/internal/base/nodefiles"
 )
 
-// Networkd returns the node's systemd-networkd files.
 func Networkd(node cluster.Node) []nodefiles.File {
 	var p nodefiles.Plan
 	for _, d := range allDevices(node) {

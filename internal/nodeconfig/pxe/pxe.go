@@ -102,7 +102,6 @@ func (m Machine) InstanceID() string {
 	return fmt.Sprintf("%s-%s-%d", clusterID, m.Name, m.Generation)
 }
 
-// A Boot is what a boot loader loads.
 type Boot struct {
 	Kernel, Initramfs string
 	Arguments         []string

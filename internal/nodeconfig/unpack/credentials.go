@@ -42,7 +42,6 @@ func (f Files) Time(name string) time.Time {
 	return time.Time{}
 }
 
-// Has reports whether the node has a role.
 func (f Files) Has(role cluster.Role) bool {
 	return slices.Contains(strings.Fields(f.Setting("ROLES")), string(role))
 }

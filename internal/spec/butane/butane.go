@@ -77,7 +77,6 @@ func unmarshalJSON(data json.RawMessage, into *fcos.Config) error {
 	return nodefiles.YAMLNode(value).Decode(into)
 }
 
-// Translate turns a plan into Ignition.
 func Translate(spec profile.Butane, loginUser string, p nodefiles.Plan) (ignition.Config, error) {
 	var config fcos.Config
 	for _, file := range p.Files {

@@ -60,7 +60,6 @@ func (cmd command) checkRuntimeConfig() {
 var configGroups = strings.Fields(`apiserver.config.k8s.io apiserver.k8s.io audit.k8s.io kubeadm.k8s.io kubelet.config.k8s.io
 	kubeproxy.config.k8s.io kubescheduler.config.k8s.io kustomize.config.k8s.io pod-security.admission.config.k8s.io eventratelimit.admission.k8s.io`)
 
-// An Object is one document of a manifest.
 type Object struct {
 	APIVersion, Kind string
 	Unnamed          bool

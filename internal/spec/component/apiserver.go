@@ -11,7 +11,6 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 )
 
-// CheckAPIServer checks what users add to kube-apiserver's static pod.
 func (c Checker) CheckAPIServer(pod StaticPod) {
 	cmd := c.checkFlags(APIServer, pod.Flags)
 	gates := cmd.checkGateFlags()

@@ -13,14 +13,12 @@ import (
 // A Severity says what becomes of a node that gets a setting.
 type Severity int
 
-// The severities.
 const (
 	Fatal    Severity = iota // a component does not start, or the cluster does not form
 	Mistaken                 // the setting does not do what was meant, but a cluster may be running with it
 	Doubtful                 // it is probably not what was meant
 )
 
-// A Finding is a setting that is wrong, or may be.
 type Finding struct {
 	Severity Severity
 	// Name is what overrules the finding, as COMPONENT:SETTING.
@@ -38,7 +36,6 @@ type Checker struct {
 	Report func(Finding)
 }
 
-// A subject is one component that is being checked.
 type subject struct {
 	Checker
 	name string

@@ -25,7 +25,6 @@ import (
 	"example.com/bootsmith/internal/base/strictyaml"
 )
 
-// A fileKind checks the content of one kind of file.
 type fileKind func(f namedFile, content string)
 
 // fileKindOf returns the kind of the file that a flag names, if it names one that must exist.

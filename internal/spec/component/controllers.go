@@ -25,7 +25,6 @@ func (c Checker) CheckControllerManager(pod StaticPod, usesNodeCIDRs bool) {
 
 const noPodCIDR = "nodes get no pod CIDR, which Flannel needs"
 
-// CheckScheduler checks what users add to kube-scheduler's static pod.
 func (c Checker) CheckScheduler(pod StaticPod) { c.checkLeaderElected(Scheduler, pod) }
 
 func (c Checker) checkLeaderElected(component string, pod StaticPod) command {

@@ -22,7 +22,6 @@ func ServesEtcdProbes(listenURL string) bool {
 	return host == "127.0.0.1" || host == "localhost" || host == "0.0.0.0" || host == "::"
 }
 
-// CheckEtcd checks what users add to etcd's static pod.
 func (c Checker) CheckEtcd(pod StaticPod) {
 	cmd := c.checkFlags(Etcd, pod.Flags)
 	if gates := cmd.checkGateFlags(); gates.set["LeaseCheckpointPersist"].on {

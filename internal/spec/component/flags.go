@@ -18,7 +18,6 @@ import (
 	"example.com/bootsmith/internal/base/strictyaml"
 )
 
-// A Flag is one flag that a user gives a component.
 type Flag struct {
 	Name, Value string
 	// At is the flag's entry in cluster.yaml.
@@ -28,7 +27,6 @@ type Flag struct {
 func (f Flag) nameAt() strictyaml.Path  { return f.At.At("name") }
 func (f Flag) valueAt() strictyaml.Path { return f.At.At("value") }
 
-// items splits a list value.
 func (f Flag) items() []string {
 	return strings.FieldsFunc(f.Value, func(r rune) bool { return r == ',' })
 }
@@ -54,7 +52,6 @@ func (cmd command) reportValue(severity Severity, flag Flag, message, fix string
 	cmd.report(severity, flag.Name, flag.valueAt(), message, fix)
 }
 
-// checkFlags checks each flag by itself.
 func (c Checker) checkFlags(component string, flags []Flag) command {
 	cmd := command{subject{c, component}, map[string][]Flag{}, map[string]bool{}}
 	for _, flag := range flags {
@@ -273,7 +270,6 @@ func (cmd command) excludes(name string, others ...string) {
 	}
 }
 
-// mustStayOn reports a boolean flag that is turned off.
 func (cmd command) mustStayOn(severity Severity, name, consequence string) {
 	if flag, given := cmd.last(name); given && flag.isFalse() {
 		cmd.reportValue(severity, flag, fmt.Sprintf("with --%s=false, %s", name, consequence), "Remove this flag.")

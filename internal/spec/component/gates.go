@@ -10,14 +10,12 @@ import (
 	"example.com/bootsmith/internal/base/strictyaml"
 )
 
-// A gateSetting is one feature gate that a user sets.
 type gateSetting struct {
 	name string
 	on   bool
 	at   strictyaml.Path
 }
 
-// gates is the state of a component's feature gates.
 type gates struct {
 	subject
 	set map[string]gateSetting
@@ -30,7 +28,6 @@ func (s subject) gateTable(t *Table) map[string]Gate {
 	return t.Gates
 }
 
-// gateSettings parses the values of --feature-gates.
 func (cmd command) gateSettings() (settings []gateSetting) {
 	for _, flag := range cmd.flags["feature-gates"] {
 		for _, item := range flag.items() {
@@ -48,7 +45,6 @@ func (cmd command) gateSettings() (settings []gateSetting) {
 	return settings
 }
 
-// checkGateFlags checks --feature-gates.
 func (cmd command) checkGateFlags() gates {
 	if cmd.has("emulated-version") {
 		// The component then has the feature gates of that older version, and none of these rules holds.
@@ -117,7 +113,6 @@ func (g gates) checkDependencies() {
 	}
 }
 
-// require reports a setting whose feature gate is off.
 func (g gates) require(gate, setting string, at strictyaml.Path) {
 	if g.isOff(gate) {
 		g.reportFromTable(Fatal, setting, at, fmt.Sprintf("%s needs the feature gate %s, which is off in %s", setting, gate, g.versioned()), "Turn that feature gate on, or remove this setting.")

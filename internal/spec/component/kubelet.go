@@ -16,7 +16,6 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// A KubeletNode is what a kubelet's settings are checked against.
 type KubeletNode struct {
 	Disk Disk
 	// PodAddresses is how many pods of one node can have an IP address, or 0 if the CNI sets no such limit.
@@ -29,7 +28,6 @@ type kubelet struct {
 	cmd command
 }
 
-// CheckKubelet checks the kubelet patches and flags that one node gets.
 func (c Checker) CheckKubelet(layers []Layer, flags []Flag, node KubeletNode) {
 	k := kubelet{cmd: c.checkFlags(Kubelet, flags)}
 	k.cmd.checkKubeletFlags(node.Disk)

@@ -10,7 +10,6 @@ import (
 	proxyconfig "k8s.io/kube-proxy/config/v1alpha1"
 )
 
-// CheckKubeProxy checks the kubeProxy patches.
 func (c Checker) CheckKubeProxy(layers []Layer) {
 	var config proxyconfig.KubeProxyConfiguration
 	s, valid := subject{c, KubeProxy}.merge(layers, &config)

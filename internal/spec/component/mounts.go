@@ -30,7 +30,6 @@ func (p StaticPod) fatalUnlessPatched() Severity {
 	return Fatal
 }
 
-// A Volume is a host path that is mounted in a static pod.
 type Volume struct {
 	Name, HostPath, MountPath, PathType string
 	ReadOnly                            bool
@@ -40,7 +39,6 @@ type Volume struct {
 // A Disk tells what cluster.yaml writes at a path on some nodes.
 type Disk func(path string) Written
 
-// Written is what cluster.yaml writes at one path.
 type Written struct {
 	// Contents has the different texts that the nodes get, as far as they are known.
 	Contents []string
@@ -154,7 +152,6 @@ func (cmd command) checkNamedFiles(pod StaticPod) {
 	}
 }
 
-// A namedFile is a file that a flag names, itself or through another file.
 type namedFile struct {
 	cmd  command
 	pod  StaticPod

@@ -141,7 +141,6 @@ func (s settings) checkChoices(field, choices string, words ...string) {
 	}
 }
 
-// gateSettings lists the entries of featureGates.
 func (s settings) gateSettings(featureGates map[string]bool) (list []gateSetting) {
 	for name, on := range featureGates {
 		_, at, _ := s.origin("featureGates/" + name)
@@ -150,7 +149,6 @@ func (s settings) gateSettings(featureGates map[string]bool) (list []gateSetting
 	return list
 }
 
-// needsGate reports a field that is used while its feature gate is off.
 func (s settings) needsGate(g gates, gate, field string, used bool) {
 	if !used {
 		return

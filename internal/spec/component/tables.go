@@ -49,7 +49,6 @@ type Table struct {
 // A Gate is the default of a feature gate, and whether it can be changed.
 type Gate string
 
-// The states of a feature gate.
 const (
 	On        Gate = "on"
 	Off       Gate = "off"

@@ -6,7 +6,6 @@ import (
 	"slices"
 )
 
-// Lists says what happens when both sides of a merge have a list.
 type Lists bool
 
 // A patch's list either replaces the base's list or is appended to it.

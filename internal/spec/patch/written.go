@@ -34,7 +34,6 @@ func WrittenByButane(config json.RawMessage) (all []Written) {
 	return all
 }
 
-// WrittenByCloudInit lists the files of a cloud-init patch.
 func WrittenByCloudInit(config json.RawMessage) (all []Written) {
 	var fields struct {
 		Files entries `json:"write_files"`

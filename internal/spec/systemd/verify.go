@@ -16,7 +16,6 @@ type Unit struct {
 	settings []setting
 }
 
-// Load combines a unit's files.
 func Load(name string, files ...*File) Unit {
 	u := Unit{name: name}
 	for _, file := range files {
@@ -50,10 +49,8 @@ func (u Unit) isOn(key string) bool {
 	return on
 }
 
-// What returns the device of a mount or swap unit.
 func (u Unit) What() string { return u.last("What").value }
 
-// Where returns the mount point of a mount or automount unit.
 func (u Unit) Where() string {
 	if where := u.last("Where").value; where != "" {
 		return path.Clean(where)
