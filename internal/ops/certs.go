@@ -92,8 +92,10 @@ func configExpiries(p *project.Project) ([]ConfigExpiry, error) {
 
 func (r *CertsReport) findProblems(now, horizon time.Time, running bool) {
 	check := func(subject string, end time.Time) {
-		if end.Before(horizon) {
-			r.Problems = append(r.Problems, subject+map[bool]string{true: " expired on ", false: " expires on "}[end.Before(now)]+words.Date(end))
+		if end.Before(now) {
+			r.Problems = append(r.Problems, subject+" expired on "+words.Date(end))
+		} else if end.Before(horizon) {
+			r.Problems = append(r.Problems, subject+" expires on "+words.Date(end))
 		}
 	}
 	for _, served := range r.Served {

@@ -46,10 +46,11 @@ func Wait(ctx context.Context, f *project.Folder, timeout time.Duration, catchUp
 	var otherCluster error
 	stuck := parallel.RetryFor(ctx, timeout, func() error {
 		survey = watcher.Survey(ctx)
-		if otherCluster = rollout.CheckClusterUID(p.Record(), survey.ClusterUID); otherCluster != nil || ctx.Err() != nil {
-			return nil
+		otherCluster = rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
+		if otherCluster == nil && ctx.Err() == nil {
+			return w.poll(ctx, survey)
 		}
-		return w.poll(ctx, survey)
+		return nil
 	})
 	warnOfUnlisted(p, survey.Unlisted(p.Cluster))
 	if err := cmp.Or(ctx.Err(), otherCluster); err != nil || stuck == nil {

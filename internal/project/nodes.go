@@ -42,7 +42,7 @@ func (p *Project) unknownNode(name string, known []string) error {
 	return refusal.UnknownNode.For(name, "%s has no node %s", p.File, strictyaml.Quote(name))
 }
 
-// PickRendered is like pick, but returns only nodes that get a config. Naming any other node is an error.
+// PickRendered is like Pick, but returns only nodes that get a config. Naming any other node is an error.
 func (p *Project) PickRendered(names ...string) ([]cluster.Node, error) {
 	nodes, err := p.Pick(names...)
 	foreign := func(n cluster.Node) bool { return !p.Record().Renders(n) }

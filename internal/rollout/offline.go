@@ -136,19 +136,19 @@ func (a PruneBackups) run(ctx context.Context, r *Rollout, _ live.Survey) error 
 		scratch := r.p.Out.Begin()
 		_, summary, err := r.p.StageBackup(ctx, scratch, path)
 		scratch.Discard()
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		} else if err != nil {
+		case err != nil:
 			r.p.Warn("%s was kept, as it may be of an earlier cluster: %v", path, err)
-			continue
-		} else if summary.ClusterUID != a.ClusterUID {
+		case summary.ClusterUID != a.ClusterUID:
 			r.p.Warn("%s was kept: it is of an earlier cluster with the same keys, whose data this one lacks.", path)
-			continue
+		default:
+			if err := os.Remove(path); err != nil {
+				return fmt.Errorf("the backup was saved, but an older one was not deleted: %w", err)
+			}
+			r.p.Progress("Deleted %s", path)
 		}
-		if err := os.Remove(path); err != nil {
-			return fmt.Errorf("the backup was saved, but an older one was not deleted: %w", err)
-		}
-		r.p.Progress("Deleted %s", path)
 	}
 	return nil
 }

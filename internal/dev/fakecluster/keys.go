@@ -141,10 +141,11 @@ func certificateFrom(issuer []byte) []byte {
 // loadKeys has the listener serve the machine's certificates from now on.
 func (l *listener) loadKeys() error {
 	leaf, ca, clientAuth := "etcd/server", "etcd/ca", tls.RequireAndVerifyClientCert
-	if l.port == kube.APIPort {
+	switch l.port {
+	case kube.APIPort:
 		// An API server completes any handshake, and refuses the requests instead.
 		leaf, ca, clientAuth = "apiserver", "ca", tls.RequestClientCert
-	} else if l.port == kube.KubeletPort {
+	case kube.KubeletPort:
 		leaf, ca, clientAuth = "kubelet-server", "ca", tls.RequestClientCert
 	}
 	config, err := l.machine.config.serverTLS(leaf, ca, clientAuth)
