@@ -69,7 +69,6 @@ type Object struct {
 }
 
 // CheckObject checks that the API server, with the given flags, serves an object's kind. It accepts every custom resource.
-// Manifests are applied only once, so a cluster that is running has nothing to fear from what it finds.
 func (c Checker) CheckObject(object Object, apiServerFlags []Flag) {
 	s, table := subject{c, "manifest"}, c.table()
 	name, group := object.APIVersion+"/"+object.Kind, groupOf(object.APIVersion)

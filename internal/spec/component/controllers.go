@@ -23,7 +23,7 @@ func (c Checker) CheckControllerManager(pod StaticPod, usesNodeCIDRs bool) {
 	cmd.mustStayOn(Mistaken, "use-service-account-credentials", "RBAC denies the controllers their work")
 }
 
-const noPodCIDR = "nodes get no pod CIDR, which Flannel needs"
+const noPodCIDR = "nodes get no pod CIDR, which the CNI needs"
 
 func (c Checker) CheckScheduler(pod StaticPod) { c.checkLeaderElected(Scheduler, pod) }
 
