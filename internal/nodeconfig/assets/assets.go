@@ -5,22 +5,31 @@ import (
 	"regexp"
 	"strings"
 
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/templates"
 )
 
 // Comments are stripped because they would not fit in EC2's user data.
 var comments = regexp.MustCompile(`(?m)^ *#( .*)?\n`)
 
+// Stripping the comments for each node would take longer than the rest of its config.
+var stripped cache.Cache[string]
+
 // Read returns an embedded file without its comments, apart from shellcheck directives.
 func Read(name string) string {
-	data, err := templates.FS.ReadFile(name)
+	text, err := stripped.Get(name, func() (string, error) {
+		data, err := templates.FS.ReadFile(name)
+		return comments.ReplaceAllStringFunc(string(data), keepDirective), err
+	})
 	if err != nil {
 		panic(err) // it is part of the program
 	}
-	return comments.ReplaceAllStringFunc(string(data), func(line string) string {
-		if strings.Contains(line, "# shellcheck ") {
-			return line
-		}
-		return ""
-	})
+	return text
+}
+
+func keepDirective(comment string) string {
+	if strings.Contains(comment, "# shellcheck ") {
+		return comment
+	}
+	return ""
 }
