@@ -79,7 +79,7 @@ func TestWorkerJoinsAClusterOfPlainKubeadm(t *testing.T) {
 
 	t.Run("it can be replaced", func(t *testing.T) {
 		worker.PowerOff()
-		c.Bootsmith("replace", "w1", "--force")
+		c.Bootsmith("replace", "w1", "--force", "--evict-bare-pods")
 		worker.Wipe(c.Config("w1"))
 		worker.PowerOn()
 		c.Bootsmith("wait", "--timeout", "5m")
