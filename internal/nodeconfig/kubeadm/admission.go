@@ -35,13 +35,17 @@ func keepNodeRestriction(patches []json.RawMessage) []json.RawMessage {
 	if first < 0 {
 		return patches
 	}
-	var sections map[string]map[string]json.RawMessage
-	var args []kube.Arg
+	// Raw messages keep the keys that bootsmith does not know, and that ignoreChecks lets through.
+	var sections, apiServer map[string]json.RawMessage
+	var args []map[string]any
 	_ = json.Unmarshal(patches[first], &sections) // as above
-	_ = json.Unmarshal(sections["apiServer"]["extraArgs"], &args)
-	list := &args[slices.IndexFunc(args, func(arg kube.Arg) bool { return arg.Name == enablePlugins })].Value
-	*list = strings.TrimSuffix(nodeRestriction+","+*list, ",")
-	sections["apiServer"]["extraArgs"], _ = json.Marshal(args) // of plain values
+	_ = json.Unmarshal(sections["apiServer"], &apiServer)
+	_ = json.Unmarshal(apiServer["extraArgs"], &args)
+	arg := args[slices.IndexFunc(args, func(arg map[string]any) bool { return arg["name"] == enablePlugins })]
+	list, _ := arg["value"].(string)
+	arg["value"] = strings.TrimSuffix(nodeRestriction+","+list, ",")
+	apiServer["extraArgs"], _ = json.Marshal(args) // of plain values
+	sections["apiServer"], _ = json.Marshal(apiServer)
 	patches = slices.Clone(patches)
 	patches[first], _ = json.Marshal(sections)
 	return patches
