@@ -28,6 +28,10 @@ func TestPatchesKeepWhatTheClusterReliesOn(t *testing.T) {
 			"patches: [{kubeadm: {cluster: {aFutureSetting: 1, apiServer: {extraArgs: [{name: enable-admission-plugins, value: AlwaysPullImages}]}}}}]\nignoreChecks: ['kubeadm:aFutureSetting']",
 			kubeadm, "aFutureSetting: 1", "",
 		},
+		"admission plugins under an overruled key in another case": {
+			"patches: [{kubeadm: {cluster: {apiserver: {extraArgs: [{name: enable-admission-plugins, value: AlwaysPullImages}]}}}}]\nignoreChecks: ['kubeadm:apiserver']",
+			kubeadm, "apiserver:\n +extraArgs:", "NodeRestriction",
+		},
 		"etcd's probes are served":   {"etcd: {extraArgs: {listen-metrics-urls: 'http://10.0.0.11:2381'}}", etcd, "urls=http://127.0.0.1:2381,http://10.0.0.11:2381", ""},
 		"etcd listens once":          {"etcd: {extraArgs: {listen-metrics-urls: 'http://0.0.0.0:2381'}}", etcd, "urls=http://0.0.0.0:2381", "127.0.0.1:2381"},
 		"etcd checks its data":       {"etcd: {extraArgs: {feature-gates: CompactHashCheck=true}}", etcd, "gates=InitialCorruptCheck=true,CompactHashCheck=true", ""},

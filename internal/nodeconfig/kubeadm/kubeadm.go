@@ -51,7 +51,8 @@ func Init(t *topology.Topology, node cluster.Node) (Config, error) {
 	var c Config
 	var errs [4]error
 	c.Node, errs[0] = patched(config, patch.AppendLists, kubeadmPatches(t, node, "init"))
-	c.Cluster, errs[1] = patched(clusterConfig(t), patch.AppendLists, keepNodeRestriction(kubeadmPatches(t, node, "cluster")))
+	c.Cluster, errs[1] = patched(clusterConfig(t), patch.AppendLists, kubeadmPatches(t, node, "cluster"))
+	keepNodeRestriction(&c.Cluster)
 	c.Kubelet, errs[2] = patched(sharedKubeletConfig(t), patch.ReplaceLists, sharedKubeletPatches(t))
 	c.Proxy, errs[3] = patched(proxy, patch.ReplaceLists, proxyPatches)
 	return c, errors.Join(errs[:]...)
