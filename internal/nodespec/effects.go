@@ -128,7 +128,7 @@ func (s Spec) EffectOf(paths []string, pods map[string]PodInputs) Effect {
 			e.restartUnitOf(file)
 		case path.Dir(file)+"/" == ManifestsDir:
 			// The kubelet restarts any static pod by itself. Only the control plane's are waited for.
-			if name := strings.TrimSuffix(path.Base(file), ".yaml"); slices.Contains(StaticPods, name) {
+			if name := strings.TrimSuffix(path.Base(file), ".yaml"); slices.Contains(StaticPods, name) || name == KubeVIP {
 				e.Restarts.Insert(name)
 			}
 		default:

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -37,8 +36,8 @@ func (c *Comparison) DownloadInput() []nodefiles.File {
 func (c *Comparison) NeedsKubeletCertificate() bool { return c.difference().rekey.kubelet }
 
 // SwitchInput returns the files that switch.sh works from, or nil if it has nothing to do. kubeletPair is a certificate
-// and its key, or "". The node waits for each component until the deadline.
-func (c *Comparison) SwitchInput(kubeletPair string, deadline time.Duration, now time.Time) []nodefiles.File {
+// and its key, or "".
+func (c *Comparison) SwitchInput(kubeletPair string, trial Trial, now time.Time) []nodefiles.File {
 	d := c.difference()
 	if d.isEmpty() {
 		return nil
@@ -58,7 +57,7 @@ func (c *Comparison) SwitchInput(kubeletPair string, deadline time.Duration, now
 		}
 	}
 	env := c.switchEnvironment(d, e)
-	env.Set("DEADLINE", strconv.Itoa(int(deadline.Seconds())))
+	c.setProof(env, d, e, trial)
 	pairFile := ""
 	if kubeletPair != "" {
 		pairFile = nodespec.KubeletDir + "pki/kubelet-client-" + now.UTC().Format("2006-01-02-15-04-05") + ".pem"
@@ -112,24 +111,16 @@ func (c *Comparison) switchEnvironment(d difference, e nodespec.Effect) *nodefil
 	env.Set("UNITS_TO_START", slices.DeleteFunc(slices.Clone(d.enable), func(unit string) bool {
 		return unit == "bootsmith-status.socket" || nodespec.IsMountUnit(unit)
 	})...)
-	flag := func(name string, set bool) {
-		if set {
-			env.Set(name, "true")
-		} else {
-			env.Set(name)
-		}
-	}
 	_, tag, _ := strings.Cut(c.etcdContainer().Image, ":")
 	etcd := kube.EtcdVersion(tag)
-	flag("ETCD_ONE_WAY", etcd != "" && !kube.EtcdFor(c.Spec.Kubernetes).Includes(etcd))
-	flag("RELOAD", e.Reload)
-	flag("PREPARE", e.Prepare)
-	flag("RESTART_KUBELET", e.Restarts.Has(component.Kubelet))
-	flag("RESTART_CONTAINERD", e.Restarts.Has(component.Containerd))
-	flag("RESET_CHECKPOINTS", c.resetsCheckpoints())
-	flag("REISSUE_CERTIFICATE", d.reissue)
-	flag("REKEY", c.hasRotatedKeys())
-	flag("REBOOT", e.Reboot != "")
-	flag("MUST_BE_READY", c.node.Live.ReportsReady())
+	env.SetFlag("ETCD_ONE_WAY", etcd != "" && !kube.EtcdFor(c.Spec.Kubernetes).Includes(etcd))
+	env.SetFlag("RELOAD", e.Reload)
+	env.SetFlag("PREPARE", e.Prepare)
+	env.SetFlag("RESTART_KUBELET", e.Restarts.Has(component.Kubelet))
+	env.SetFlag("RESTART_CONTAINERD", e.Restarts.Has(component.Containerd))
+	env.SetFlag("RESET_CHECKPOINTS", c.resetsCheckpoints())
+	env.SetFlag("REISSUE_CERTIFICATE", d.reissue)
+	env.SetFlag("REKEY", c.hasRotatedKeys())
+	env.SetFlag("REBOOT", e.Reboot != "")
 	return env
 }

@@ -91,7 +91,7 @@ func (c *Comparison) replacementReasons() (reasons []string) {
 	}
 	add(node.Binaries == "preinstalled" && had.Kubernetes != want.Kubernetes, "its image has the binaries of another Kubernetes version")
 	add(node.Binaries == "sysext" && len(c.neededDownloads()) > 0, "its sysext image changed")
-	add(c.OSUpdate() != "" && node.MAC != "" && node.Disk == "", "it runs its OS from RAM, and that changes to "+c.OSUpdate())
+	add(c.OSUpdate() != "" && c.runsFromRAM(), "it runs its OS from RAM, and that changes to "+c.OSUpdate())
 	if c.hasRotatedKeys() {
 		add(!c.sharesACA(), "it trusts none of the state's CAs")
 		return reasons
@@ -114,6 +114,8 @@ func (c *Comparison) isModified(d difference) bool {
 	return !d.isEmpty() && (written != now || hasCurrentConfig && !isRenewal)
 }
 
+const nodeSubject = "its Node"
+
 // describe lists the changes with their secrets masked.
 func (c *Comparison) describe(d difference) (changes []explain.Change) {
 	for _, file := range d.downloads {
@@ -132,7 +134,7 @@ func (c *Comparison) describe(d difference) (changes []explain.Change) {
 		}
 	}
 	if metadata := c.Metadata(); metadata != nil {
-		changes = append(changes, explain.Change{Subject: "its Node", Summary: "changed", Lines: metadata.lines()})
+		changes = append(changes, explain.Change{Subject: nodeSubject, Summary: "changed", Lines: metadata.lines()})
 	}
 	slices.SortFunc(changes, func(a, b explain.Change) int { return strings.Compare(a.Subject+a.Summary, b.Subject+b.Summary) })
 	return changes

@@ -116,7 +116,7 @@ func (r *Rollout) switchOver(ctx context.Context, host change.Host, comparison *
 		}
 		kubeletPair = issued.Files["user.crt"] + issued.Files["user.key"]
 	}
-	input := comparison.SwitchInput(kubeletPair, r.options.HealthTimeout, time.Now())
+	input := comparison.SwitchInput(kubeletPair, plan.Trial{HealthTimeout: r.options.HealthTimeout}, time.Now())
 	if input == nil {
 		return nil
 	}

@@ -6,10 +6,7 @@
 
 KUBEADM=$(command -v "$1")
 shift
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch" || exit
-tar -xf -
+enter_scratch
 hidden="$MANIFESTS /var/lib/kubelet"
 # kubeadm takes a CA without its key for an external one, and then demands a control plane's certificates.
 [ -e /etc/kubernetes/pki/ca.key ] || hidden="$hidden /etc/kubernetes/pki"
@@ -19,6 +16,7 @@ mkdir bin
 # shellcheck disable=SC2016
 printf '#!/bin/sh\n[ "$1" != is-active ] || exec %s "$@"\n' "$(command -v systemctl)" >bin/systemctl
 chmod 700 bin/systemctl
+bin/systemctl --version 2>/dev/null || { echo "programs cannot run from $VAR; is it mounted noexec?" >&2 && exit 1; }
 umask 022
 for phase; do
   # shellcheck disable=SC2016

@@ -17,6 +17,14 @@ load() {
   set +a
 }
 
+# Unpacks standard input in a new folder, which goes when the script ends. /tmp may be mounted noexec, or be full.
+enter_scratch() {
+  scratch=$(mktemp -d "$VAR/scratch.XXXXXX")
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch" || exit
+  tar -xf -
+}
+
 # Prints the PID of a static pod's process. Any other pod's is in a network namespace of its own.
 pid_of() {
   (set +f && grep -lsx "$(printf %.15s "$1")" /proc/[0-9]*/comm) | while IFS=/ read -r _ _ pid _; do

@@ -1,6 +1,6 @@
-# shellcheck shell=sh disable=SC2153,SC2329
-# Switches this node to the generation in WORK/new, and back to WORK/old if it is then not healthy, or if the
-# switch is cut short. It needs no operator. plan.env says what to restart, and each line of WORK/operations is one of:
+# shellcheck shell=sh disable=SC2034,SC2153,SC2329
+# Switches this node to the generation in WORK/new. It goes back to WORK/old by itself, unless proof.sh finds the evidence
+# that the new one works. plan.env says what to restart and what to check, and each line of WORK/operations is one of:
 #   put PATH    write the file
 #   take PATH   the same, for a path that may hold a file of the OS image, which is kept
 #   drop PATH   remove the file, or put the image's back
@@ -9,6 +9,8 @@
 . ./lib.sh
 cd "$WORK" || exit
 load ./plan.env
+# shellcheck source=proof.sh
+. ./proof.sh
 # Every step checks its own result, as a failure must lead to the way back.
 set +e
 
@@ -34,26 +36,6 @@ keep_old_files() {
   sync -f .
 }
 
-# await WHAT CRASHED COMMAND...: polls until the deadline, or until CRASHED succeeds. Sets error.
-await() {
-  what=$1 crashed=$2 give_up=$(($(cut -d. -f1 /proc/uptime) + DEADLINE))
-  shift 2
-  echo "$what" >waiting
-  until "$@" >/dev/null 2>&1; do
-    if $crashed || [ "$(cut -d. -f1 /proc/uptime)" -ge "$give_up" ]; then
-      # Between two crashes, there is nothing to read.
-      for _ in $(seq 20); do
-        error=$(sh crashes.sh 2>/dev/null | head -n 1)
-        [ -z "$error" ] || break
-        sleep 0.5
-      done
-      error=${error:-gave up waiting for $what}
-      return 1
-    fi
-    sleep 0.3
-  done
-}
-
 run() {
   output=$("$@" 2>&1) || { error="$*: $(printf '%s' "$output" | tail -n 1)" && return 1; }
 }
@@ -77,19 +59,9 @@ place_files() {
   [ -z "$PREPARE" ] || (load "$ETC/node.env" && load "$ETC/proxy.env" && sh "$ETC/prepare.sh") || { error="prepare.sh failed" && return 1; }
 }
 
-pod_is_healthy() {
-  case $1 in
-    etcd) set -- http://127.0.0.1:2381/readyz ;;
-    kube-apiserver) set -- "https://$NODE_HOST:6443/readyz" --cert /etc/kubernetes/pki/apiserver-kubelet-client.crt --key /etc/kubernetes/pki/apiserver-kubelet-client.key ;;
-    kube-controller-manager) set -- https://127.0.0.1:10257/healthz ;;
-    kube-scheduler) set -- https://127.0.0.1:10259/healthz ;;
-  esac
-  curl -gfsk --noproxy '*' -m 3 "$@"
-}
-
 has_exited() {
   # An API server stops listening at once, but then waits half a minute for watches that never end.
-  [ "$1" != kube-apiserver ] || [ -z "$2" ] || [ $(($(cut -d. -f1 /proc/uptime) - changed)) -lt 4 ] || kill -KILL "$2"
+  [ "$1" != kube-apiserver ] || [ -z "$2" ] || [ $(($(seconds) - changed)) -lt 4 ] || kill -KILL "$2"
   [ ! -e "/proc/${2:-0}" ]
 }
 
@@ -100,8 +72,14 @@ pod_crashed() {
 # set_pod COMPONENT MANIFEST stops the component, unless it runs from that very manifest. MANIFEST may not exist.
 set_pod() {
   cmp -s "$2" "$MANIFESTS/$1.yaml" && return
-  pid=$(pid_of "$1") changed=$(cut -d. -f1 /proc/uptime)
-  run copy "$2" "$MANIFESTS/$1.yaml" && await "the old $1 to stop" false has_exited "$1" "$pid"
+  pid=$(pid_of "$1") changed=$(seconds)
+  run copy "$2" "$MANIFESTS/$1.yaml" && await "$DEADLINE" "the old $1 to stop" false has_exited "$1" "$pid"
+}
+
+# await_pod GENERATION
+await_pod() {
+  [ "$1" = new ] || ! was_broken "$component" || return 0
+  await "$DEADLINE" "$component to be ready" pod_crashed passes "$component"
 }
 
 switch_pods() {
@@ -111,10 +89,10 @@ switch_pods() {
   for component in $COMPONENTS; do
     set_pod "$component" "$1$MANIFESTS/$component.yaml" || return
     # The controller manager and the scheduler start together.
-    case $component in etcd | kube-apiserver) await "$component to be ready" pod_crashed pod_is_healthy "$component" || return ;; esac
+    case $component in etcd | kube-apiserver) await_pod "$1" || return ;; esac
     [ "$component" != etcd ] || keep_new_etcd
   done
-  for component in $COMPONENTS; do await "$component to be ready" pod_crashed pod_is_healthy "$component" || return; done
+  for component in $COMPONENTS; do await_pod "$1" || return; done
 }
 
 # An older etcd cannot read the data of a newer minor version.
@@ -122,37 +100,29 @@ keep_new_etcd() {
   [ -z "$ETCD_ONE_WAY" ] || copy "$MANIFESTS/etcd.yaml" "old$MANIFESTS/etcd.yaml"
 }
 
-kubelet_crashed() {
-  [ "$(systemctl show -P NRestarts kubelet)" -ge 2 ] || [ "$(systemctl show -P NRestarts containerd)" -ge $((containerd_restarts + 2)) ]
-}
-
 restart_kubelet() {
   [ -n "$RESTART_KUBELET" ] || return 0
-  containerd_restarts=$(systemctl show -P NRestarts containerd)
   [ -z "$RESTART_CONTAINERD" ] || systemctl restart containerd
   [ -z "$RESET_CHECKPOINTS" ] || { systemctl stop kubelet && rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state; }
   systemctl reset-failed kubelet
   systemctl restart kubelet
-  restarted=$(date -u +%FT%T.%6NZ)
+  true # the proof tells whether it runs
 }
 
-# A Node still says Ready after its kubelet has died. Only a Lease that the new kubelet has renewed is evidence.
-kubelet_is_healthy() {
-  kubelet_pid=$(systemctl show -P MainPID kubelet)
-  [ "$kubelet_pid" != 0 ] && sleep 2 || return
-  state=$(kubectl --kubeconfig /etc/kubernetes/kubelet.conf --request-timeout 5s -n kube-node-lease get "lease/$NODE" "node/$NODE" \
-    -o 'jsonpath={.items[0].spec.renewTime} {.items[1].status.conditions[?(@.type=="Ready")].status}') || return
-  [ "$(printf '%s\n' "${state% *}" "$restarted" | sort | head -n 1)" = "$restarted" ] && [ -e "/proc/$kubelet_pid" ] &&
-    { [ -z "$MUST_BE_READY" ] || [ "${state#* }" = True ]; }
-}
-
-await_kubelet() {
-  [ -z "$RESTART_KUBELET" ] || await "the kubelet to report to the API server" kubelet_crashed kubelet_is_healthy
-}
-
-# A drop-in may be for a unit that this image lacks, or does not run.
+# A drop-in may be for a unit that this image lacks, or does not run. One that has failed gets another try.
 running_units() {
-  for unit in $UNITS_TO_RESTART; do ! systemctl -q is-active -- "$unit" || echo "$unit"; done | tee restarted
+  for unit in $UNITS_TO_RESTART; do
+    case $(show_unit ActiveState "$unit") in active | activating | failed) echo "$unit" ;; esac
+  done | tee restarted
+}
+
+# start_units VERB UNITS
+start_units() {
+  for unit in $2; do
+    echo "$unit to start" >waiting
+    ! has_failed "$unit" || systemctl reset-failed -- "$unit"
+    each "$1" "$unit" || was_broken "$unit" || { ! has_failed "$unit" || blame_unit "$unit"; return 1; }
+  done
 }
 
 # Makes the certificates and kubeconfigs that the node has made itself agree with its new CAs.
@@ -163,31 +133,52 @@ rekey() {
   run sh overlap.sh && sync
 }
 
-# The kubelet comes last, so that it is never newer than its API server.
+# The kubelet comes after the static pods, so that it is never newer than its API server.
 go_forward() {
   each "disable --now" "$UNITS_TO_DISABLE" && each unmask "$UNITS_TO_UNMASK" && place_files new &&
     { [ -z "$REISSUE_CERTIFICATE" ] || run kubeadm init phase certs apiserver --config "$VAR/kubeadm.yaml"; } && rekey &&
-    each "mask --now" "$UNITS_TO_MASK" && each enable "$UNITS_TO_ENABLE" && switch_pods new &&
-    restart_kubelet && await_kubelet && each restart "$(running_units)" && each start "$UNITS_TO_START"
+    each "mask --now" "$UNITS_TO_MASK" && each enable "$UNITS_TO_ENABLE" && switch_pods new && restart_kubelet &&
+    start_units restart "$(running_units)" && start_units start "$UNITS_TO_START"
 }
 
 # The kubelet comes first, as it may be what is broken. No failure stops a later step.
 go_back() {
   each "disable --now" "$UNITS_TO_ENABLE"
+  each reset-failed "$UNITS_TO_ENABLE"
+  each reset-failed "$(cat restarted 2>/dev/null)"
   each unmask "$UNITS_TO_MASK"
   place_files old
   each "mask --now" "$UNITS_TO_UNMASK"
   each "enable --now --no-block" "$UNITS_TO_DISABLE"
-  each "restart --no-block" "$(cat restarted 2>/dev/null)"
   restart_kubelet
-  switch_pods old && await_kubelet && return
+  each restart "$(cat restarted 2>/dev/null)"
+  [ -z "$CHANGES_UNITS" ] || sh firewall.sh restore
+  switch_pods old && return
   # Whatever still runs, the next boot has the old generation.
   for component in $COMPONENTS; do copy "old$MANIFESTS/$component.yaml" "$MANIFESTS/$component.yaml"; done
   false
 }
 
+# reboot_into STATE
+reboot_into() {
+  echo "the reboot" >waiting
+  note rebooted "$(cat /proc/sys/kernel/random/boot_id)"
+  note state "$1"
+  sync
+  systemctl reboot
+  exit 0
+}
+
+# Units may fail a few times while a machine boots, so they are watched only once its kubelet reports.
+await_boot() {
+  [ "$(cat rebooted)" != "$(cat /proc/sys/kernel/random/boot_id)" ] || reboot_into "$(cat state)"
+  start_watching
+  await_kubelet false && start_watching
+}
+
+# A unit's log stays off the console, which more people can read.
 finish() {
-  echo "bootsmith: change $1" >&2
+  echo "bootsmith: change ${1%% Its log says*}" >&2
   printf '%s\n' "$1" >"$VAR/apply-result"
   sync
   systemctl -q disable --no-reload bootsmith-apply.service
@@ -198,25 +189,46 @@ finish() {
   exit 0
 }
 
+keep_change() {
+  rm -f "$VAR/files"
+  note state applied
+  finish applied
+}
+
 case $(cat state) in
+  staged)
+    echo "the switch to begin" >waiting
+    take_baseline
+    [ -z "$CHANGES_UNITS" ] || sh firewall.sh save
+    run keep_old_files || finish "reverted $error"
+    note state switching
+    if go_forward; then
+      [ -z "$REBOOT" ] || reboot_into booting-new
+      start_watching
+      prove_new && keep_change
+    fi
+    note reason "$error"
+    ;;
+  booting-new)
+    await_boot && prove_new && keep_change
+    note reason "after its reboot, $error"
+    ;;
   switching)
     keep_new_etcd
     note reason "the switch was cut short, as by a power cut"
     ;;
-  reverting) ;;
-  applied) finish applied ;;
-  *)
-    run keep_old_files || finish "reverted $error"
-    note state switching
-    if go_forward; then
-      rm -f "$VAR/files"
-      [ -z "$REBOOT" ] || touch /run/bootsmith-reboot-required
-      note state applied
-      finish applied
-    fi
-    note reason "$error"
+  booting-old)
+    await_boot && await_checks && finish "reverted $(cat reason)"
+    finish "stuck $(cat reason); and with the previous files, $error"
     ;;
+  applied) finish applied ;;
 esac
 note state reverting
-go_back && finish "reverted $(cat reason)"
+echo "the previous files to work again" >waiting
+if go_back && [ ! -e rebooted ]; then
+  start_watching
+  prove_old && finish "reverted $(cat reason)"
+fi
+# What the new generation has left in the kernel ends with a reboot.
+[ -z "$MAY_REBOOT" ] && [ ! -e rebooted ] || reboot_into booting-old
 finish "stuck $(cat reason); and with the previous files, $error"
