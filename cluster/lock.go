@@ -33,6 +33,8 @@ type Lock struct {
 	Generations map[string]int `json:"generations"`
 	// EtcdTags holds the tag of etcd's image that was chosen for each Kubernetes version.
 	EtcdTags map[string]string `json:"etcdTags"`
+	// LastApply is the serial number of the last `apply` that this checkout has made or pulled.
+	LastApply int `json:"lastApply" jsonschema:"minimum=0"`
 	// Downloads pins what nodes download.
 	Downloads []Pin `json:"downloads"`
 }
@@ -60,7 +62,7 @@ func (l *Lock) read(clusterFile string) (Problems, error) {
 	report := func(path strictyaml.Path, message, fix string) Problem {
 		return problemIn(l.Path, strictyaml.Finding{Position: document.Locate(path), Message: message, Fix: fix})
 	}
-	if l.Version > 2 {
+	if l.Version > 3 {
 		return Problems{report(at("version"), "a newer bootsmith wrote this file", "Upgrade bootsmith.")}, nil
 	}
 	damaged := func(path strictyaml.Path, message string) {

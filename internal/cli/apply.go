@@ -6,13 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"example.com/bootsmith/internal/base/words"
-	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/ops"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/refusal"
@@ -25,14 +23,14 @@ func (a *app) applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply [NODE...]",
 		Short: "Bring the running cluster to cluster.yaml, in place",
-		Long: "Compare what each node has with cluster.yaml, show the plan, ask, and roll it out: control planes one at a time,\n" +
-			"then one worker as a canary, then the others. A node that is not healthy afterwards rolls back by itself.\n" +
+		Long: "Compare the nodes and the cluster-wide objects with cluster.yaml, show the plan, ask, and roll it out: control planes\n" +
+			"one at a time, the cluster-wide objects, one worker as a canary, then the others. What is not proven healthy is rolled back.\n" +
 			"If the command stops halfway, run it again.",
 		Example:           "  bootsmith apply --dry-run\n  bootsmith apply --yes --max-unavailable 5",
 		ValidArgsFunction: a.completeNodes,
 		PreRunE:           func(*cobra.Command, []string) error { return checkRolloutFlags(options.Options) },
 		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
-			options.Nodes, options.Show = names, a.printPlan
+			options.Nodes, options.Show = names, func(shown plan.Plan) { a.stdout.printf("%s", shown.Text()) }
 			if asJSON {
 				// The plan is then all that goes to standard output.
 				stdout := a.stdout
@@ -47,10 +45,11 @@ func (a *app) applyCommand() *cobra.Command {
 		})),
 	}
 	a.rolloutFlags(cmd, &options.Options)
+	moreOverrideFlags(cmd, &options.Options, refusal.Prune, refusal.Revert)
 	cmd.Flags().BoolVar(&options.Yes, "yes", false, "do not ask")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only show the plan")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "make-room")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the plan as {nodes, cluster, backup, unlisted}")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the plan as {nodes, cluster, objects, ...}")
 	return cmd
 }
 
@@ -61,7 +60,8 @@ func (a *app) rolloutFlags(cmd *cobra.Command, options *rollout.Options) {
 	drainFlags(cmd, options, "go on even though a node is not drained", refusal.QuorumLoss, refusal.EtcdDataLoss)
 	makeRoomFlag(cmd, &options.MakeRoom)
 	flags := cmd.Flags()
-	flags.IntVar(&options.MaxUnavailable, "max-unavailable", 1, "how many workers to change at once, after the first")
+	options.MaxUnavailable = intstr.FromInt32(1)
+	flags.Var(share{&options.MaxUnavailable}, "max-unavailable", "how many workers to change at once after the canary, as in 5 or 10%")
 	flags.DurationVar(&options.HealthTimeout, "health-timeout", 5*time.Minute, "how long a node waits for each of its components before it rolls back")
 	flags.Func("provision", "a shell `COMMAND` that makes the machine $BOOTSMITH_NODE boot from $BOOTSMITH_CONFIG", func(command string) error {
 		if options.Provision = nil; command != "" {
@@ -72,8 +72,8 @@ func (a *app) rolloutFlags(cmd *cobra.Command, options *rollout.Options) {
 }
 
 func checkRolloutFlags(options rollout.Options) error {
-	if options.MaxUnavailable < 1 || options.HealthTimeout < 10*time.Second {
-		return errors.New("--max-unavailable must be 1 or more, and --health-timeout 10s or more")
+	if options.HealthTimeout < 10*time.Second {
+		return errors.New("--health-timeout must be 10s or more")
 	}
 	return nil
 }
@@ -94,38 +94,6 @@ func (a *app) provisioner(command string) func(context.Context, rollout.Machine)
 		cmd.Stdout, cmd.Stderr = a.stderr, a.stderr
 		return cmd.Run()
 	}
-}
-
-// printPlan shows once what several nodes have in common.
-func (a *app) printPlan(shown plan.Plan) {
-	var texts []string
-	names := map[string][]string{}
-	for _, node := range shown.Nodes {
-		text := describeNodePlan(node)
-		if names[text] = append(names[text], node.Name); len(names[text]) == 1 {
-			texts = append(texts, text)
-		}
-	}
-	for _, text := range texts {
-		a.stdout.printf("%s: %s", words.Some(names[text]), text)
-	}
-	if len(shown.Cluster) > 0 {
-		a.stdout.printf("Cluster-wide: %s\n", strings.Join(shown.Cluster, ", "))
-	}
-	if shown.Backup != "" {
-		a.stdout.printf("A backup is taken first: %s.\n", shown.Backup)
-	}
-	if shown.IsEmpty() {
-		a.stdout.printf("Nothing to do.\n")
-	}
-}
-
-func describeNodePlan(node plan.Node) string {
-	text := node.Text()
-	if node.Modified {
-		text += "; modified by hand"
-	}
-	return text + "\n" + explain.Text(node.Changes, 40)
 }
 
 func (a *app) rebootCommand() *cobra.Command {

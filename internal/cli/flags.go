@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
@@ -34,13 +35,19 @@ var givesUp = map[refusal.Override]string{
 	refusal.EvictBarePods: "also evict pods that have no controller; nothing will recreate them",
 	refusal.QuorumLoss:    "go on even though etcd may lose its quorum; the cluster then stops until enough members are back",
 	refusal.APIOutage:     "go on even though another API server is down, or would have no etcd member; the API may then be down",
+	refusal.Prune:         "agree to the deletions that the plan lists as holding data",
+	refusal.Revert:        "go on even though this checkout has not seen the last apply, and may revert it",
 	refusal.EtcdDataLoss:  "go on even though the only etcd member may lose its data; only a backup then brings the cluster back",
 }
 
 // overrideFlags adds --force, with the given usage, and the other overrides that a command offers.
 func overrideFlags(cmd *cobra.Command, options *rollout.Options, force string, others ...refusal.Override) {
 	options.Overrides = refusal.Overrides{refusal.Force: cmd.Flags().Bool(string(refusal.Force), false, force)}
-	for _, override := range others {
+	moreOverrideFlags(cmd, options, others...)
+}
+
+func moreOverrideFlags(cmd *cobra.Command, options *rollout.Options, overrides ...refusal.Override) {
+	for _, override := range overrides {
 		options.Overrides[override] = cmd.Flags().Bool(string(override), false, givesUp[override])
 	}
 }
@@ -110,5 +117,20 @@ func (c *choice) Set(word string) error {
 		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
 	}
 	c.value = c.allowed[i]
+	return nil
+}
+
+// A share is a flag that takes a count or a percentage.
+type share struct{ *intstr.IntOrString }
+
+func (share) Type() string { return "N" }
+
+func (s share) Set(text string) error {
+	digits, isPercentage := strings.CutSuffix(text, "%")
+	count, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil || count < 1 || isPercentage && count > 100 {
+		return errors.New("it must be 1 or more, or a percentage from 1% to 100%")
+	}
+	*s.IntOrString = intstr.Parse(text)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	core "k8s.io/api/core/v1"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/live/wire"
 )
 
@@ -41,6 +42,18 @@ func (c *Client) unreadyAPIServers(ctx context.Context) (names []string) {
 		}
 	}
 	return names
+}
+
+// AskOwnAPIServer asks a control plane's API server, at the node's own address, whether it is ready.
+func (c *Client) AskOwnAPIServer(ctx context.Context, node Node) error {
+	i := slices.IndexFunc(c.topology.ControlPlanes, func(listed cluster.Node) bool { return listed.Name == node.Name })
+	if i < 0 {
+		return errors.New("it is not a control plane")
+	}
+	if err := c.conn.AskReady(ctx, wire.DirectURL(c.topology.ControlPlanes[i])); err != nil {
+		return errors.New("its API server does not answer from here: " + wire.ShortReason(err))
+	}
+	return nil
 }
 
 // EtcdServers returns the URLs of the etcd members that a control plane's API server really dials, from its mirror pod.

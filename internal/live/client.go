@@ -5,6 +5,7 @@ package live
 import (
 	"context"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -47,3 +48,8 @@ func Over(conn *wire.Conn, life *lifecycle.Record) *Client {
 
 // Connect finds a ready API server. Every call but Survey needs one.
 func (c *Client) Connect(ctx context.Context) error { return c.conn.Connect(ctx) }
+
+// Await calls try until it succeeds or the context ends, and tells the operator each new reason for the wait.
+func (c *Client) Await(ctx context.Context, what string, try func() error) error {
+	return c.conn.Await(ctx, what, time.Second, try)
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/cert"
 
@@ -57,7 +58,7 @@ func (c *Client) AwaitPublishedCAs(ctx context.Context, clusterCA, frontProxyCA 
 			return errors.Join(err, c.conn.Connect(ctx))
 		}
 		var missing error
-		_, err := wire.List[core.ConfigMapList](ctx, c.conn, "/api/v1/configmaps", "metadata.name=kube-root-ca.crt", func(item runtime.Object) {
+		_, err := wire.List[core.ConfigMapList](ctx, c.conn, "/api/v1/configmaps", meta.ListOptions{FieldSelector: "metadata.name=kube-root-ca.crt"}, func(item runtime.Object) {
 			if missing == nil {
 				missing = lacks(item.(*core.ConfigMap), "ca.crt", clusterCA)
 			}
@@ -126,7 +127,7 @@ func (c *Client) SecretsNotUnder(ctx context.Context, keyName string) (others []
 
 // LegacyTokens lists, as NAMESPACE/NAME, the token Secrets whose token this service account key has signed.
 func (c *Client) LegacyTokens(ctx context.Context, keyID string) (keys []string, err error) {
-	_, err = wire.List[core.SecretList](ctx, c.conn, "/api/v1/secrets", "type="+string(core.SecretTypeServiceAccountToken), func(item runtime.Object) {
+	_, err = wire.List[core.SecretList](ctx, c.conn, "/api/v1/secrets", meta.ListOptions{FieldSelector: "type=" + string(core.SecretTypeServiceAccountToken)}, func(item runtime.Object) {
 		if secret := item.(*core.Secret); kube.TokenKeyID(string(secret.Data[core.ServiceAccountTokenKey])) == keyID {
 			keys = append(keys, secret.Namespace+"/"+secret.Name)
 		}

@@ -42,11 +42,11 @@ func (cache *nodeCache) listNodes(ctx context.Context) (resourceVersion string, 
 	cache.mutex.Lock()
 	clear(cache.nodes)
 	cache.mutex.Unlock()
-	return wire.List[core.NodeList](ctx, cache.client.conn, wire.NodesPath, "", cache.put)
+	return wire.List[core.NodeList](ctx, cache.client.conn, wire.NodesPath, meta.ListOptions{}, cache.put)
 }
 
 func (cache *nodeCache) listLeases(ctx context.Context) (resourceVersion string, err error) {
-	return wire.List[coordination.LeaseList](ctx, cache.client.conn, leasesPath, "", cache.put)
+	return wire.List[coordination.LeaseList](ctx, cache.client.conn, leasesPath, meta.ListOptions{}, cache.put)
 }
 
 func (cache *nodeCache) put(object runtime.Object) {

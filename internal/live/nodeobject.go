@@ -8,12 +8,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	core "k8s.io/api/core/v1"
 
 	"example.com/bootsmith/internal/base/kube"
-	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/live/wire"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 	"example.com/bootsmith/internal/nodespec"
@@ -23,6 +21,8 @@ const (
 	filesAnnotation = "bootsmith/files"
 	// CordonedAnnotation marks a Node that a rollout has cordoned, and must uncordon.
 	CordonedAnnotation = "bootsmith/cordoned"
+	// SwitchAnnotation is where a node asks for its switch to be confirmed, and where it is told of a rejection.
+	SwitchAnnotation = "bootsmith/switch"
 )
 
 // Object returns the Node as the survey saw it, or nil. Callers must not change it.
@@ -73,7 +73,7 @@ func (n Node) AdminLabelKeys() (keys []string) {
 
 // AwaitNode polls a Node until check returns nil. If the context ends first, it returns check's last error.
 func (c *Client) AwaitNode(ctx context.Context, node Node, check func(Node) error) error {
-	return parallel.Retry(ctx, time.Second, func() error {
+	return c.Await(ctx, node.Name, func() error {
 		if err := c.conn.Connect(ctx); err != nil {
 			return err
 		}
@@ -83,6 +83,16 @@ func (c *Client) AwaitNode(ctx context.Context, node Node, check func(Node) erro
 		}
 		return check(now)
 	})
+}
+
+// Pressures lists the Node's conditions, such as DiskPressure, under which its kubelet evicts pods.
+func (n Node) Pressures() (conditions []core.NodeConditionType) {
+	for _, condition := range n.object.Status.Conditions {
+		if strings.HasSuffix(string(condition.Type), "Pressure") && condition.Status == core.ConditionTrue {
+			conditions = append(conditions, condition.Type)
+		}
+	}
+	return conditions
 }
 
 // KubeletStopped reports whether the node's Lease was watched, and seen not to be renewed.

@@ -21,8 +21,21 @@ func (n Node) MayRunPods() bool {
 // BarePods names, as NAMESPACE/NAME, those of the pods that no controller would create again.
 func BarePods(pods []*core.Pod) (names []string) {
 	for _, pod := range pods {
-		finished := pod.Status.Phase == core.PodSucceeded || pod.Status.Phase == core.PodFailed
-		if meta.GetControllerOf(pod) == nil && !finished && pod.DeletionTimestamp == nil {
+		if meta.GetControllerOf(pod) == nil && !hasFinished(pod) && pod.DeletionTimestamp == nil {
+			names = append(names, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return names
+}
+
+func hasFinished(pod *core.Pod) bool {
+	return pod.Status.Phase == core.PodSucceeded || pod.Status.Phase == core.PodFailed
+}
+
+// PodsWithEmptyDir names, as NAMESPACE/NAME, those of the pods that lose a volume's content when they are evicted.
+func PodsWithEmptyDir(pods []*core.Pod) (names []string) {
+	for _, pod := range pods {
+		if !hasFinished(pod) && slices.ContainsFunc(pod.Spec.Volumes, func(v core.Volume) bool { return v.EmptyDir != nil }) {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}
 	}
@@ -31,7 +44,7 @@ func BarePods(pods []*core.Pod) (names []string) {
 
 // PodsToEvict lists the pods that a drain of the node evicts.
 func (c *Client) PodsToEvict(ctx context.Context, node string) (pods []*core.Pod, err error) {
-	_, err = wire.List[core.PodList](ctx, c.conn, "/api/v1/pods", "spec.nodeName="+node, func(item runtime.Object) {
+	_, err = wire.List[core.PodList](ctx, c.conn, "/api/v1/pods", meta.ListOptions{FieldSelector: "spec.nodeName=" + node}, func(item runtime.Object) {
 		pod := item.(*core.Pod)
 		_, mirror := pod.Annotations[core.MirrorPodAnnotationKey]
 		if owner := meta.GetControllerOf(pod); !mirror && pod.Labels[wire.HelperLabel] == "" && (owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "Node") {
@@ -61,7 +74,7 @@ func (p APIClientPod) IsAddon() bool {
 
 // PodsStartedBefore lists the running pods that have a service account's token, and started before a time.
 func (c *Client) PodsStartedBefore(ctx context.Context, limit time.Time) (pods []APIClientPod, err error) {
-	_, err = wire.List[core.PodList](ctx, c.conn, "/api/v1/pods", "", func(item runtime.Object) {
+	_, err = wire.List[core.PodList](ctx, c.conn, "/api/v1/pods", meta.ListOptions{}, func(item runtime.Object) {
 		pod := item.(*core.Pod)
 		hasToken := slices.ContainsFunc(pod.Spec.Volumes, func(v core.Volume) bool { return strings.HasPrefix(v.Name, "kube-api-access-") })
 		if hasToken && pod.Status.Phase == core.PodRunning && pod.DeletionTimestamp == nil && pod.CreationTimestamp.Time.Before(limit) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	certificates "k8s.io/api/certificates/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"example.com/bootsmith/internal/base/kube"
@@ -40,7 +41,7 @@ type enrolment struct{ pool, node string }
 func (c *Client) enrolments(ctx context.Context) (map[enrolment]bool, error) {
 	life := c.life
 	oldest, found := life.Generations(), map[enrolment]bool{}
-	_, err := wire.List[certificates.CertificateSigningRequestList](ctx, c.conn, certificateRequestsPath, "", func(item runtime.Object) {
+	_, err := wire.List[certificates.CertificateSigningRequestList](ctx, c.conn, certificateRequestsPath, meta.ListOptions{}, func(item runtime.Object) {
 		request := item.(*certificates.CertificateSigningRequest)
 		pool, fromPool := strings.CutPrefix(request.Spec.Username, kube.PoolUserPrefix)
 		if !fromPool {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	core "k8s.io/api/core/v1"
+	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"example.com/bootsmith/internal/base/kube"
@@ -60,7 +61,7 @@ func (a Admission) IsCurrent() bool {
 func (c *Client) Admission(ctx context.Context) (a Admission, err error) {
 	existing := map[string]bool{}
 	a.Revoked, a.Revoke = map[string]int{}, map[string][]int{}
-	_, err = wire.List[core.ConfigMapList](ctx, c.conn, RevocationsPath, "", func(item runtime.Object) {
+	_, err = wire.List[core.ConfigMapList](ctx, c.conn, RevocationsPath, meta.ListOptions{}, func(item runtime.Object) {
 		switch stored := item.(*core.ConfigMap); {
 		case stored.Name == manifests.ReservedNamesConfigMap:
 			a.Reserved, a.ReservedVersion = strings.Fields(stored.Data[manifests.ReservedNamesKey]), stored.ResourceVersion

@@ -1,7 +1,6 @@
 package nodespec
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,27 +24,30 @@ const (
 	Manifests     = "manifests"
 )
 
-// Components are in the order in which they are applied. Pods need the network before anything else.
+// Components lists them all. Pods need the network before anything else.
 var Components = []string{RBAC, Version, StoredKubeadm, StoredKubelet, KubeProxy, CNI, CoreDNS, Charts, Manifests}
 
 // AddonManifest returns where a control plane keeps an add-on's manifest.
 func AddonManifest(addon Download) string { return EtcDir + "addons/" + addon.Name + "/manifest.yaml" }
 
-// ComponentDigests returns a digest of the source of each cluster-wide component on a control plane.
-// Clusters store these digests, so a change in how they are made would apply every component again.
-func ComponentDigests(s Settings, files Files) map[string]string {
+// ComponentOfAddon returns the component of an add-on in node.env's ADDONS.
+func ComponentOfAddon(name string) string {
+	if strings.HasPrefix(name, "manifest-") {
+		return Manifests
+	}
+	return CNI
+}
+
+// ComponentSources returns what each cluster-wide component is made from on a control plane, for a comparison that has no cluster.
+func ComponentSources(s Settings, files Files) map[string]string {
 	files = maps.Clone(files)
-	sources := map[string]string{CNI: "", Charts: "", Manifests: ""}
+	sources := map[string]string{Version: s.Kubernetes}
 	for _, addon := range s.Addons {
 		// A download is represented by its digest, because another mirror changes no object.
 		if addon.SHA256 != Inline {
 			delete(files, AddonManifest(addon))
 		}
-		part := CNI
-		if strings.HasPrefix(addon.Name, "manifest-") {
-			part = Manifests
-		}
-		sources[part] += addon.SHA256 + files.under(EtcDir+"addons/"+addon.Name+"/")
+		sources[ComponentOfAddon(addon.Name)] += addon.SHA256 + files.under(EtcDir+"addons/"+addon.Name+"/")
 	}
 	for _, release := range s.Releases {
 		sources[release.Part] += fmt.Sprintln(release) + files.under(helm.Dir+release.Name+"/")
@@ -58,12 +60,7 @@ func ComponentDigests(s Settings, files Files) map[string]string {
 	sources[StoredKubelet] = config.Kubelet.Text
 	sources[StoredKubeadm] = strings.TrimSuffix(config.Cluster.Text, "\n")
 	sources[RBAC] = files[RBACManifest].Content
-
-	digests := map[string]string{}
-	for name, source := range sources {
-		digests[name] = fmt.Sprintf("%x", sha256.Sum256([]byte(source)))
-	}
-	return digests
+	return sources
 }
 
 func (f Files) under(dir string) (text string) {

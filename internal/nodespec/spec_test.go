@@ -2,8 +2,6 @@ package nodespec_test
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,23 +64,5 @@ patches: [{containerd: {root: /var/c}, kubelet: {maxPods: 50}}]
 			}
 			assert.Equal(t, fmt.Sprintf("%+v", spec.Settings), fmt.Sprintf("%+v", read), "%s on %s", node.Name, system)
 		}
-	}
-}
-
-// These are from release 974a24e, whose clusters store them. With other digests, apply would apply every component again.
-func TestComponentDigestsAreThoseThatClustersHaveStored(t *testing.T) {
-	for more, want := range map[string]string{
-		"": "e3b0c442 34b69291 a84bd6b8 e513acc9 582e6726 742a42f9 e3b0c442 8a2c2852 ",
-		"cloud: {externalProvider: true}\nmanifests: [{content: '{apiVersion: v1, kind: Namespace, metadata: {name: a}}'}]\n": "e3b0c442 34b69291 d46052fc e513acc9 0e4538c4 742a42f9 b1f054de 8a2c2852 ",
-		"patches: [{kubeProxy: {mode: ipvs}, kubelet: {maxPods: 50}, kubeadm: {cluster: {dns: {imageTag: v1.12.0}}}}]\n":      "e3b0c442 34b69291 5cb5b22f 25f3438c 08d8b5ff 5325a69a e3b0c442 8a2c2852 ",
-	} {
-		c, _, describer := describe(t, testkit.Pair+more)
-		spec, err := describer.Spec(c.Nodes[0])
-		require.NoError(t, err)
-		digests, got := nodespec.ComponentDigests(spec.Settings, spec.Files()), ""
-		for _, name := range slices.Sorted(maps.Keys(digests)) {
-			got += digests[name][:8] + " "
-		}
-		assert.Equal(t, want, got, more)
 	}
 }

@@ -1,9 +1,11 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/bootsmith/internal/base/agefile"
 	"example.com/bootsmith/internal/base/words"
@@ -45,24 +47,56 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 	}
 	options.Show(shown)
 	warnOfUnlisted(p, shown.Unlisted)
-	if options.DryRun {
-		return shown, p.DryRender(p.AllRendered(), project.None)
+	if problems := problemsOf(shown); len(problems) > 0 {
+		return shown, problems
+	} else if options.DryRun {
+		return shown, cmp.Or(checkAnyInspected(shown), p.DryRender(p.AllRendered(), project.None))
 	}
-	if !shown.IsEmpty() && !options.Yes && (p.Confirm == nil || !p.Confirm(ctx, "Apply these changes?")) {
+	asks := !options.Yes && p.Confirm != nil
+	begin := rollout.Begin{Plan: &shown, Agreed: asks, Partial: len(options.Nodes) > 0}
+	if err := r.Check(begin); err != nil {
+		return shown, err
+	}
+	if !shown.IsEmpty() && !options.Yes && (!asks || !p.Confirm(ctx, "Apply these changes?")) {
 		return shown, refusal.NotConfirmed.For("", "the plan was not confirmed")
 	}
 	// The state is saved, with any certificate that the plan has issued, before a node gets anything.
 	recipients, encryptedTo := p.Cluster.Secrets.Recipients, p.State.Recipients()
-	if err := r.Run(ctx, rollout.Save{}); err != nil {
+	if err := r.Run(ctx, rollout.Save{}, begin); err != nil {
 		return shown, err
 	}
 	if !agefile.Same(encryptedTo, recipients) {
 		p.Changed("Encrypted the state to %s.", words.Plural(len(recipients), "recipient"))
 	}
-	if shown.IsEmpty() {
-		return shown, nil
+	if !shown.IsEmpty() {
+		err = carryOut(ctx, p, r, shown)
 	}
-	return shown, carryOut(ctx, p, r, shown)
+	if err == nil && (!shown.IsEmpty() || !begin.Partial) {
+		err = r.Run(ctx, rollout.Finish{Plan: &shown})
+	}
+	return shown, err
+}
+
+// problemsOf has a refusal for each change that the API server or Helm has refused in a dry run.
+func problemsOf(shown plan.Plan) (problems refusal.Refusals) {
+	for _, change := range shown.Objects {
+		if change.Problem != "" && len(problems) < maxRefusals {
+			problems = append(problems, refusal.WouldFail.For("", "cannot %s the %s: %s", change.Action, change.Object, change.Problem)...)
+		}
+	}
+	return problems
+}
+
+// checkAnyInspected refuses a plan that knows nothing.
+func checkAnyInspected(shown plan.Plan) error {
+	isUnknown := func(n plan.Node) bool { return n.Cost == plan.Unknown }
+	first := slices.IndexFunc(shown.Nodes, isUnknown)
+	wasInspected := func(n plan.Node) bool { return n.Live.Registered() && !isUnknown(n) }
+	if first < 0 || slices.ContainsFunc(shown.Nodes, wasInspected) {
+		return nil
+	}
+	n := shown.Nodes[first]
+	return refusal.NodeUnreachable.For(n.Name, "no node could be inspected. Of %s: %s", n.Name, n.Reason)
 }
 
 // carryOut runs a plan's actions. It fails if any machine is left as it was.

@@ -9,6 +9,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/nodeconfig/pxe"
@@ -179,9 +180,19 @@ func (d *NodeDiff) judge(r Renders) error {
 	}
 	// A node that gains the role gains these files, which changes nothing in the cluster.
 	if c.isControlPlane() && slices.Contains(c.had.Roles, cluster.RoleControlPlane) {
-		d.components = c.Applied().Outdated(c.Spec, c.had.Kubernetes)
+		d.components = c.changedComponents()
 	}
 	return nil
+}
+
+// changedComponents lists the cluster-wide components whose sources differ between a control plane's files and its Spec.
+func (c *Comparison) changedComponents() []string {
+	files := nodespec.Files{}
+	for path, text := range c.text {
+		files[path] = nodefiles.File{Path: path, Content: text}
+	}
+	had, wanted := nodespec.ComponentSources(c.had, files), nodespec.ComponentSources(c.Spec.Settings, c.want)
+	return slices.DeleteFunc(slices.Clone(nodespec.Components), func(name string) bool { return had[name] == wanted[name] })
 }
 
 func decode(config render.Config) (unpack.Machine, error) {

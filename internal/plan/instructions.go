@@ -32,6 +32,15 @@ func (c *Comparison) DownloadInput() []nodefiles.File {
 	return input
 }
 
+// Switches reports whether any file or unit changes.
+func (c *Comparison) Switches() bool { return !c.difference().isEmpty() }
+
+// SwitchReboots reports whether the node reboots by itself, as a part of its switch.
+func (c *Comparison) SwitchReboots() bool {
+	d := c.difference()
+	return !d.isEmpty() && c.effect(d).Reboot != ""
+}
+
 // NeedsKubeletCertificate reports whether SwitchInput must be given a client certificate for the kubelet.
 func (c *Comparison) NeedsKubeletCertificate() bool { return c.difference().rekey.kubelet }
 

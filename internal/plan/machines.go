@@ -17,7 +17,7 @@ func Of(c *cluster.Cluster, record *lifecycle.Record, survey live.Survey) Plan {
 	for _, node := range c.Configured() {
 		sources[node.Name] = node
 	}
-	p := Plan{Nodes: []Node{}, Cluster: []string{}, Unlisted: survey.Unlisted(c)}
+	p := Plan{Nodes: []Node{}, Cluster: []string{}, Objects: []ObjectChange{}, Unlisted: survey.Unlisted(c)}
 	for _, machine := range survey.Nodes {
 		n := Node{Name: machine.Name, Live: machine}
 		if !machine.Listed {
@@ -109,6 +109,9 @@ func (n Node) Reported(spec nodespec.Spec) string {
 // ReportsCurrent reports whether a worker says that it has its config, and its Node shows nothing else to do.
 func (n Node) ReportsCurrent(spec nodespec.Spec) bool {
 	if n.Tier() < WorkerTier || n.Reported(spec) != ConfigCurrent || n.Live.CordonedForRollout() {
+		return false
+	}
+	if notes := n.Live.Object().Annotations; notes[givenAnnotation]+notes[live.SwitchAnnotation] != "" {
 		return false
 	}
 	return len(n.Live.MissingLabels(n.Source)) == 0 && osUpdate(spec.Topology.PinnedImage(n.Source), n.Live.Image()) == ""

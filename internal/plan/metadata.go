@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -16,22 +17,44 @@ type Metadata struct {
 	setLabels             map[string]string
 	dropLabels            []string
 	addTaints, dropTaints []kube.Taint
+	given                 given
+	// unfinished means that an earlier command has begun to change the Node.
+	unfinished bool
+}
+
+// given is what an earlier cluster.yaml has put on a Node. The node's files hold that, but they are switched before the Node
+// is changed. In between, the Node holds it in givenAnnotation.
+type given struct {
+	Labels []string     `json:"labels"`
+	Taints []kube.Taint `json:"taints"`
+}
+
+const givenAnnotation = "bootsmith/given"
+
+func (c *Comparison) given() (g given, onNode bool) {
+	if text, has := c.node.Live.Object().Annotations[givenAnnotation]; has {
+		_ = json.Unmarshal([]byte(text), &g) // a damaged one is only deleted
+		return g, true
+	}
+	registration := c.had.Kubeadm.Known().NodeRegistration
+	g = given{slices.Clone(c.had.AdminLabels), registration.Taints}
+	for _, arg := range registration.KubeletExtraArgs {
+		if arg.Name == "node-labels" {
+			g.Labels = append(g.Labels, strings.Split(arg.Value, ",")...)
+		}
+	}
+	return g, false
 }
 
 // Metadata returns the change to the machine's Node, or nil if there is none.
 func (c *Comparison) Metadata() *Metadata {
-	object, before := c.node.Live.Object(), c.had.Kubeadm.Known().NodeRegistration
+	object := c.node.Live.Object()
 	if object == nil {
 		return nil
 	}
-	m := &Metadata{setLabels: c.node.Live.MissingLabels(c.Spec.Node)}
-	given := slices.Clone(c.had.AdminLabels)
-	for _, arg := range before.KubeletExtraArgs {
-		if arg.Name == "node-labels" {
-			given = append(given, strings.Split(arg.Value, ",")...)
-		}
-	}
-	for _, label := range append(given, c.node.Live.AdminLabelKeys()...) {
+	before, unfinished := c.given()
+	m := &Metadata{setLabels: c.node.Live.MissingLabels(c.Spec.Node), given: before, unfinished: unfinished}
+	for _, label := range slices.Concat(before.Labels, c.node.Live.AdminLabelKeys()) {
 		key, _, _ := strings.Cut(label, "=")
 		_, wanted := c.Spec.Node.Labels[key]
 		if _, has := object.Labels[key]; has && !wanted && !slices.Contains(m.dropLabels, key) {
@@ -44,8 +67,8 @@ func (c *Comparison) Metadata() *Metadata {
 	}
 	// A taint that the node was given before is not put back: a controller may remove it once the node is set up.
 	m.addTaints = slices.DeleteFunc(slices.Clone(wanted), func(taint kube.Taint) bool { return onNode(taint) || slices.Contains(before.Taints, taint) })
-	m.dropTaints = slices.DeleteFunc(before.Taints, func(taint kube.Taint) bool { return !onNode(taint) || slices.Contains(wanted, taint) })
-	if len(m.lines()) == 0 {
+	m.dropTaints = slices.DeleteFunc(slices.Clone(before.Taints), func(taint kube.Taint) bool { return !onNode(taint) || slices.Contains(wanted, taint) })
+	if len(m.lines()) == 0 && !unfinished {
 		return nil
 	}
 	return m
@@ -72,7 +95,21 @@ func (m *Metadata) lines() (lines []string) {
 	return lines
 }
 
+// Begin notes on a Node what it was given, before the files that say so are switched.
+func (m *Metadata) Begin(node *core.Node) {
+	text, _ := json.Marshal(m.given) // of plain values
+	node.Annotations[givenAnnotation] = string(text)
+}
+
+// Abandon undoes Begin, unless an earlier command had begun.
+func (m *Metadata) Abandon(node *core.Node) {
+	if !m.unfinished {
+		delete(node.Annotations, givenAnnotation)
+	}
+}
+
 func (m *Metadata) ApplyTo(node *core.Node) {
+	delete(node.Annotations, givenAnnotation)
 	maps.DeleteFunc(node.Labels, func(key, _ string) bool { return slices.Contains(m.dropLabels, key) })
 	maps.Copy(node.Labels, m.setLabels)
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(had core.Taint) bool {

@@ -40,19 +40,75 @@ type Plan struct {
 	Nodes []Node `json:"nodes"`
 	// Cluster names the cluster-wide components that change.
 	Cluster []string `json:"cluster"`
+	// Objects has the changes to their objects and Helm releases.
+	Objects []ObjectChange `json:"objects"`
+	// Version is set if kubeadm's components follow a Kubernetes version. Their objects are then not listed.
+	Version    *VersionChange `json:"version,omitempty"`
+	Uncompared []Uncompared   `json:"uncompared,omitempty"`
+	// Kept tells of what cluster.yaml no longer has, and is left in the cluster.
+	Kept []string `json:"kept,omitempty"`
+	// Unseen is the last apply, if this checkout has not seen it.
+	Unseen *live.LastApply `json:"unseen,omitempty"`
 	// Backup says why a backup is taken first, if one is.
 	Backup string `json:"backup,omitempty"`
 	// Unlisted names the Nodes and etcd members that cluster.yaml does not account for.
 	Unlisted []string `json:"unlisted,omitempty"`
 
-	// Leader is the control plane through which the components are applied, and Applied the cluster's record of them.
-	Leader  *Node   `json:"-"`
-	Applied Applied `json:"-"`
+	// Leader is the control plane through which the components are applied.
+	Leader *Node `json:"-"`
+	// Applied is the record for the cluster. Its inventory has all that the plan may create, and all that it removes.
+	Applied live.Applied `json:"-"`
+}
+
+// A VersionChange takes kube-proxy, CoreDNS and kubeadm's stored config to another Kubernetes version.
+type VersionChange struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// Uncompared says why a cluster-wide component could not be compared.
+type Uncompared struct {
+	Component string `json:"component"`
+	Reason    string `json:"reason"`
 }
 
 // IsEmpty reports whether the cluster is up to date.
 func (p Plan) IsEmpty() bool {
-	return len(p.Cluster) == 0 && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Cost != Unchanged })
+	return len(p.Cluster)+len(p.Uncompared) == 0 && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Cost != Unchanged })
+}
+
+// ListComponents sets Cluster from the changes.
+func (p *Plan) ListComponents() {
+	p.Cluster = slices.DeleteFunc(slices.Clone(nodespec.Components), func(name string) bool {
+		changes := slices.ContainsFunc(p.Objects, func(c ObjectChange) bool { return c.Component == name })
+		return !changes && (name != nodespec.Version || p.Version == nil)
+	})
+}
+
+// Keep adds a note to Kept, unless it is "".
+func (p *Plan) Keep(note string) {
+	if note != "" {
+		p.Kept = append(p.Kept, note)
+	}
+}
+
+// ObjectsWithData names the objects and releases whose removal may destroy data.
+func (p Plan) ObjectsWithData() (names []string) {
+	for _, change := range p.Objects {
+		if change.HoldsData {
+			names = append(names, "the "+change.String())
+		}
+	}
+	return names
+}
+
+// WithData names all that the plan removes and that may hold data.
+func (p Plan) WithData() []string {
+	names := p.ObjectsWithData()
+	for _, n := range p.Nodes {
+		names = append(names, n.DisksWithData()...)
+	}
+	return names
 }
 
 // A Verdict is what a change means for one machine.
@@ -99,6 +155,9 @@ type Node struct {
 	// Modified means that files were changed on the node by hand, and are put back.
 	Modified bool             `json:"modified,omitempty"`
 	Changes  []explain.Change `json:"changes,omitempty"`
+	// EmptyDirs names the pods whose emptyDir volumes a drain discards.
+	EmptyDirs []string `json:"emptyDirs,omitempty"`
+	Erases    []string `json:"-"`
 
 	// Source is its node or pool in cluster.yaml.
 	Source cluster.Node `json:"-"`
@@ -106,6 +165,14 @@ type Node struct {
 	Member live.Member  `json:"-"`
 	// AwaitsBoot means that its old machine was given up, and is still a member of etcd.
 	AwaitsBoot bool `json:"-"`
+}
+
+// DisksWithData names the disks that the change erases, whatever they hold.
+func (n Node) DisksWithData() (names []string) {
+	for _, disk := range n.Erases {
+		names = append(names, "the disk "+disk+" of "+n.Name)
+	}
+	return names
 }
 
 // A Tier is a stage of a rollout.

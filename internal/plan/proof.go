@@ -12,7 +12,6 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodespec"
-	"example.com/bootsmith/internal/spec/component"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/internal/topology"
 )
@@ -48,14 +47,19 @@ func (c *Comparison) ProofTimeout(health time.Duration) time.Duration {
 func (c *Comparison) setProof(env *nodefiles.Environment, d difference, e nodespec.Effect, trial Trial) {
 	seconds := func(name string, duration time.Duration) { env.Set(name, strconv.Itoa(int(duration.Seconds()))) }
 	units := changedUnits(d, e)
-	changesRuntime := e.Restarts.HasAny(component.Kubelet, nodespec.KubeVIP) && c.had.Kubernetes == c.Spec.Kubernetes && !d.rekey.kubelet
+	settings := []string{
+		nodespec.KubeletDropIn, nodespec.KubeletDir + "config.yaml", nodespec.KubeletDir + "kubeadm-flags.env",
+		nodespec.ContainerdConfig, nodespec.VIPTemplate,
+	}
+	// A new Kubernetes version rewrites these files too, with no new setting.
+	changesSettings := slices.ContainsFunc(settings, d.put.Has) && c.had.Kubernetes == c.Spec.Kubernetes
 	var watch time.Duration
 	switch {
 	case len(units) > 0 && trial.Canary:
 		watch = canaryUnitWatch
 	case len(units) > 0:
 		watch = unitWatch
-	case changesRuntime && trial.Canary:
+	case changesSettings && trial.Canary:
 		watch = canarySettingWatch
 	}
 	seconds("WATCH", watch)

@@ -8,8 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/bootsmith/internal/base/kube"
-	"example.com/bootsmith/internal/base/nodefiles"
-	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/nodespec"
 )
 
@@ -112,54 +110,4 @@ func (c *Comparison) isModified(d difference) bool {
 	})
 	hasCurrentConfig := strings.TrimSpace(c.text[writtenDigest]) == c.Spec.Digest()
 	return !d.isEmpty() && (written != now || hasCurrentConfig && !isRenewal)
-}
-
-const nodeSubject = "its Node"
-
-// describe lists the changes with their secrets masked.
-func (c *Comparison) describe(d difference) (changes []explain.Change) {
-	for _, file := range d.downloads {
-		changes = append(changes, explain.NewChange(file.Name, "downloaded"))
-	}
-	paths := d.paths()
-	for _, file := range paths {
-		repeatsOthers := strings.HasPrefix(file, nodespec.VarDir) || file == nodefiles.InventoryPath
-		if !repeatsOthers || len(paths) == 1 {
-			changes = append(changes, c.describeFile(d, file))
-		}
-	}
-	for summary, units := range map[string][]string{"enabled": d.enable, "disabled": d.disable, "masked": d.mask, "unmasked": d.unmask} {
-		for _, unit := range units {
-			changes = append(changes, explain.NewChange(unit, summary))
-		}
-	}
-	if metadata := c.Metadata(); metadata != nil {
-		changes = append(changes, explain.Change{Subject: nodeSubject, Summary: "changed", Lines: metadata.lines()})
-	}
-	slices.SortFunc(changes, func(a, b explain.Change) int { return strings.Compare(a.Subject+a.Summary, b.Subject+b.Summary) })
-	return changes
-}
-
-func (c *Comparison) describeFile(d difference, file string) explain.Change {
-	switch {
-	case slices.Contains(d.rekey.rewritten, file):
-		return explain.NewChange(file, "brought to the new CA on the node")
-	case d.reissue && strings.Contains(file, "/pki/apiserver."):
-		return explain.NewChange(file, "issued again on the node")
-	}
-	before, after := nodefiles.File{Path: file, Mode: c.files[file].mode, Content: "\xff"}, d.put[file] // not text, so withheld
-	if text, read := c.text[file]; read {
-		before.Content = renewedLabel.ReplaceAllString(text, "")
-	} else if !c.has(file) && after.Path != "" {
-		before = nodefiles.File{}
-	}
-	if c.derived.Has(file) {
-		// kubeadm's modes are not secrets' modes, and what is in these files was shown in kubeadm.yaml.
-		before.Mode, after.Mode = 0o644, 0o644
-	}
-	change := explain.CompareFile(before, after)
-	if strings.HasPrefix(file, nodespec.EtcDir) && path.Ext(file) == ".sh" {
-		change.Lines = []string{} // a new release's scripts are of no use to read here
-	}
-	return change
 }

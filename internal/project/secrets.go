@@ -42,6 +42,9 @@ func SecretMask(c *cluster.Cluster) *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
+// Masked masks the secrets in text that may quote a node.
+func (p *Project) Masked(text string) string { return SecretMask(p.Cluster).Replace(text) }
+
 // WithoutSecrets masks the secrets in an error that may quote a node.
 func (p *Project) WithoutSecrets(err error) error {
 	if err == nil {

@@ -55,6 +55,8 @@ const (
 	QuorumLoss    Override = "allow-quorum-loss"
 	APIOutage     Override = "allow-api-outage"
 	EtcdDataLoss  Override = "allow-etcd-data-loss"
+	Prune         Override = "prune"
+	Revert        Override = "allow-revert"
 )
 
 // Overrides has the flags that a command offers, and whether each was given.

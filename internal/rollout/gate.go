@@ -26,6 +26,10 @@ type impact struct {
 	// drains, if it is not nil, says whether the node's pods are evicted first.
 	drains  func(live.Node) bool
 	premise premise
+	// destroys names what is deleted or erased, and may hold data.
+	destroys []string
+	// unseen is an apply that the action may revert, and that the operator does not know of.
+	unseen *live.LastApply
 	// mends means that the action is a way out for a cluster that has unlisted control planes or etcd members.
 	mends bool
 }

@@ -15,7 +15,6 @@ import (
 	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/rollout/internal/change"
@@ -65,14 +64,19 @@ func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error
 		return p, err
 	}
 	trustsReports := !scope.ForRotation && len(p.Nodes) > maxInspectedNodes
-	applied := make([]plan.Applied, len(p.Nodes))
+	leaders := make([]*plan.Comparison, len(p.Nodes))
 	group, inspecting := errgroup.WithContext(ctx)
 	group.SetLimit(parallelInspections)
 	for i, n := range p.Nodes {
 		if scope.ForRotation && n.Tier() == plan.EtcdTier && n.Member.Healthy && !n.AwaitsBoot {
 			p.Nodes[i].Verdict = r.compareEtcdCAs(ctx, n.Source)
 		}
-		group.Go(func() error { return r.complete(inspecting, &p.Nodes[i], &applied[i], trustsReports) })
+		group.Go(func() (err error) {
+			if leaders[i], err = r.complete(inspecting, &p.Nodes[i], trustsReports); err == nil {
+				err = r.listEmptyDirs(inspecting, &p.Nodes[i])
+			}
+			return err
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return p, err
@@ -83,15 +87,27 @@ func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error
 		}
 	}
 	p.PlanBackup(r.p.Cluster.Kubernetes.Version)
-	if i := slices.IndexFunc(applied, func(a plan.Applied) bool { return a.Digests != nil }); i >= 0 {
-		p.Leader, p.Applied = &p.Nodes[i], applied[i]
-		err = r.planComponents(ctx, &p)
+	if err := r.Live.ReadRecord(ctx, live.AppliedRecord, &p.Applied); err != nil {
+		return p, err
 	}
-	if len(scope.Nodes) > 0 {
-		// A control plane's new certificates may need RBAC.
-		p.Cluster = slices.DeleteFunc(p.Cluster, func(name string) bool { return name != nodespec.RBAC })
+	if i := slices.IndexFunc(leaders, func(c *plan.Comparison) bool { return c != nil }); i >= 0 {
+		p.Leader = &p.Nodes[i]
+		err = r.compareCluster(ctx, &p, slices.DeleteFunc(leaders, func(c *plan.Comparison) bool { return c == nil }), scope)
+	}
+	if last := p.Applied.Last; last != nil && !p.IsEmpty() && last.Serial > r.p.LastApplySeen() && last.Digest != r.p.Digest() {
+		p.Unseen = last
 	}
 	return p, err
+}
+
+func (r *Rollout) listEmptyDirs(ctx context.Context, n *plan.Node) error {
+	isReplaced := n.Cost == plan.Replacement && n.Pool == "" && r.options.Provision != nil
+	if !n.Live.Registered() || !n.Cost.Drains() && !isReplaced {
+		return nil
+	}
+	pods, err := r.Live.PodsToEvict(ctx, n.Name)
+	n.EmptyDirs = live.PodsWithEmptyDir(pods)
+	return err
 }
 
 // settledSurvey surveys again while a control plane's kubelet looks dead, unless its etcd member is down too.
@@ -131,12 +147,13 @@ func (r *Rollout) pick(nodes []plan.Node, names []string) ([]plan.Node, error) {
 	return slices.DeleteFunc(nodes, func(n plan.Node) bool { return len(names) > 0 && !picked.HasAny(n.Name, n.Pool) }), nil
 }
 
-// complete gives a verdict to a machine that the survey has left open. From a control plane, it fills in applied.
-func (r *Rollout) complete(ctx context.Context, n *plan.Node, applied *plan.Applied, trustsReports bool) error {
+// complete gives a verdict to a machine that the survey has left open. It returns the comparison of a control plane that
+// can lead the cluster-wide changes.
+func (r *Rollout) complete(ctx context.Context, n *plan.Node, trustsReports bool) (leader *plan.Comparison, err error) {
 	spec, err := r.describer.Spec(n.Source)
 	switch {
 	case err != nil || n.Cost != "":
-		return err
+		return nil, err
 	case n.Tier() == plan.EtcdTier:
 		n.Verdict = plan.HostVerdict(spec, r.p.Record().Nodes[n.Name].Host)
 	case trustsReports && n.ReportsCurrent(spec):
@@ -151,10 +168,10 @@ func (r *Rollout) complete(ctx context.Context, n *plan.Node, applied *plan.Appl
 		}
 		*n = comparison.Node()
 		if n.Tier() == plan.ControlPlaneTier && n.Cost != plan.Replacement {
-			*applied = comparison.Applied()
+			leader = comparison
 		}
 	}
-	return ctx.Err()
+	return leader, ctx.Err()
 }
 
 func (r *Rollout) compareEtcdCAs(ctx context.Context, host cluster.Node) plan.Verdict {
@@ -193,28 +210,11 @@ func (r *Rollout) compare(ctx context.Context, host change.Host, n plan.Node) (*
 	if !comparison.Switching() || r.lease == nil {
 		return comparison, nil
 	}
-	err = r.awaitSwitch(ctx, host, n.Name)
+	err = r.awaitSwitch(ctx, host, baseline{machine: n.Live}, comparison.ProofTimeout(r.options.HealthTimeout))
 	if _, rolledBack := errors.AsType[*change.RollbackError](err); rolledBack {
 		r.p.Progress("%s: an earlier change has rolled back.", n.Name)
 	} else if err != nil {
 		return nil, err
 	}
 	return r.compare(ctx, host, n)
-}
-
-func (r *Rollout) planComponents(ctx context.Context, p *plan.Plan) error {
-	var stored plan.Applied
-	if err := r.Live.ReadRecord(ctx, live.AppliedRecord, &stored); err != nil {
-		return err
-	}
-	if stored.Digests != nil && stored.Objects != nil {
-		p.Applied = stored
-	}
-	spec, err := r.describer.Spec(p.Leader.Source)
-	if err != nil {
-		return err
-	}
-	version, err := r.Live.StoredVersion(ctx)
-	p.Cluster = p.Applied.Outdated(spec, version)
-	return err
 }

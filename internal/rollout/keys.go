@@ -111,7 +111,7 @@ func (a RestartPods) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 	if len(a.Pods) > 0 {
 		r.p.Progress("Restarting %s, so that they read the new CA. Each has up to %s.", words.Plural(len(a.Pods), "pod"), r.options.Timeout)
 	}
-	return stopped("", r.cluster.RestartPods(ctx, a.Pods, r.options.MaxUnavailable, r.options.Timeout))
+	return stopped("", r.cluster.RestartPods(ctx, a.Pods, r.maxUnavailable(), r.options.Timeout))
 }
 
 // EndRotation removes the last traces of the standby keys. Plan must have found every machine in the last pass.

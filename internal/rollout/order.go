@@ -2,12 +2,12 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live"
@@ -15,7 +15,6 @@ import (
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
-	"example.com/bootsmith/internal/rollout/internal/change"
 	"example.com/bootsmith/internal/topology"
 )
 
@@ -23,11 +22,14 @@ import (
 func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refusals) {
 	var controlPlanes, workers []Action
 	together, members := inParallel{}, topology.Of(r.p.Cluster).EtcdMembers
+	tried := sets.New[string]()
 	for _, n := range p.Nodes {
 		var steps []Action
+		// Each control plane is its own canary, and so is the first worker that gets each kind of change.
+		isCanary := n.Cost.InPlace() && (n.Tier() < plan.WorkerTier || !tried.Has(n.TrialKey()))
 		switch provisions := n.Pool == "" && r.options.Provision != nil; {
 		case n.Cost.InPlace():
-			steps = []Action{update{n}}
+			steps = []Action{update{shown: n, canary: isCanary}}
 		case n.Cost == plan.Replacement && len(members) == 1 && members[0].Name == n.Name:
 			leftOut = append(leftOut, refusal.SoleEtcdMemberUpgrade.For(n.Name,
 				"%s is the only etcd member, so it takes a backup and a restore to replace it: %s", n.Name, n.Reason)...)
@@ -41,25 +43,27 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 		switch {
 		case n.Tier() < plan.WorkerTier:
 			controlPlanes = append(controlPlanes, steps...)
-		// The first worker is the canary.
-		case len(workers) > 0 && n.Cost.InPlace() && reachOf(n.Live) == oneWorker && n.Member.ID == "":
-			together = append(together, steps...)
+		case isCanary:
+			tried.Insert(n.TrialKey())
+			workers, together.canaries = append(workers, steps...), append(together.canaries, n.Live)
+		case n.Cost.InPlace() && reachOf(n.Live) == oneWorker && n.Member.ID == "":
+			together.actions = append(together.actions, steps...)
 		default:
 			workers = append(workers, steps...)
 		}
 	}
-	isRBAC := func(name string) bool { return name == nodespec.RBAC }
-	others := slices.DeleteFunc(slices.Clone(p.Cluster), isRBAC)
-	// Even with no component to apply, the record must be made while the control plane has the files that it is made from.
-	if p.Leader != nil && (len(others) < len(p.Cluster) || p.Applied.Objects == nil) {
-		actions = append(actions, applyComponents{plan: p, names: p.Cluster[:len(p.Cluster)-len(others)]})
+	for _, uncompared := range p.Uncompared {
+		leftOut = append(leftOut, refusal.Unfinished.For("", "%s", uncompared)...)
+	}
+	if changes := only(p.Objects, nodespec.RBAC, plan.Create, plan.Update); len(changes) > 0 {
+		actions = append(actions, applyRBAC{changes: changes})
 	}
 	actions = append(actions, controlPlanes...)
-	if !r.p.Record().Adopted() && (len(workers) > 0 || slices.Contains(others, nodespec.Version)) {
+	if !r.p.Record().Adopted() && (len(workers) > 0 || p.Version != nil) {
 		actions = append(actions, awaitControlPlanes{})
 	}
-	if len(others) > 0 {
-		actions = append(actions, applyComponents{plan: p, names: others})
+	if slices.ContainsFunc(p.Cluster, func(name string) bool { return name != nodespec.RBAC }) {
+		actions = append(actions, applyComponents{p})
 	}
 	return append(append(actions, workers...), together), leftOut
 }
@@ -78,22 +82,38 @@ func LeftOut(n plan.Node) refusal.Refusals {
 }
 
 // inParallel runs up to MaxUnavailable of its actions at once, each through the gate. After a failure, those under way finish.
-type inParallel []Action
+type inParallel struct {
+	actions []Action
+	// canaries have had the same changes, which may take longer to break a node than it was watched for.
+	canaries []live.Node
+}
 
 func (inParallel) impact() impact { return impact{reach: filesOnly} }
 
-func (actions inParallel) run(ctx context.Context, r *Rollout, _ live.Survey) error {
+func (a inParallel) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 	group, failed := errgroup.WithContext(ctx)
-	group.SetLimit(r.options.MaxUnavailable)
-	for _, action := range actions {
+	group.SetLimit(r.maxUnavailable())
+	for i, action := range a.actions {
 		group.Go(func() error {
 			if failed.Err() != nil {
 				return ctx.Err()
+			}
+			// One canary for each action keeps this cheap when there are many of both.
+			if err := r.checkCanary(ctx, a.canaries[i%len(a.canaries)]); err != nil {
+				return err
 			}
 			return r.Run(ctx, action)
 		})
 	}
 	return group.Wait()
+}
+
+func (r *Rollout) checkCanary(ctx context.Context, before live.Node) error {
+	// The gate tells of an API server that does not answer.
+	if now, err := r.Live.Refresh(ctx, before); err == nil && before.ReportsReady() && !now.ReportsReady() {
+		return refusal.RolloutStopped.For(before.Name, "%s has had the change, and is no longer Ready", before.Name)
+	}
+	return nil
 }
 
 // awaitControlPlanes keeps the add-ons and the workers from getting ahead of any API server.
@@ -117,45 +137,6 @@ func (awaitControlPlanes) run(ctx context.Context, r *Rollout, survey live.Surve
 			return refusal.RolloutStopped.For(machine.Name,
 				"the control plane %s must have Kubernetes %s before the add-ons and the workers do: %v", machine.Name, target, err)
 		}
-	}
-	return nil
-}
-
-// applyComponents brings cluster-wide components up to date, through the plan's leader.
-type applyComponents struct {
-	routine
-	plan  *plan.Plan
-	names []string
-}
-
-func (a applyComponents) run(ctx context.Context, r *Rollout, _ live.Survey) error {
-	host, applied := r.host(a.plan.Leader.Live), &a.plan.Applied
-	defer host.Close()
-	if applied.Objects == nil {
-		if err := host.ListObjects(ctx, applied); err != nil && ctx.Err() == nil {
-			r.p.Warn("some objects of the earlier manifests could not be listed, so they will never be pruned: %v", err)
-		}
-		if err := r.cluster.WriteRecord(ctx, live.AppliedRecord, applied); err != nil {
-			return err
-		}
-	}
-	spec, err := r.describer.Spec(a.plan.Leader.Source)
-	if err != nil {
-		return err
-	}
-	applier := change.Applier{Host: host, Spec: spec, Record: applied, Deadline: r.options.Timeout, Changed: r.p.Changed, Warn: r.p.Warn}
-	for _, name := range a.names {
-		if err := r.checkLease(ctx, wholeCluster); err != nil {
-			return err
-		}
-		r.p.Progress("Applying %s, for up to %s.", name, r.options.Timeout)
-		if name == nodespec.Charts && slices.Contains(a.names, nodespec.Manifests) {
-			_ = applier.Apply(ctx, nodespec.Manifests) // a chart may need them; one that needs a chart's CRD gets its turn next
-		}
-		if err := errors.Join(applier.Apply(ctx, name), r.cluster.WriteRecord(ctx, live.AppliedRecord, applied)); err != nil {
-			return refusal.RolloutStopped.For("", "cannot apply %s: %v", name, err)
-		}
-		r.p.Changed("%s: applied", name)
 	}
 	return nil
 }

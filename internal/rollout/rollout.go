@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/project"
@@ -25,8 +27,8 @@ type Options struct {
 	Timeout time.Duration
 	// HealthTimeout is how long a node waits for each of its components before it rolls back.
 	HealthTimeout time.Duration
-	// MaxUnavailable is how many workers change at once, after the first.
-	MaxUnavailable int
+	// MaxUnavailable is how many workers change at once after the canary, as a number or a percentage of all.
+	MaxUnavailable intstr.IntOrString
 	// MakeRoom lets a kubelet evict a pod for the helper pod.
 	MakeRoom bool
 	// Provision, if it is not nil, makes a machine boot from its config. It returns without waiting for that.
@@ -50,11 +52,14 @@ type Rollout struct {
 	cluster   *change.Cluster
 	describer *nodespec.Describer
 	lease     *change.Lease
+	// leader is that of the last plan, with no Host.
+	leader change.Leader
 	// latest is the last survey.
 	latest live.Survey
 	// hasDisturbed means that a control plane or an etcd member may still be catching up after an Action.
 	hasDisturbed bool
-	waived       sync.Map
+	// waived has the refusals that were overridden, and cordoned the names of the nodes that an Action has drained.
+	waived, cordoned sync.Map
 }
 
 // A rollout of thousands of nodes can take this long.
@@ -112,8 +117,10 @@ func (r *Rollout) Run(ctx context.Context, actions ...Action) error {
 			err = r.runUnderLease(ctx, action, survey)
 		}
 		if err != nil {
+			r.warnOfCordon(action.impact().node)
 			return cmp.Or(ctx.Err(), r.p.WithoutSecrets(err))
 		}
+		r.cordoned.Delete(action.impact().node)
 	}
 	return nil
 }
@@ -134,6 +141,18 @@ func (r *Rollout) runUnderLease(ctx context.Context, action Action, survey live.
 
 func (r *Rollout) host(machine live.Node) change.Host {
 	return r.cluster.Host(machine, r.options.MakeRoom)
+}
+
+// maxUnavailable rounds a percentage down, but to no less than one worker.
+func (r *Rollout) maxUnavailable() int {
+	workers := 0
+	for _, node := range r.latest.Nodes {
+		if node.Registered() && !node.IsControlPlane() {
+			workers++
+		}
+	}
+	count, _ := intstr.GetScaledValueFromIntOrPercent(&r.options.MaxUnavailable, workers, false) // the flag has checked it
+	return max(count, 1)
 }
 
 // stopped turns an error that is no refusal into one that tells the operator how to go on.

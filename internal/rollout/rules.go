@@ -24,7 +24,8 @@ func (f facts) objections() refusal.Refusals {
 	if lost := f.dataRule(); len(lost) > 0 {
 		return slices.Concat(lost, f.barePodsRule()) // etcd's quorum goes with its data
 	}
-	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.evidenceRule(), f.apiServersRule(), f.barePodsRule())
+	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.evidenceRule(), f.apiServersRule(), f.barePodsRule(),
+		f.pruneRule(), f.unseenRule())
 }
 
 func (f facts) targets() []string { return append([]string{f.node}, f.alongside...) }
@@ -76,6 +77,21 @@ func (f facts) barePodsRule() refusal.Refusals {
 	if bare := live.BarePods(f.toEvict); len(bare) > 0 {
 		return refusal.BarePods.For(f.node, "these pods have no controller, so nothing would create them again: %s", words.Some(bare)).
 			Unless(refusal.EvictBarePods)
+	}
+	return nil
+}
+
+func (f facts) pruneRule() refusal.Refusals {
+	if len(f.destroys) > 0 {
+		return refusal.HoldsData.For("", "this would delete what may hold data: %s", words.Some(f.destroys)).Unless(refusal.Prune)
+	}
+	return nil
+}
+
+func (f facts) unseenRule() refusal.Refusals {
+	if f.unseen != nil {
+		return refusal.AppliedElsewhere.For("", "this checkout has not seen the last apply, by %s, and may revert it", f.unseen).
+			Unless(refusal.Revert)
 	}
 	return nil
 }

@@ -42,6 +42,7 @@ func (r *Rollout) drain(ctx context.Context, node live.Node, outage outage) erro
 	if err := r.cluster.Cordon(ctx, node.Name, outage < wipe); err != nil {
 		return fmt.Errorf("cordoning %s: %w", node.Name, err)
 	}
+	r.cordoned.Store(node.Name, true)
 	if outage < wipe {
 		r.p.Progress("%s: draining, for up to %s.", node.Name, r.options.Timeout)
 	} else {
@@ -58,6 +59,21 @@ func (r *Rollout) drain(ctx context.Context, node live.Node, outage outage) erro
 		return ctx.Err()
 	}
 	return r.Enforce(refusal.DrainIncomplete.For(node.Name, "%s is cordoned, but not drained: %v", node.Name, err).Unless(refusal.Force))
+}
+
+func (r *Rollout) uncordon(ctx context.Context, name string) error {
+	err := r.cluster.Uncordon(ctx, name)
+	if err == nil {
+		r.cordoned.Delete(name)
+	}
+	return err
+}
+
+// warnOfCordon says what a failed or interrupted action has left.
+func (r *Rollout) warnOfCordon(name string) {
+	if _, left := r.cordoned.LoadAndDelete(name); left {
+		r.p.Warn("%s stays cordoned. Run this command again to go on, or `kubectl uncordon %[1]s` to use the node as it is.", name)
+	}
 }
 
 // Workers list the API servers twice a minute.
@@ -106,10 +122,10 @@ func (a Reboot) impact() impact {
 func (a Reboot) run(ctx context.Context, r *Rollout, survey live.Survey) error {
 	_, err := r.takeDown(ctx, a.impact(), survey)
 	if err == nil {
-		err = r.reboot(ctx, a.Machine, "")
+		err = r.reboot(ctx, a.Machine, "", false)
 	}
 	if err == nil {
-		err = r.cluster.Uncordon(ctx, a.Machine.Name)
+		err = r.uncordon(ctx, a.Machine.Name)
 	}
 	if err == nil {
 		r.p.Changed("%s: rebooted, and Ready", a.Machine.Name)
@@ -120,24 +136,25 @@ func (a Reboot) run(ctx context.Context, r *Rollout, survey live.Survey) error {
 const rebootTimeout = 20 * time.Minute
 
 // reboot reboots a drained machine. If image is not "", the machine must come back with that OS version.
-func (r *Rollout) reboot(ctx context.Context, machine live.Node, image string) error {
-	machine, err := r.Live.Refresh(ctx, machine)
-	if err != nil {
-		return err
+// With hasRebooted, it only waits for that.
+func (r *Rollout) reboot(ctx context.Context, machine live.Node, image string, hasRebooted bool) (err error) {
+	if !hasRebooted {
+		if machine, err = r.Live.Refresh(ctx, machine); err != nil {
+			return err
+		}
+		host := r.host(machine)
+		err = host.Reboot(ctx)
+		if host.Close(); err != nil {
+			return err
+		}
+		r.p.Progress("%s: rebooting, for up to %s.", machine.Name, rebootTimeout)
 	}
-	host := r.host(machine)
-	err = host.Reboot(ctx)
-	host.Close()
-	if err != nil {
-		return err
-	}
-	r.p.Progress("%s: rebooting, for up to %s.", machine.Name, rebootTimeout)
 	ctx, cancel := context.WithTimeout(ctx, rebootTimeout)
 	defer cancel()
 	var running string
 	err = r.Live.AwaitNode(ctx, machine, func(now live.Node) error {
 		running = now.Image()
-		if now.Object().Status.NodeInfo.BootID == machine.Object().Status.NodeInfo.BootID {
+		if bootID(now) == bootID(machine) {
 			return errors.New("its Node still shows the boot before")
 		} else if !now.ReportsReady() {
 			return errors.New("its Node is not Ready")
@@ -150,4 +167,11 @@ func (r *Rollout) reboot(ctx context.Context, machine live.Node, image string) e
 		return fmt.Errorf("it came back with the OS version %s, not %s, and stays cordoned", running, image)
 	}
 	return nil
+}
+
+func bootID(machine live.Node) string { return machine.Object().Status.NodeInfo.BootID }
+
+func (r *Rollout) hasRebooted(ctx context.Context, before live.Node) bool {
+	now, err := r.Live.Refresh(ctx, before)
+	return err == nil && bootID(now) != bootID(before)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"example.com/bootsmith/internal/live"
@@ -19,10 +20,14 @@ import (
 const kubeletCertificateLifetime = 365 * 24 * time.Hour
 
 // update changes a machine in place, as its plan has shown.
-type update struct{ shown plan.Node }
+type update struct {
+	shown plan.Node
+	// canary means that no other machine has proven this change.
+	canary bool
+}
 
 func (a update) impact() impact {
-	i := impact{reach: reachOf(a.shown.Live), node: a.shown.Name}
+	i := impact{reach: reachOf(a.shown.Live), node: a.shown.Name, destroys: a.shown.DisksWithData()}
 	if a.shown.Cost == plan.Reboot {
 		i.outage = reboot
 	} else if a.shown.Cost == plan.Drain || len(a.shown.Restarts) > 0 {
@@ -52,86 +57,106 @@ func (a update) run(ctx context.Context, r *Rollout, survey live.Survey) error {
 func (a update) change(ctx context.Context, r *Rollout, survey live.Survey) error {
 	host := r.host(a.shown.Live)
 	defer host.Close()
-	comparison, err := a.stage(ctx, r, host)
+	comparison, before, err := a.stage(ctx, r, host, survey)
 	if err != nil {
 		return err
 	}
 	n := comparison.Node()
-	if survey, err = r.takeDown(ctx, update{n}.impact(), survey); err != nil {
+	if survey, err = r.takeDown(ctx, update{shown: n}.impact(), survey); err != nil {
 		return err
 	}
 	if slices.Contains(n.Restarts, component.Etcd) {
 		r.moveEtcdLeader(ctx, survey, n.Name)
 	}
-	err = r.switchOver(ctx, host, comparison, n)
+	err = a.switchOver(ctx, r, host, comparison, before)
 	host.Close()
+	if err == nil && n.Cost == plan.Reboot {
+		err = r.reboot(ctx, n.Live, comparison.OSUpdate(), comparison.SwitchReboots())
+	}
 	if rollback, rolledBack := errors.AsType[*change.RollbackError](err); err != nil && (!rolledBack || rollback.Unhealthy) {
 		return err
 	}
-	if err == nil && n.Cost == plan.Reboot {
-		if err := r.reboot(ctx, n.Live, comparison.OSUpdate()); err != nil {
-			return err
-		}
-	}
 	if n.Cost.Drains() || n.Live.CordonedForRollout() {
-		err = errors.Join(err, r.cluster.Uncordon(ctx, n.Name))
+		err = errors.Join(err, r.uncordon(ctx, n.Name))
 	}
 	return err
 }
 
 // stage looks at the machine again, as the plan may be hours old, and goes on only with what that plan has shown.
-func (a update) stage(ctx context.Context, r *Rollout, host change.Host) (*plan.Comparison, error) {
+func (a update) stage(ctx context.Context, r *Rollout, host change.Host, survey live.Survey) (*plan.Comparison, baseline, error) {
 	comparison, err := r.compare(ctx, host, a.shown)
 	if err != nil {
-		return nil, err
+		return nil, baseline{}, err
 	}
-	if n := comparison.Node(); n.Cost.InPlace() {
-		if err := host.Stage(ctx, comparison); err != nil {
-			return nil, err
+	n := comparison.Node()
+	before := baseline{machine: n.Live}
+	if n.Cost.InPlace() {
+		var probing sync.WaitGroup
+		if a.canary && comparison.Switches() {
+			probing.Go(func() { before = r.takeBaseline(ctx, n.Live, survey) })
 		}
+		err = host.Stage(ctx, comparison)
+		probing.Wait()
 	}
-	if n := comparison.Node(); n.Exceeds(a.shown.Verdict) || !n.Cost.InPlace() && n.Cost != plan.Unchanged {
-		return nil, fmt.Errorf("it has changed since the plan was made: it now %s", n.Text())
+	if n := comparison.Node(); err == nil && (n.Exceeds(a.shown.Verdict) || !n.Cost.InPlace() && n.Cost != plan.Unchanged) {
+		err = fmt.Errorf("it has changed since the plan was made: it now %s", n.Text())
 	}
-	return comparison, nil
+	return comparison, before, err
 }
 
-func (r *Rollout) switchOver(ctx context.Context, host change.Host, comparison *plan.Comparison, n plan.Node) error {
-	if n.Pool != "" {
-		if err := r.renewPoolProof(ctx, n.Live, n.Pool); err != nil {
+// switchOver changes the Node's labels and taints last, as the node cannot take those back by itself.
+func (a update) switchOver(ctx context.Context, r *Rollout, host change.Host, comparison *plan.Comparison, before baseline) error {
+	if a.shown.Pool != "" {
+		if err := r.renewPoolProof(ctx, before.machine, a.shown.Pool); err != nil {
 			return err
 		}
 	}
-	// Before the files, which are the only record of the labels and taints that the node was given.
-	if metadata := comparison.Metadata(); metadata != nil {
-		if err := r.cluster.UpdateNode(ctx, n.Name, metadata.ApplyTo); err != nil {
-			return err
-		}
+	metadata := comparison.Metadata()
+	if metadata == nil {
+		return a.switchFiles(ctx, r, host, comparison, before)
 	}
+	if err := r.cluster.UpdateNode(ctx, a.shown.Name, metadata.Begin); err != nil {
+		return err
+	}
+	err := a.switchFiles(ctx, r, host, comparison, before)
+	if _, rolledBack := errors.AsType[*change.RollbackError](err); rolledBack {
+		return errors.Join(err, r.cluster.UpdateNode(ctx, a.shown.Name, metadata.Abandon))
+	} else if err != nil {
+		return err
+	}
+	return r.cluster.UpdateNode(ctx, a.shown.Name, metadata.ApplyTo)
+}
+
+func (a update) switchFiles(ctx context.Context, r *Rollout, host change.Host, comparison *plan.Comparison, before baseline) error {
+	name := a.shown.Name
 	var kubeletPair string
 	if comparison.NeedsKubeletCertificate() {
-		issued, err := r.p.State.User(r.p.Cluster, time.Now(), kubeletCertificateLifetime, "system:node:"+n.Name, []string{"system:nodes"})
+		issued, err := r.p.State.User(r.p.Cluster, time.Now(), kubeletCertificateLifetime, "system:node:"+name, []string{"system:nodes"})
 		if err != nil {
 			return err
 		}
 		kubeletPair = issued.Files["user.crt"] + issued.Files["user.key"]
 	}
-	input := comparison.SwitchInput(kubeletPair, plan.Trial{HealthTimeout: r.options.HealthTimeout}, time.Now())
+	trial := plan.Trial{
+		HealthTimeout: r.options.HealthTimeout,
+		Canary:        a.canary,
+		PodNetwork:    slices.ContainsFunc(before.podNetwork, func(node live.Node) bool { return node.Name == name }),
+	}
+	input := comparison.SwitchInput(kubeletPair, trial, time.Now())
 	if input == nil {
 		return nil
 	}
-	if err := host.StartSwitch(ctx, input); err != nil {
-		return err
+	proofTimeout := comparison.ProofTimeout(r.options.HealthTimeout)
+	err := host.StartSwitch(ctx, input)
+	if err == nil {
+		err = r.awaitSwitch(ctx, host, before, proofTimeout)
 	}
-	return r.awaitSwitch(ctx, host, n.Name)
-}
-
-func (r *Rollout) awaitSwitch(ctx context.Context, host change.Host, name string) error {
-	var told string
-	return host.AwaitSwitch(ctx, r.options.HealthTimeout, func(what string) {
-		if what != told && what != "" {
-			told = what
-			r.p.Progress("%s: waiting for %s. It rolls back if a component is not healthy within %s.", name, what, r.options.HealthTimeout)
-		}
-	})
+	if err != nil && ctx.Err() != nil {
+		r.p.Warn("%s is in the middle of its change. It goes back by itself, unless this command runs again and confirms the change; "+
+			"the node waits %s for that.", name, proofTimeout)
+	}
+	if errors.Is(err, change.ErrNoSwitch) && comparison.SwitchReboots() && r.hasRebooted(ctx, before.machine) {
+		return nil // a machine that runs from RAM forgets the switch, and boots its config
+	}
+	return err
 }

@@ -19,7 +19,10 @@ load() {
 
 # Unpacks standard input in a new folder, which goes when the script ends. /tmp may be mounted noexec, or be full.
 enter_scratch() {
-  scratch=$(mktemp -d "$VAR/scratch.XXXXXX")
+  mkdir -p "$VAR/scratch"
+  # Those of scripts that were killed.
+  find "$VAR/scratch" -mindepth 1 -maxdepth 1 -mmin +60 -exec rm -rf {} +
+  scratch=$(mktemp -d "$VAR/scratch/XXXXXX")
   trap 'rm -rf "$scratch"' EXIT
   cd "$scratch" || exit
   tar -xf -

@@ -12,6 +12,6 @@ if [ -e "$MANIFESTS/etcd.yaml" ]; then
 fi
 for unit in bootsmith-renew bootsmith-watch bootsmith kubelet; do systemctl -q disable --now "$unit" 2>/dev/null || true; done
 for name in kube-apiserver kube-controller-manager kube-scheduler kube-vip etcd; do kill "$(pid_of "$name")" 2>/dev/null || true; done
-rm -rf /etc/kubernetes /var/lib/kubelet/pki "$ETC" "$VAR/before-renewal" "$VAR/before-renewal.new" /var/lib/cloud/instance/user-data.txt /var/lib/cloud/instance/user-data.txt.i \
+rm -rf /etc/kubernetes /var/lib/kubelet/pki "$ETC" "$VAR/scratch" "$VAR/before-renewal" "$VAR/before-renewal.new" /var/lib/cloud/instance/user-data.txt /var/lib/cloud/instance/user-data.txt.i \
   /var/lib/cloud/instance/cloud-config.txt /var/lib/cloud/instance/obj.pkl
 sync

@@ -1,6 +1,7 @@
 #!/bin/sh
 # shellcheck disable=SC2030,SC2031
-# usage: charts.sh PART [HELM_FLAG...]. Installs or upgrades the Helm releases of one part, cni or charts, in their order.
+# usage: charts.sh PART, to install or upgrade the Helm releases of one part, cni or charts, in their order.
+# For one release, charts.sh install|upgrade|preview NAME [HELM_FLAG...]. upgrade runs Helm even if nothing is new.
 # Control planes may run it at the same time: Helm's record of a pending revision keeps them apart.
 # shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
 . /etc/bootsmith/lib.sh
@@ -77,21 +78,28 @@ helm_error() {
   rm "$CACHE/secrets"
 }
 
+# Without --reset-values, Helm keeps the old values when there are no new ones.
+upgrade() {
+  timeout 600 "$CACHE/helm" upgrade --install "$name" "$archive" -n "$namespace" --create-namespace --server-side=true --force-conflicts \
+    --reset-values -f "$dir/values.json" --set-file "$(paste -sd, "$dir/set-files")" "$@"
+}
+
+preview_chart() {
+  download_chart
+  { output=$(upgrade --dry-run=server -o json 2>&1 >&4) || fail "$(helm_error)"; } 4>&1
+}
+
 install_chart() {
-  dir=$ETC/charts/$name archive=$CACHE/$name.tgz
-  wanted=$({ echo "$sha256" && find "$dir" -type f | sort | xargs sha256sum; } | sha256sum | cut -c -32)
+  wanted=$({ echo "$sha256" && find "$dir" -type f | LC_ALL=C sort | xargs sha256sum; } | sha256sum | cut -c -32)
   while :; do
     settle_release
     [ -z "$revision" ] || [ "$install_only" = false ] || return 0
-    [ "$state:$installed" != "deployed:$wanted" ] || return 0
+    [ "$state:$installed" != "deployed:$wanted" ] || [ "$verb" = upgrade ] || return 0
     download_chart
     say "installing the chart $name"
     before=$revision
-    if output=$(timeout 600 "$CACHE/helm" upgrade --install "$name" "$archive" -n "$namespace" --create-namespace --server-side=true --force-conflicts \
-      --labels "bootsmith/revision=$((${revision:-0} + 1)),bootsmith/node=$NODE_NAME,bootsmith/digest=$wanted" \
-      -f "$dir/values.json" --set-file "$(paste -sd, "$dir/set-files")" "$@" 2>&1); then
-      return
-    fi
+    labels=bootsmith/revision=$((${revision:-0} + 1)),bootsmith/node=$NODE_NAME,bootsmith/digest=$wanted
+    output=$(upgrade --labels "$labels" "$@" 2>&1) && return
     # Another control plane may have begun first.
     read_release
     [ "$revision" = "$before" ] || [ "$by" = "$NODE_NAME" ] || continue
@@ -100,8 +108,12 @@ install_chart() {
   done
 }
 
-wanted_part=$1
-shift
+verb=$1 chosen=${2:-}
+shift $(($# > 1 ? 2 : 1))
 while read -r part name namespace install_only sha256 url mirrored <&3; do
-  [ "$part" != "$wanted_part" ] || install_chart "$@"
+  dir=$ETC/charts/$name archive=$CACHE/$name.tgz
+  case $verb:$chosen in
+    "preview:$name") preview_chart ;;
+    "$part:" | *":$name") install_chart "$@" ;;
+  esac
 done 3<"$ETC/charts/list"

@@ -72,6 +72,7 @@ follow() {
 # Each try applies all, as one manifest may need a Namespace or a CRD from a later one, or from a chart.
 install_addons() {
   failure=
+  cut -d' ' -f-4 "$ETC/charts/list" >"$VAR/inventory" 2>/dev/null || true
   [ -z "${HELM:-}" ] || sh "$ETC/charts.sh" cni
   # shellcheck disable=SC2086
   set -- $ADDONS
@@ -84,10 +85,14 @@ install_addons() {
     [ ! -e "$dir/kustomization.yaml" ] || option=-k
     errors=$(api apply --server-side "$option" "$dir" 2>&1 >/dev/null) ||
       failure="${failure:+$failure; }cannot apply $1 (${file##*/}): $(echo "$errors" | grep -v ^Warning | head -n 2 | tr '\n' ' ' | redact)"
+    api get "$option" "$dir" --no-headers -o custom-columns=A:.apiVersion,K:.kind,S:.metadata.namespace,N:.metadata.name 2>/dev/null |
+      sed "s/^/$1 /" >>"$VAR/inventory"
     shift 3
   done
   [ -z "${HELM:-}" ] || sh "$ETC/charts.sh" charts
   [ -z "$failure" ] || fail "$failure"
+  # For `bootsmith apply`. It is in etcd, so a backup has the list that goes with its objects.
+  api -n kube-system create configmap bootsmith-inventory --from-file "$VAR/inventory" || exists configmap/bootsmith-inventory
 }
 
 [ "$1" = follow ] || sed "s/^  advertiseAddress: .*/  advertiseAddress: \"$NODE_IP\"/" "$ETC/kubeadm.yaml" | put "$CONFIG"

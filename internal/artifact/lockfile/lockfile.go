@@ -38,6 +38,9 @@ func encode(lock cluster.Lock) string {
 	if lock.EtcdCA != "" || lock.KeyEpoch > 0 || len(lock.Generations)+len(lock.EtcdTags) > 0 || slices.ContainsFunc(lock.Downloads, func(p cluster.Pin) bool { return p.Location != "" }) {
 		version = 2
 	}
+	if lock.LastApply > 0 {
+		version = 3
+	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "# Written by bootsmith. It holds no secret: keep it in Git with cluster.yaml.\nversion: %d\n", version)
 	for _, field := range [][2]string{{"ca", lock.CA}, {"firstCA", lock.FirstCA}, {"etcdCA", lock.EtcdCA}, {"etcdCABeforeRestore", lock.EtcdCABeforeRestore}} {
@@ -47,6 +50,9 @@ func encode(lock cluster.Lock) string {
 	}
 	if lock.KeyEpoch > 0 {
 		fmt.Fprintf(&text, "keyEpoch: %d\n", lock.KeyEpoch)
+	}
+	if lock.LastApply > 0 {
+		fmt.Fprintf(&text, "lastApply: %d # in a merge conflict, keep the higher number\n", lock.LastApply)
 	}
 	if len(lock.Generations) > 0 {
 		text.WriteString("generations: # in a merge conflict, keep each node's higher number\n")

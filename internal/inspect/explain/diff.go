@@ -30,7 +30,7 @@ type Change struct {
 }
 
 func NewChange(subject, summary string) Change {
-	return Change{Subject: printable(subject), Summary: printable(summary), Lines: []string{}}
+	return Change{Subject: Printable(subject), Summary: Printable(summary), Lines: []string{}}
 }
 
 // Compare lists the differences between two configs of a node.
@@ -111,7 +111,7 @@ var urlEnd = regexp.MustCompile(`(://\S+) `)
 func changedLines(before, after string) (lines []string) {
 	for line := range strings.Lines(string(diff.Diff("", []byte(before), "", []byte(after)))) {
 		if header := line == "--- \n" || line == "+++ \n"; !header && (line[0] == '+' || line[0] == '-') {
-			lines = append(lines, line[:1]+" "+printable(strings.TrimSuffix(line[1:], "\n")))
+			lines = append(lines, line[:1]+" "+Printable(strings.TrimSuffix(line[1:], "\n")))
 		}
 	}
 	return lines

@@ -12,7 +12,7 @@ import (
 
 // InstallDisk says what a network boot does to the node's install disk, which the config itself does not name.
 func InstallDisk(device string) string {
-	return "A network boot ERASES " + printable(device) + " to install the OS, unless that disk already holds this cluster."
+	return "A network boot ERASES " + Printable(device) + " to install the OS, unless that disk already holds this cluster."
 }
 
 // dataDisks says what disks.sh does to each data disk at the node's first boot.

@@ -33,18 +33,18 @@ func Describe(m unpack.Machine) Config {
 		if unit, ok := strings.CutPrefix(file, nodefiles.UnitDir); ok && !strings.Contains(unit, "/") {
 			units[unit] = cmp.Or(units[unit], "on demand")
 			if isPrivate(m.File(file)) {
-				c.Secrets = append(c.Secrets, []string{printable(file), usersSecret})
+				c.Secrets = append(c.Secrets, []string{Printable(file), usersSecret})
 			}
 			continue
 		}
 		role := fileRoleIn(m, file)
-		c.Files = append(c.Files, []string{printable(file), role.purpose})
+		c.Files = append(c.Files, []string{Printable(file), role.purpose})
 		if role.allows != "" {
-			c.Secrets = append(c.Secrets, []string{printable(file), role.allows})
+			c.Secrets = append(c.Secrets, []string{Printable(file), role.allows})
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Other)) {
-		c.Files = append(c.Files, []string{"(" + printable(key) + ")", "yours, from sshKeys or a patch"})
+		c.Files = append(c.Files, []string{"(" + Printable(key) + ")", "yours, from sshKeys or a patch"})
 	}
 	if m.Setting("SNAPSHOT_URL") != "" {
 		c.Secrets = append(c.Secrets, []string{unpack.NodeEnv, "finding the snapshot, for as long as it is published"})
@@ -52,9 +52,9 @@ func Describe(m unpack.Machine) Config {
 	for _, unit := range slices.Sorted(maps.Keys(units)) {
 		purpose := cmp.Or(unitPurposes[unit], "Yours")
 		if match := unitDescription.FindStringSubmatch(m.Files[nodefiles.UnitDir+unit]); match != nil && !isPrivate(m.File(nodefiles.UnitDir+unit)) {
-			purpose = printable(Mask(match[1]))
+			purpose = Printable(Mask(match[1]))
 		}
-		c.Units = append(c.Units, []string{printable(unit) + " (" + units[unit] + ")", purpose})
+		c.Units = append(c.Units, []string{Printable(unit) + " (" + units[unit] + ")", purpose})
 	}
 	return c
 }
@@ -94,7 +94,7 @@ func describeCertificate(c *x509.Certificate) string {
 	if len(names) > 0 {
 		text += ", for " + strings.Join(names, " ")
 	}
-	return printable(text)
+	return Printable(text)
 }
 
 func summary(m unpack.Machine) []string {
@@ -127,7 +127,7 @@ func summary(m unpack.Machine) []string {
 		lines = append(lines, "To fit the user data, kubeadm issues these leaf certificates at boot: "+leaves+".")
 	}
 	for i, line := range lines {
-		lines[i] = printable(line)
+		lines[i] = Printable(line)
 	}
 	return lines
 }

@@ -38,8 +38,8 @@ func Mask(text string) string {
 	})
 }
 
-// printable replaces unprintable characters with spaces, so that a user's text cannot control the terminal.
-func printable(text string) string {
+// Printable replaces unprintable characters with spaces, so that a user's text cannot control the terminal.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r

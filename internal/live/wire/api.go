@@ -133,7 +133,7 @@ func List[List any, Pointer interface {
 	*List
 	runtime.Object
 	meta.ListInterface
-}](ctx context.Context, c *Conn, path, fieldSelector string, take func(runtime.Object)) (string, error) {
+}](ctx context.Context, c *Conn, path string, selectors meta.ListOptions, take func(runtime.Object)) (string, error) {
 	var resourceVersion string
 	pages := pager.New(func(ctx context.Context, options meta.ListOptions) (runtime.Object, error) {
 		page := Pointer(new(List))
@@ -141,7 +141,7 @@ func List[List any, Pointer interface {
 		resourceVersion = page.GetResourceVersion()
 		return page, err
 	})
-	err := pages.EachListItem(ctx, meta.ListOptions{FieldSelector: fieldSelector}, func(item runtime.Object) error {
+	err := pages.EachListItem(ctx, selectors, func(item runtime.Object) error {
 		take(item)
 		return nil
 	})

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
@@ -59,6 +60,8 @@ type Conn struct {
 	restConfig *rest.Config
 	apiServers map[string]*rest.RESTClient // by URL
 	api, etcd  *http.Client
+	// resources holds the meta.APIResourceList of each API group version that Locate has asked for.
+	resources sync.Map
 	// clockOffset is how far the API server's clock is ahead of this machine's, in nanoseconds.
 	clockOffset atomic.Int64
 }

@@ -3,6 +3,7 @@ package helm
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -46,6 +47,18 @@ func releaseOf(chart download.Chart) Release {
 		release.Part = PartCNI
 	}
 	return release
+}
+
+// Digest returns what charts.sh records in the release's labels of its chart and values. files is by path.
+func (r Release) Digest(files map[string]nodefiles.File) string {
+	hash := sha256.New()
+	_, _ = fmt.Fprintln(hash, r.SHA256)
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		if strings.HasPrefix(path, Dir+r.Name+"/") {
+			_, _ = fmt.Fprintf(hash, "%x  %s\n", sha256.Sum256([]byte(files[path].Content)), path)
+		}
+	}
+	return fmt.Sprintf("%.16x", hash.Sum(nil))
 }
 
 func ReadReleases(files map[string]string) (releases []Release) {

@@ -10,10 +10,10 @@ import (
 
 	core "k8s.io/api/core/v1"
 	policy "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/live/wire"
 )
@@ -22,7 +22,7 @@ import (
 // As in `kubectl drain`, only the pods that the node has at the start are
 // evicted. A pod that tolerates the cordon and comes back is left alone.
 func (c *Cluster) Drain(ctx context.Context, node live.Node, toEvict []*core.Pod) error {
-	return parallel.Retry(ctx, time.Second, func() error {
+	return c.conn.Await(ctx, "the drain of "+node.Name, time.Second, func() error {
 		pods, err := c.live.PodsToEvict(ctx, node.Name)
 		if err != nil {
 			return err
@@ -36,7 +36,7 @@ func (c *Cluster) Drain(ctx context.Context, node live.Node, toEvict []*core.Pod
 			}
 			state := "is stopping"
 			if err := c.evict(ctx, pod); err != nil {
-				state = "cannot be evicted: " + wire.Printable(err.Error())
+				state = "cannot be evicted: " + wire.Printable(whyNotEvicted(err))
 			}
 			left = append(left, pod.Namespace+"/"+pod.Name+" "+state)
 		}
@@ -45,6 +45,14 @@ func (c *Cluster) Drain(ctx context.Context, node live.Node, toEvict []*core.Pod
 		}
 		return errors.New(strings.Join(left, "; "))
 	})
+}
+
+// whyNotEvicted prefers the cause, which names the PodDisruptionBudget.
+func whyNotEvicted(err error) string {
+	if cause, found := apierrors.StatusCause(err, policy.DisruptionBudgetCause); found {
+		return err.Error() + " " + cause.Message
+	}
+	return err.Error()
 }
 
 // diedMeanwhile reports whether the node controller has marked the node as unreachable since the drain began.

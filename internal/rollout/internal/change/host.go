@@ -13,11 +13,14 @@ import (
 )
 
 // A Host is one machine, reached through a helper pod. It must be closed.
-type Host struct{ *wire.Host }
+type Host struct {
+	*wire.Host
+	conn *wire.Conn
+}
 
 // Host returns a machine's Host. With makeRoom, the kubelet may evict another pod for the helper pod.
 func (c *Cluster) Host(node live.Node, makeRoom bool) Host {
-	return Host{c.conn.Host(node.Name, node.Version, makeRoom)}
+	return Host{c.conn.Host(node.Name, node.Version, makeRoom), c.conn}
 }
 
 func (h Host) do(ctx context.Context, script string, args ...string) error {
@@ -97,5 +100,6 @@ func (h Host) ScrubOldKeys(ctx context.Context, hasNewCA bool) error {
 
 // PublishClusterInfo has a control plane put its CA in the ConfigMap that `kubeadm join` reads with a token.
 func (h Host) PublishClusterInfo(ctx context.Context) error {
-	return h.do(ctx, "cluster", "cluster-info")
+	_, err := h.Run(ctx, "cluster", wire.Archive(nil), "cluster-info")
+	return err
 }

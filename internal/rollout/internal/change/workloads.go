@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/live/wire"
 )
@@ -47,17 +46,19 @@ func (c *Cluster) RestartPods(ctx context.Context, pods []live.APIClientPod, atO
 
 func (c *Cluster) restartBatch(ctx context.Context, owner types.UID, batch []live.APIClientPod) error {
 	readyBefore := -1
-	return parallel.Retry(ctx, time.Second, func() error {
+	return c.conn.Await(ctx, "the restart of the pod "+batch[0].String(), time.Second, func() error {
 		var left []*core.Pod
+		var unready *core.Pod
 		ready := 0
-		_, err := wire.List[core.PodList](ctx, c.conn, "/api/v1/namespaces/"+batch[0].Pod.Namespace+"/pods", "", func(item runtime.Object) {
+		_, err := wire.List[core.PodList](ctx, c.conn, "/api/v1/namespaces/"+batch[0].Pod.Namespace+"/pods", meta.ListOptions{}, func(item runtime.Object) {
 			pod := item.(*core.Pod)
 			if slices.ContainsFunc(batch, func(p live.APIClientPod) bool { return p.Pod.UID == pod.UID }) {
 				left = append(left, pod)
 			}
-			isReady := slices.ContainsFunc(pod.Status.Conditions, func(c core.PodCondition) bool { return c.Type == core.PodReady && c.Status == core.ConditionTrue })
-			if controller := meta.GetControllerOf(pod); controller != nil && controller.UID == owner && isReady && pod.DeletionTimestamp == nil {
+			if controller := meta.GetControllerOf(pod); controller != nil && controller.UID == owner && wire.IsReady(pod) {
 				ready++
+			} else if controller != nil && controller.UID == owner {
+				unready = pod
 			}
 		})
 		if err != nil {
@@ -67,12 +68,15 @@ func (c *Cluster) restartBatch(ctx context.Context, owner types.UID, batch []liv
 		}
 		for _, pod := range left {
 			if err := c.evict(ctx, pod); err != nil {
-				return errors.New(wire.Printable(err.Error()))
+				return errors.New(wire.Printable(whyNotEvicted(err)))
 			}
 		}
-		if len(left) > 0 || ready < readyBefore {
+		switch {
+		case len(left) == 0 && ready >= readyBefore:
+			return nil
+		case unready == nil:
 			return errors.New("its replacement is not Ready")
 		}
-		return nil
+		return fmt.Errorf("its replacement is not Ready: %s: %s", unready.Name, c.conn.WhyNotReady(ctx, unready))
 	})
 }
