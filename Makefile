@@ -4,6 +4,10 @@ RUN ?= .
 AGAIN ?=
 # make soak EVENTS=200 SEED=7
 EVENTS ?= 50
+# make lab-shell OS=debian CONTROL_PLANES=3 WORKERS=2
+OS ?= flatcar
+CONTROL_PLANES ?= 1
+WORKERS ?= 1
 FUZZTIME ?= 3m
 
 NODES ?= 10 5000
@@ -11,7 +15,7 @@ NODES ?= 10 5000
 PER_NODE ?= 500 2000 8000
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build test fuzz bench dist lint e2e conformance soak tables bench-lab
+.PHONY: build test fuzz bench dist lint e2e conformance soak tables bench-lab lab-shell
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bootsmith ./cmd/bootsmith
@@ -37,13 +41,20 @@ dist:
 lint:
 	go build ./...
 	golangci-lint run
-	cd e2e && golangci-lint run --build-tags conformance,soak,tables
+	cd e2e && golangci-lint run --build-tags conformance,shell,soak,tables
 	shellcheck --external-sources templates/scripts/*.sh templates/host/*.sh e2e/*.sh e2e/lab/scripts/*.sh packaging/*.sh .ci/run
 
 # Needs root, on Debian or Ubuntu, and micromamba. docs/testing.md has the rest.
 e2e:
 	e2e/install-packages.sh
 	cd e2e && go test ./lab && BOOTSMITH_LAB_AGAIN='$(AGAIN)' go test -v -count=1 -timeout 300m -run '$(RUN)' .
+
+# A cluster for commands from standard input, which `go test` would not pass on.
+lab-shell:
+	e2e/install-packages.sh </dev/null
+	cd e2e && go test -c -tags shell -o ../bin/lab-shell .
+	cd e2e && exec ../bin/lab-shell -test.v -test.run '^TestShell$$' \
+		-os '$(OS)' -control-planes $(CONTROL_PLANES) -workers $(WORKERS)
 
 # Kubernetes' own suite. RUN picks its tests by name.
 conformance:

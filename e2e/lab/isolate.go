@@ -9,6 +9,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/exec"
@@ -106,19 +107,32 @@ func supervise(needs map[string]Needs) (status int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	defer func() { passed.summarize(all) }()
 	if err := prepare(needs); err != nil {
 		return 0, err
 	}
 
-	runtime.LockOSThread() // the parent-death signal follows this thread
-	tests := exec.Command("/proc/self/exe", append(passed.skipFlag(), os.Args[1:]...)...)
-	tests.Env, tests.Stderr = append(os.Environ(), roleVariable+"="+roleTests), os.Stderr
-	output, err := tests.StdoutPipe()
-	if err != nil {
-		return 0, err
+	if slices.Contains(all, ShellTest) && flag.Lookup("test.run").Value.String() == "^"+ShellTest+"$" {
+		defer lendTerminal()()
+		return runIsolated(os.Args[1:], os.Stdin, os.Stdout)
 	}
-	tests.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID, Pdeathsig: unix.SIGKILL}
+	defer func() { passed.summarize(all) }()
+	output, input := io.Pipe()
+	followed := make(chan error)
+	go func() { followed <- passed.follow(output) }()
+	status, err = runIsolated(append(passed.skipFlag(), os.Args[1:]...), nil, input)
+	return status, errors.Join(err, input.Close(), <-followed)
+}
+
+// runIsolated runs the test binary again, in namespaces of its own.
+func runIsolated(args []string, stdin io.Reader, stdout io.Writer) (status int, err error) {
+	runtime.LockOSThread() // the parent-death signal follows this thread
+	tests := exec.Command("/proc/self/exe", args...)
+	tests.Env = append(os.Environ(), roleVariable+"="+roleTests)
+	tests.Stdin, tests.Stdout, tests.Stderr = stdin, stdout, os.Stderr
+	tests.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID,
+		Pdeathsig:  unix.SIGKILL,
+	}
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT)
 	if err := tests.Start(); err != nil {
@@ -129,11 +143,10 @@ func supervise(needs map[string]Needs) (status int, err error) {
 		_ = tests.Process.Kill() // and with it, all in its namespace
 		thawUntil("", nil)
 	}()
-	err = passed.follow(output)
 	if tests.Wait() != nil {
 		status = 1 // the tests have said why
 	}
-	return status, err
+	return status, nil
 }
 
 func listTests(pattern string) ([]string, error) {
