@@ -181,10 +181,12 @@ finish() {
   echo "bootsmith: change ${1%% Its log says*}" >&2
   printf '%s\n' "$1" >"$VAR/apply-result"
   sync
+  (load "$ETC/node.env" && sh "$ETC/report.sh") 2>/dev/null
+  # The state goes before the unit. After a power cut, nothing else would remove it, and it holds up every later change.
+  rm state
+  sync .
   systemctl -q disable --no-reload bootsmith-apply.service
   rm /etc/systemd/system/bootsmith-apply.service
-  (load "$ETC/node.env" && sh "$ETC/report.sh") 2>/dev/null
-  rm state
   rm -rf "$WORK"
   exit 0
 }
