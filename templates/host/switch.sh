@@ -198,7 +198,8 @@ keep_change() {
 }
 
 case $(cat state) in
-  staged)
+  # start.sh does not sync the state, so a power cut can leave it empty.
+  staged | '')
     echo "the switch to begin" >waiting
     take_baseline
     [ -z "$CHANGES_UNITS" ] || sh firewall.sh save
