@@ -10,22 +10,60 @@ import (
 	"example.com/bootsmith/e2e/parts"
 )
 
-// needs lists what a test must have installed, beyond what all tests get.
+// needs lists what a test must have installed, beyond what an ordinary cluster needs.
+// A test that uses another part stops the run, even if the cache has that part.
 var needs = map[string]lab.Needs{
-	"TestUpgradeReplacesOneMachineAtATime":                  {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestSoleMemberIsRestoredAndUpgradedThroughABackup":     {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestApplyUpgradesThreeControlPlanesAndAWorker":         {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestApplyUpgradesASingleControlPlane":                  {Kubernetes: lab.NewestKubernetes},
-	"TestApplyChangesAClusterOfTheLastReleaseWithNoOutage":  {Parts: []parts.Part{parts.LastRelease}},
-	"TestApplyChangesAClusterOfTheFirstReleaseWithNoOutage": {Parts: []parts.Part{parts.FirstRelease}},
-	"TestSiteHasLoginsAnAuditLogAndCharts":                  {Parts: []parts.Part{parts.Helm}},
-	"TestSiteInstallsChartsFromABundle":                     {Parts: []parts.Part{parts.Helm}},
-	"TestSiteInstallsCiliumsRealChart":                      {Parts: []parts.Part{parts.Helm, parts.CiliumChart}},
-	"TestSiteKeepsDataDisksThroughAReinstall":               {Parts: []parts.Part{parts.Filesystems}},
-	"TestSiteTakesADebianVirtualMachine":                    {Parts: []parts.Part{parts.VirtualRoot}},
-	lab.Benchmarks:                                          {Kubernetes: []string{lab.OlderKubernetes}},
-	"TestSurvivesOnTheNewestKubernetes":                     {Kubernetes: lab.NewestKubernetes},
-	"TestSurvivesAsAClusterOfTheLastRelease":                {Parts: []parts.Part{parts.LastRelease}},
+	lab.Benchmarks: anUpgrade,
+	"TestApplyUpgradesThreeControlPlanesAndAWorker":     anUpgrade,
+	"TestSoleMemberIsRestoredAndUpgradedThroughABackup": anUpgrade,
+	"TestUpgradeReplacesOneMachineAtATime":              anUpgrade,
+	"TestApplyUpgradesASingleControlPlane":              {Kubernetes: lab.NewestKubernetes},
+	"TestSurvivesOnTheNewestKubernetes":                 {Kubernetes: lab.NewestKubernetes},
+
+	"TestApplyChangesAClusterOfTheFirstReleaseWithNoOutage": uses(parts.FirstRelease),
+	"TestApplyChangesAClusterOfTheLastReleaseWithNoOutage":  uses(parts.LastRelease),
+	"TestSurvivesAsAClusterOfTheLastRelease":                uses(parts.LastRelease),
+
+	// inspect puts shellcheck on every machine.
+	"TestChecksAgreeWithSystemdIgnitionAndCloudInit": uses(parts.Shellcheck),
+	"TestPyYAMLReadsPatchedTextAsText":               uses(parts.Shellcheck),
+	"TestRealConsumersAcceptTheSampleClusters":       uses(parts.Shellcheck),
+	"TestRealConsumersRejectBrokenConfigs":           uses(parts.Shellcheck),
+	"TestUsersTextReachesTheDiskUnchanged":           uses(parts.Shellcheck),
+	"TestKubeadmAcceptsEveryAddressFamily":           usesEveryKubeadmAnd(parts.Shellcheck),
+	"TestPatchOutlinesHoldOnlyRealKeys":              usesEveryKubeadmAnd(parts.Shellcheck),
+	"TestRealConsumersAcceptEveryOSAndRole":          usesEveryKubeadmAnd(parts.Shellcheck),
+
+	// A machine whose OS is "live" has the metal root.
+	"TestInstallGuardSparesAnInstalledDisk":    uses(parts.MetalRoot, parts.Shellcheck),
+	"TestRealReadersAcceptNetworkFiles":        uses(parts.MetalRoot),
+	"TestRealTraitsOfAGatewayOutsideTheSubnet": uses(parts.MetalRoot),
+
+	// A Served cluster's bundle holds the live system.
+	"TestBIOSMachineRunsFromRAMThenInstallsOnce":       uses(parts.LiveSystem),
+	"TestExportedTreeBootsThroughDnsmasq":              uses(parts.LiveSystem),
+	"TestRealTraitsOfUsedDisksUnderUEFI":               uses(parts.LiveSystem),
+	"TestUEFIMachineJoinsWithTheServerAsItsOnlySource": uses(parts.LiveSystem),
+	"TestSiteInstallsChartsFromABundle":                uses(parts.LiveSystem, parts.Helm),
+
+	"TestOpenTofuReadsTheExportAndTheExamples":  uses(parts.OpenTofu),
+	"TestPreinstalledBinariesAreUsedAndChecked": uses(parts.Kubernetes(parts.PackagedKubernetes[0])),
+	"TestRealTraitsOfCloudImages":               uses(parts.Chrony),
+	"TestSiteHasLoginsAnAuditLogAndCharts":      uses(parts.Helm),
+	"TestSiteInstallsCiliumsRealChart":          uses(parts.Helm, parts.CiliumChart),
+	"TestSiteKeepsDataDisksThroughAReinstall":   uses(parts.Filesystems),
+	"TestSiteTakesADebianVirtualMachine":        uses(parts.VirtualRoot),
+}
+
+var anUpgrade = lab.Needs{Kubernetes: []string{oldVersion, newVersion}}
+
+func uses(list ...parts.Part) lab.Needs { return lab.Needs{Parts: list} }
+
+func usesEveryKubeadmAnd(list ...parts.Part) lab.Needs {
+	for _, version := range parts.PackagedKubernetes {
+		list = append(list, parts.Kubernetes(version))
+	}
+	return uses(list...)
 }
 
 func TestMain(m *testing.M) { lab.Main(m.Run, needs) }

@@ -18,7 +18,7 @@ var (
 	shellWorkers       = flag.Int("workers", 1, "how many workers the shell's cluster has")
 )
 
-func init() { needs[lab.ShellTest] = lab.Needs{Parts: []parts.Part{parts.Helm}} }
+func init() { needs[lab.ShellTest] = uses(parts.Helm) }
 
 // TestShell is `make lab-shell`: it keeps a cluster up for commands from standard input.
 func TestShell(t *testing.T) {

@@ -40,12 +40,6 @@ const OlderKubernetes = "1.33.4"
 // NewestKubernetes lists versions that are built from source, which takes a while, and so only for the test that boots them.
 var NewestKubernetes = []string{"1.36.8", "1.37.3"}
 
-// Needs is what a test needs installed beyond what all tests get. Tests themselves have no network.
-type Needs struct {
-	Kubernetes []string
-	Parts      []parts.Part
-}
-
 // KubernetesVersion is the release that clusters run.
 func KubernetesVersion() string {
 	if version := os.Getenv("BOOTSMITH_LAB_KUBERNETES"); version != "" {
@@ -58,9 +52,6 @@ func workPath(elem ...string) string {
 	return filepath.Join(parts.CacheDir(), "work", filepath.Join(elem...))
 }
 
-// Benchmarks is the name under which Main looks up the needs of all benchmarks.
-const Benchmarks = "benchmarks"
-
 // Main is the body of TestMain. needs is by the name of the test.
 func Main(runTests func() int, needs map[string]Needs) {
 	var err error
@@ -71,7 +62,7 @@ func Main(runTests func() int, needs map[string]Needs) {
 	case roleList:
 		status = runTests()
 	case roleTests:
-		if err = enterIsolation(); err == nil {
+		if err = errors.Join(enterIsolation(), enforceNeeds()); err == nil {
 			status = runTests()
 		}
 	default:
@@ -99,29 +90,55 @@ func supervise(needs map[string]Needs) (status int, err error) {
 	}
 	defer func() { err = errors.Join(err, cleanUp()) }()
 	flag.Parse()
-	passed, err := openPasses()
-	if err != nil {
+	if testFlag("run") == "^"+ShellTest+"$" {
+		return superviseShell(needs)
+	}
+	return superviseTests(needs)
+}
+
+func superviseShell(needs map[string]Needs) (status int, err error) {
+	if err := prepare([]string{ShellTest}, needs); err != nil {
 		return 0, err
 	}
+	takeBack := lendTerminal()
+	defer takeBack()
+	return runIsolated(os.Args[1:], os.Stdin, os.Stdout)
+}
+
+// superviseTests runs the chosen tests that have not passed yet, and records those that do.
+func superviseTests(needs map[string]Needs) (status int, err error) {
 	all, err := listTests(".")
 	if err != nil {
 		return 0, err
 	}
-	if err := prepare(needs); err != nil {
+	chosen, err := listTests(cmp.Or(stepPatterns.ReplaceAllString(testFlag("run"), ""), "."))
+	if err != nil {
+		return 0, err
+	}
+	passed, err := openPasses(all, needs)
+	if err != nil {
+		return 0, err
+	}
+	defer passed.summarize(all)
+	run, skip := passed.split(chosen)
+	if len(skip) > 0 {
+		fmt.Printf("Skipping %d tests that have passed on this code. AGAIN=1 runs them too.\n", len(skip))
+	}
+	if testFlag("bench") != "" {
+		run = append(run, Benchmarks)
+	}
+	if err := prepare(run, needs); err != nil {
 		return 0, err
 	}
 
-	if slices.Contains(all, ShellTest) && flag.Lookup("test.run").Value.String() == "^"+ShellTest+"$" {
-		defer lendTerminal()()
-		return runIsolated(os.Args[1:], os.Stdin, os.Stdout)
-	}
-	defer func() { passed.summarize(all) }()
 	output, input := io.Pipe()
 	followed := make(chan error)
 	go func() { followed <- passed.follow(output) }()
-	status, err = runIsolated(append(passed.skipFlag(), os.Args[1:]...), nil, input)
+	status, err = runIsolated(slices.Concat(os.Args[1:], skipFlag(skip)), nil, input)
 	return status, errors.Join(err, input.Close(), <-followed)
 }
+
+func testFlag(name string) string { return flag.Lookup("test." + name).Value.String() }
 
 // runIsolated runs the test binary again, in namespaces of its own.
 func runIsolated(args []string, stdin io.Reader, stdout io.Writer) (status int, err error) {
@@ -175,27 +192,16 @@ var stepPatterns = regexp.MustCompile(`/(\(.*?\)|[^|])*`)
 
 func cleanUp() error { return errors.Join(removeCgroups(""), os.RemoveAll(workPath())) }
 
-func prepare(needs map[string]Needs) error {
-	needed := []parts.Part{
-		parts.CoreOSRoot, parts.CloudRoot, parts.LiveSystem, parts.ImageRoot, parts.Chrony, parts.NodeTools, parts.Shellcheck, parts.OpenTofu, parts.Ignition, parts.Containerd,
-	}
-	for _, version := range parts.PackagedKubernetes {
-		needed = append(needed, parts.Kubernetes(version))
-	}
-	selected, err := listTests(cmp.Or(stepPatterns.ReplaceAllString(flag.Lookup("test.run").Value.String(), ""), "."))
-	if flag.Lookup("test.bench").Value.String() != "" {
-		selected = append(selected, Benchmarks)
-	}
-	versions := []string{KubernetesVersion()}
-	for _, name := range selected {
-		needed, versions = append(needed, needs[name].Parts...), append(versions, needs[name].Kubernetes...)
-	}
-	err = errors.Join(err, parts.Install(needed...))
-	for _, version := range versions {
-		err = errors.Join(err, installKubernetes(version))
-	}
-	if err != nil {
+// prepare installs and builds what the tests need, while there is still a network.
+func prepare(tests []string, needs map[string]Needs) error {
+	if err := os.MkdirAll(workPath(), 0o755); err != nil {
 		return err
+	}
+	if err := installFor(tests, needs); err != nil {
+		return err
+	}
+	if len(tests) == 0 {
+		return nil
 	}
 	build := exec.Command("go", "build", "-o", workPath("bootsmith"), "./cmd/bootsmith")
 	build.Dir, build.Stderr = "..", os.Stderr

@@ -31,8 +31,17 @@ func CacheDir() string {
 	return filepath.Join(base, "bootsmith-lab")
 }
 
+// Name is that of the part's folder in the cache.
+func (p Part) Name() string { return p.name }
+
+var watcher = func(Part) {}
+
+// Watch has Path report each part that it is asked about. Call it before any goroutine uses a part.
+func Watch(report func(Part)) { watcher = report }
+
 // Path names a file inside the part.
 func (p Part) Path(elem ...string) string {
+	watcher(p)
 	return filepath.Join(CacheDir(), p.name, filepath.Join(elem...))
 }
 
