@@ -31,33 +31,44 @@ func (m *Machine) apiHandler(l *listener) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /readyz", m.serveReadyz)
 	mux.HandleFunc("GET /version", m.serveVersion)
+	mux.HandleFunc("GET /api/{version}", m.serveDiscovery)
+	mux.HandleFunc("GET /apis/{group}/{version}", m.serveDiscovery)
 	for _, r := range resources {
-		root := "/apis/" + r.version.String()
-		if r.version.Group == "" {
-			root = "/api/v1"
-		}
-		collection := root + "/" + r.plural
-		if r.namespaced {
-			mux.Handle("GET "+collection, m.listOrWatch(r))
-			collection = root + "/namespaces/{namespace}/" + r.plural
-		}
-		mux.Handle("GET "+collection, m.listOrWatch(r))
-		mux.Handle("GET "+collection+"/{name}", m.serve(r, get))
-		mux.Handle("PATCH "+collection+"/{name}", m.serve(r, m.patch))
-		mux.Handle("DELETE "+collection+"/{name}", m.serve(r, m.delete))
+		m.route(mux, r)
 	}
 	const pod = "/api/v1/namespaces/{namespace}/pods/{name}"
 	mux.Handle("GET /api/v1/namespaces/kube-system/pods/{name}", m.serve(pods, m.getSystemPod))
 	mux.Handle("POST "+pod+"/eviction", m.serve(pods, m.evict))
-	mux.Handle("POST /apis/coordination.k8s.io/v1/namespaces/{namespace}/leases", m.serve(leases, create))
-	mux.Handle("POST /api/v1/namespaces/{namespace}/pods", m.serve(pods, m.createHelperPod))
+	mux.Handle("POST /api/v1/namespaces/{namespace}/pods", m.serve(pods, m.createPod))
 	mux.Handle("DELETE /api/v1/namespaces/kube-system/pods", m.serve(pods, deleteHelperPods))
 	mux.HandleFunc(pod+"/exec", m.serveExec)
 	mux.HandleFunc(pod+"/portforward", m.servePortForward)
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, apierrors.NewGenericServerResponse(http.StatusNotFound, r.Method, schema.GroupResource{}, "", "", 0, false))
-	})
+	mux.HandleFunc("/", m.serveCustomResources)
 	return m.intercept(kube.APIPort, authenticate(l, m.cluster.throttle(mux)))
+}
+
+func (m *Machine) route(mux *http.ServeMux, r *resource) {
+	root := "/apis/" + r.version.String()
+	if r.version.Group == "" {
+		root = "/api/v1"
+	}
+	collection := root + "/" + r.plural
+	if r.namespaced {
+		mux.Handle("GET "+collection, m.listOrWatch(r))
+		collection = root + "/namespaces/{namespace}/" + r.plural
+	}
+	mux.Handle("GET "+collection, m.listOrWatch(r))
+	mux.Handle("GET "+collection+"/{name}", m.serve(r, get))
+	mux.Handle("PUT "+collection+"/{name}", m.serve(r, m.encrypting(update)))
+	mux.Handle("PATCH "+collection+"/{name}", m.serve(r, m.encrypting(patch)))
+	mux.Handle("DELETE "+collection+"/{name}", m.serve(r, m.delete))
+	if r != pods { // a posted pod is a helper, which has its own route
+		mux.Handle("POST "+collection, m.serve(r, m.encrypting(create)))
+	}
+}
+
+func serveNotFound(w http.ResponseWriter, r *http.Request) {
+	writeError(w, apierrors.NewGenericServerResponse(http.StatusNotFound, r.Method, schema.GroupResource{}, "", "", 0, false))
 }
 
 // authenticate lets every client of the cluster's CA do everything.
@@ -119,7 +130,10 @@ type apiCall struct {
 	namespace, name string
 	query           url.Values
 	contentType     string
+	userAgent       string
 	body            []byte
+	// writesStatus lets a test stand in for a controller that the fake lacks.
+	writesStatus bool
 }
 
 // A verb runs under the lock, and returns a status code and a body.
@@ -134,6 +148,7 @@ func (m *Machine) newCall(resource *resource, r *http.Request) apiCall {
 		name:        r.PathValue("name"),
 		query:       r.URL.Query(),
 		contentType: r.Header.Get("Content-Type"),
+		userAgent:   r.UserAgent(),
 		body:        body,
 	}
 }
@@ -145,6 +160,7 @@ func (m *Machine) withStorage(do func() error) error {
 	if !m.reachesEtcd() {
 		return errNoStorage
 	}
+	defer m.etcd.store.runControllers()
 	return do()
 }
 

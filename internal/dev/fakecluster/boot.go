@@ -35,6 +35,7 @@ func (c *Cluster) Boot(config []byte) *Machine {
 	c.t.Helper()
 	parsed, err := parseConfig(config)
 	require.NoError(c.t, err)
+	defer c.runControllers()
 	return c.boot(parsed)
 }
 
@@ -44,6 +45,7 @@ func (c *Cluster) AddWorkers(names []string, version string) {
 	for _, name := range names {
 		c.boot(nodeConfig{name: name, version: kube.Release(version), runsKubelet: true})
 	}
+	c.runControllers() // once, because each run visits every Node
 }
 
 func (c *Cluster) boot(config nodeConfig) *Machine {

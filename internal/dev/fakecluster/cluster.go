@@ -86,6 +86,9 @@ func (c *Cluster) Close() {
 	}
 }
 
+// runControllers is for a caller that took the lock by itself, and has released it.
+func (c *Cluster) runControllers() { c.locked(func() {}) }
+
 // Machine returns the machine that was last booted under this name. It fails the test if there is none.
 func (c *Cluster) Machine(name string) *Machine {
 	c.t.Helper()
@@ -98,10 +101,14 @@ func (c *Cluster) Machine(name string) *Machine {
 	return m
 }
 
+// locked runs do under the lock, and then lets the controllers act on what it changed.
 func (c *Cluster) locked(do func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	do()
+	for _, etcd := range c.etcdClusters {
+		etcd.store.runControllers()
+	}
 }
 
 // newest returns the etcd cluster that was bootstrapped last, or an empty one before any was.

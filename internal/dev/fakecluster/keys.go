@@ -48,13 +48,15 @@ func (m *Machine) secretsKeys() (names []string) {
 	return names
 }
 
-// patch also encrypts a Secret again.
-func (m *Machine) patch(call apiCall) (int, any, error) {
-	code, body, err := patch(call)
-	if err == nil && call.resource == secrets {
-		call.store.encryptedWith[call.namespace+"/"+call.name] = m.secretsKeys()[0]
+// encrypting wraps a verb that writes, so that it also encrypts a Secret with the API server's first key.
+func (m *Machine) encrypting(write verb) verb {
+	return func(call apiCall) (int, any, error) {
+		code, body, err := write(call)
+		if err == nil && call.resource == secrets && !call.dryRun() {
+			call.store.encryptedWith[keyOf(body.(object))] = m.secretsKeys()[0]
+		}
+		return code, body, err
 	}
-	return code, body, err
 }
 
 // rangeSecrets answers any range with all Secrets.

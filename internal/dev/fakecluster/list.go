@@ -70,6 +70,12 @@ func selectableFields(o object) fields.Set {
 	if secret, ok := o.(*corev1.Secret); ok {
 		set["type"] = string(secret.Type)
 	}
+	if event, ok := o.(*corev1.Event); ok {
+		about := event.InvolvedObject
+		set["type"], set["reason"] = event.Type, event.Reason
+		set["involvedObject.kind"], set["involvedObject.uid"] = about.Kind, string(about.UID)
+		set["involvedObject.namespace"], set["involvedObject.name"] = about.Namespace, about.Name
+	}
 	return set
 }
 

@@ -37,9 +37,12 @@ type Pod struct {
 	Returns bool
 	// Stuck means that it never finishes terminating.
 	Stuck bool
+	// EmptyDir gives it an emptyDir volume, whose data an eviction loses.
+	EmptyDir bool
 }
 
-// AddPod adds a pod. A cluster lists no others, not even its control planes' mirror pods.
+// AddPod adds a pod. Besides these a cluster lists only the pods of its workloads,
+// not even its control planes' mirror pods.
 func (c *Cluster) AddPod(pod Pod) {
 	pod.Namespace = cmp.Or(pod.Namespace, metav1.NamespaceDefault)
 	c.locked(func() { c.newest().store.addPod(pod) })
@@ -67,6 +70,10 @@ func (s *store) addPod(traits Pod) {
 	if traits.Finished {
 		pod.Status.Phase = corev1.PodSucceeded
 	}
+	if traits.EmptyDir {
+		source := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: source}}
+	}
 	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: traits.Controller, Name: traits.Name, UID: uuid.NewUUID(), Controller: new(true)}
 	if traits.Mirror {
 		pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "static"}
@@ -81,6 +88,14 @@ func (s *store) addPod(traits Pod) {
 	s.podTraits[keyOf(pod)] = traits
 }
 
+// createPod starts a helper pod, unless this is a dry run.
+func (m *Machine) createPod(call apiCall) (int, any, error) {
+	if call.dryRun() {
+		return create(call)
+	}
+	return m.createHelperPod(call)
+}
+
 // getSystemPod also answers for the mirror pods of the API servers.
 func (m *Machine) getSystemPod(call apiCall) (int, any, error) {
 	call.namespace = metav1.NamespaceSystem
@@ -93,10 +108,8 @@ func (m *Machine) getSystemPod(call apiCall) (int, any, error) {
 }
 
 func (s *store) podsOn(node string) (found []*corev1.Pod) {
-	for _, o := range s.all(pods) {
-		if pod := o.(*corev1.Pod); pod.Spec.NodeName == node {
-			found = append(found, pod)
-		}
+	for _, o := range s.where(pods, func(o object) bool { return o.(*corev1.Pod).Spec.NodeName == node }) {
+		found = append(found, o.(*corev1.Pod))
 	}
 	return found
 }

@@ -36,6 +36,7 @@ func (c *Cluster) BootPoolMachine(config []byte, name string) *Machine {
 	parsed.labels[kube.PoolLabel] = parsed.name
 	parsed.labels[kube.PoolProofLabel] = fmt.Sprintf("%.16x", sha256.Sum256([]byte(parsed.pki["enrol.key"]+name)))
 	parsed.name = name
+	defer c.runControllers()
 	return c.boot(parsed)
 }
 

@@ -7,15 +7,10 @@ import (
 	"sort"
 	"strconv"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	certificatesv1 "k8s.io/api/certificates/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -24,46 +19,6 @@ import (
 type object interface {
 	metav1.Object
 	runtime.Object
-}
-
-// A resource is one kind of object that the API serves.
-type resource struct {
-	version    schema.GroupVersion
-	plural     string
-	kind       string
-	namespaced bool
-	empty      object
-}
-
-var (
-	nodes        = &resource{corev1.SchemeGroupVersion, "nodes", "Node", false, &corev1.Node{}}
-	pods         = &resource{corev1.SchemeGroupVersion, "pods", "Pod", true, &corev1.Pod{}}
-	configMaps   = &resource{corev1.SchemeGroupVersion, "configmaps", "ConfigMap", true, &corev1.ConfigMap{}}
-	secrets      = &resource{corev1.SchemeGroupVersion, "secrets", "Secret", true, &corev1.Secret{}}
-	namespaces   = &resource{corev1.SchemeGroupVersion, "namespaces", "Namespace", false, &corev1.Namespace{}}
-	leases       = &resource{coordinationv1.SchemeGroupVersion, "leases", "Lease", true, &coordinationv1.Lease{}}
-	roles        = &resource{rbacv1.SchemeGroupVersion, "roles", "Role", true, &rbacv1.Role{}}
-	clusterRoles = &resource{rbacv1.SchemeGroupVersion, "clusterroles", "ClusterRole", false, &rbacv1.ClusterRole{}}
-
-	certificateRequests = &resource{certificatesv1.SchemeGroupVersion, "certificatesigningrequests", "CertificateSigningRequest", false, &certificatesv1.CertificateSigningRequest{}}
-
-	resources = []*resource{
-		nodes, pods, configMaps, secrets, namespaces, leases, roles, clusterRoles, certificateRequests,
-		{rbacv1.SchemeGroupVersion, "rolebindings", "RoleBinding", true, &rbacv1.RoleBinding{}},
-		{rbacv1.SchemeGroupVersion, "clusterrolebindings", "ClusterRoleBinding", false, &rbacv1.ClusterRoleBinding{}},
-		{admissionv1.SchemeGroupVersion, "validatingadmissionpolicies", "ValidatingAdmissionPolicy", false, &admissionv1.ValidatingAdmissionPolicy{}},
-		{admissionv1.SchemeGroupVersion, "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding", false, &admissionv1.ValidatingAdmissionPolicyBinding{}},
-	}
-)
-
-func (r *resource) groupResource() schema.GroupResource {
-	return r.version.WithResource(r.plural).GroupResource()
-}
-
-func (r *resource) newObject() object {
-	o := clone(r.empty)
-	o.GetObjectKind().SetGroupVersionKind(r.version.WithKind(r.kind))
-	return o
 }
 
 func clone(o object) object { return o.DeepCopyObject().(object) }
@@ -78,6 +33,10 @@ type store struct {
 	revision    int64
 	collections map[*resource]*collection
 	changed     chan struct{} // made by the first watcher to wait, and closed by the next write
+	// custom has the resource of each CustomResourceDefinition, by the definition's name.
+	custom map[string]*resource
+	// controllersDue says that something has changed which the controllers have yet to see.
+	controllersDue bool
 
 	podTraits map[string]Pod // by key
 	evicted   []string
@@ -99,7 +58,13 @@ type change struct {
 }
 
 func newStore() *store {
-	s := &store{revision: 1, collections: map[*resource]*collection{}, podTraits: map[string]Pod{}, encryptedWith: map[string]string{}}
+	s := &store{
+		revision:      1,
+		collections:   map[*resource]*collection{},
+		custom:        map[string]*resource{},
+		podTraits:     map[string]Pod{},
+		encryptedWith: map[string]string{},
+	}
 	for _, r := range resources {
 		s.collections[r] = &collection{objects: map[string]object{}}
 	}
@@ -141,11 +106,48 @@ func (s *store) put(r *resource, o object) {
 	s.record(r, change{event: event, object: o, previous: previous})
 }
 
-// remove deletes an object, if there is one.
+// remove deletes an object, if there is one, and what depends on it.
 func (s *store) remove(r *resource, namespace, name string) {
 	if previous := s.get(r, namespace, name); previous != nil {
 		delete(s.collections[r].objects, keyOf(previous))
 		s.record(r, change{event: watch.Deleted, object: clone(previous), previous: previous})
+		s.cleanUpAfter(r, previous)
+	}
+}
+
+// cleanUpAfter does at once what the garbage collector and the finalizers do after a deletion.
+func (s *store) cleanUpAfter(r *resource, deleted object) {
+	switch r {
+	case secrets:
+		delete(s.encryptedWith, keyOf(deleted))
+	case namespaces:
+		for _, kind := range s.served() {
+			s.removeWhere(kind, func(o object) bool { return o.GetNamespace() == deleted.GetName() })
+		}
+	case definitions:
+		s.removeWhere(s.custom[deleted.GetName()], func(object) bool { return true })
+		delete(s.custom, deleted.GetName())
+	case deployments, daemonSets, statefulSets:
+		owned := func(o object) bool { return metav1.IsControlledBy(o, deleted) }
+		s.removeWhere(pods, owned)
+		s.removeWhere(controllerRevisions, owned)
+	}
+}
+
+// where lists the objects that match, in the order of their keys.
+func (s *store) where(r *resource, matches func(object) bool) []object {
+	found := map[string]object{}
+	for key, o := range s.collections[r].objects {
+		if matches(o) {
+			found[key] = o
+		}
+	}
+	return sortedByKey(found)
+}
+
+func (s *store) removeWhere(r *resource, matches func(object) bool) {
+	for _, o := range s.where(r, matches) {
+		s.remove(r, o.GetNamespace(), o.GetName())
 	}
 }
 
@@ -153,6 +155,7 @@ func (s *store) record(r *resource, c change) {
 	s.revision++
 	c.revision = s.revision
 	c.object.SetResourceVersion(formatRevision(s.revision))
+	s.controllersDue = s.controllersDue || concernsControllers(r, c)
 	collection := s.collections[r]
 	if collection.history = append(collection.history, c); len(collection.history) >= 2*historyLimit {
 		collection.compacted = collection.history[historyLimit-1].revision
