@@ -23,8 +23,7 @@ func (d *Describer) disksOf(node cluster.Node) (disks []cluster.Disk) {
 func (d *Describer) addDisks(p *nodefiles.Plan, node cluster.Node) {
 	var list strings.Builder
 	for _, disk := range d.disksOf(node) {
-		// The label tells bootsmith's own filesystem from any other. XFS allows 12 characters.
-		label := "bs-" + shortDigest([]byte(disk.Path))[:9]
+		label := DiskLabel(disk.Path)
 		fmt.Fprintln(&list, disk.Device, disk.Path, disk.Filesystem, label, *disk.Keep, disk.Wipe, mountOptions(disk))
 	}
 	if list.Len() > 0 {
@@ -32,6 +31,9 @@ func (d *Describer) addDisks(p *nodefiles.Plan, node cluster.Node) {
 		p.Units = append(p.Units, enabledUnit("bootsmith-disks.service"))
 	}
 }
+
+// DiskLabel tells bootsmith's own filesystem for a mount point from any other. XFS allows 12 characters.
+func DiskLabel(path string) string { return "bs-" + shortDigest([]byte(path))[:9] }
 
 func (d *Describer) hasEtcdDisk(node cluster.Node) bool {
 	return node.Has(cluster.RoleEtcd) && slices.ContainsFunc(d.disksOf(node), func(d cluster.Disk) bool { return d.Path == "/var/lib/etcd" })

@@ -28,6 +28,7 @@ func ReadSettings(files unpack.Files) Settings {
 		Address:       files.Setting("ADDRESS"),
 		SecondAddress: files.Setting("SECOND_ADDRESS"),
 		MachineDigest: files.Setting("MACHINE_DIGEST"),
+		InstallDisk:   files.Setting("INSTALL_DISK"),
 		Kubernetes:    files.Setting("KUBERNETES_VERSION"),
 		BinDir:        files.Setting("BIN_DIR"),
 		Downloads:     downloads("DOWNLOADS"),
@@ -46,7 +47,11 @@ func ReadSettings(files unpack.Files) Settings {
 	}
 	for line := range strings.Lines(files[DiskList]) {
 		if fields := strings.Fields(line); len(fields) > 3 {
-			s.Disks = append(s.Disks, Disk{fields[0], fields[1], fields[2], fields[len(fields)-1]})
+			disk := Disk{Device: fields[0], Path: fields[1], Filesystem: fields[2], Options: fields[len(fields)-1]}
+			if len(fields) == 7 {
+				disk.Keep, disk.Wipe = fields[4] == "true", fields[5] == "true"
+			}
+			s.Disks = append(s.Disks, disk)
 		}
 	}
 	return s

@@ -2,9 +2,7 @@ package nodespec
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,7 +18,13 @@ var unlisted = []string{EtcDir + "restore.sh", EtcDir + "etcd-restore.yaml", Etc
 // inventory lists a plan's entries, together with the node's own files. It leaves out
 // certificates and keys, which nodes renew.
 func (d *Describer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefiles.File, claims []claim) nodefiles.Inventory {
-	inventory := nodefiles.Inventory{FirstBoot: d.firstBootDigest(node), Units: map[string]string{}}
+	boot := d.bootSettings(node)
+	inventory := nodefiles.Inventory{
+		FirstBoot: FirstBootDigest(boot, p.SSHKeys, d.FormatPatches(node)),
+		Boot:      boot,
+		SSHKeys:   nodefiles.IdentifySSHKeys(p.SSHKeys),
+		Units:     map[string]string{},
+	}
 	users, patched := map[string]bool{}, map[string]bool{}
 	for _, c := range claims {
 		if c.origin != nil {
@@ -51,23 +55,6 @@ func (d *Describer) inventory(node cluster.Node, p nodefiles.Plan, own []nodefil
 	slices.Sort(inventory.Paths)
 	return inventory
 }
-
-// firstBootDigest covers what nodes of one class share, and no running node can change.
-func (d *Describer) firstBootDigest(node cluster.Node) string {
-	return shortDigest(fmt.Appendf(nil, "%s %s %s %q %q", node.OS, d.topology.Platform, node.Binaries, d.topology.SSHKeys, d.FormatPatches(node)))
-}
-
-// machineDigest covers a node's install disk and static networking. It is "" for a node that has neither.
-func machineDigest(node cluster.Node) string {
-	if node.Disk == "" && len(node.Interfaces) == 0 {
-		return ""
-	}
-	interfaces, _ := json.Marshal(node.Interfaces) // they came from JSON
-	// With no empty values, a key that cluster.yaml gains later changes no node's digest.
-	return shortDigest(append(emptyValue.ReplaceAll(interfaces, nil), node.Disk...))
-}
-
-var emptyValue = regexp.MustCompile(`,"\w+":(""|null|false|0\b)`)
 
 func shortDigest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data))[:10] }
 

@@ -23,6 +23,8 @@ type Settings struct {
 	Generation             int
 	// MachineDigest covers the install disk and static networking.
 	MachineDigest string
+	// InstallDisk is "" in the files of an older release.
+	InstallDisk string
 
 	Kubernetes, BinDir string
 	Downloads          []Download
@@ -64,20 +66,24 @@ func downloadOf(file download.File) Download {
 	return Download{file.Artifact, strings.TrimPrefix(file.Digest, "sha256:"), file.URL}
 }
 
-type Disk struct{ Device, Path, Filesystem, Options string }
+type Disk struct {
+	Device, Path, Filesystem, Options string
+	Keep, Wipe                        bool
+}
 
 func (d *Describer) settings(node cluster.Node) (s Settings, err error) {
 	t := d.topology
 	s = Settings{
 		Name: node.Name, Roles: node.Roles, Address: node.Address, SecondAddress: node.SecondAddress,
-		MachineDigest: machineDigest(node),
+		MachineDigest: MachineDigest(node),
+		InstallDisk:   node.Disk,
 		Kubernetes:    t.Kubernetes.Version,
 		BinDir:        profile.OSes()[node.OS].BinDir,
 		Downloads:     d.binaries(node),
 		Containerd:    containerd.StorageOf(t.ContainerdPatches(node)),
 	}
 	for _, disk := range d.disksOf(node) {
-		s.Disks = append(s.Disks, Disk{disk.Device, disk.Path, disk.Filesystem, mountOptions(disk)})
+		s.Disks = append(s.Disks, Disk{disk.Device, disk.Path, disk.Filesystem, mountOptions(disk), *disk.Keep, disk.Wipe})
 	}
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleEtcd) {
 		s.EtcdTag = t.EtcdTag

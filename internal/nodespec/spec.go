@@ -140,8 +140,9 @@ func hostDigest(settings Settings, inventory nodefiles.Inventory, files Files) s
 		return !ownUnitFile.MatchString(file)
 	}
 	paths := slices.DeleteFunc(slices.Clone(inventory.Paths), func(file string) bool { return !matters(file) })
-	return shortDigest(fmt.Appendln(nil, files.digest(paths), paths, inventory.Units, inventory.FirstBoot,
+	digest := shortDigest(fmt.Appendln(nil, files.digest(paths), paths, inventory.Units, inventory.FirstBoot,
 		settings.MachineDigest, settings.Address, settings.SecondAddress))
+	return digest + hostSettings(settings, inventory)
 }
 
 var ownUnitFile = regexp.MustCompile(`^/etc/systemd/system/(bootsmith[^/]*|(kubelet|containerd)\.service(\.d/\d+-bootsmith.*)?)$`)

@@ -73,10 +73,13 @@ const (
 // HostVerdict is for a host that only runs etcd. It has no Node to run a pod on, so what it has is known only from the
 // digest of the config that it booted, which may be "".
 func HostVerdict(spec nodespec.Spec, booted string) Verdict {
-	if booted != "" && booted != spec.HostDigest() {
-		return Verdict{Cost: Replacement, Reason: onlyRunsEtcd + "its settings change"}
+	switch setting, differs := nodespec.CompareHostDigests(booted, spec.HostDigest()); {
+	case booted == "" || !differs:
+		return Verdict{Cost: Unchanged}
+	case setting != "":
+		return Verdict{Cost: Replacement, Reason: onlyRunsEtcd + "its " + setting + " setting changes"}
 	}
-	return Verdict{Cost: Unchanged}
+	return Verdict{Cost: Replacement, Reason: onlyRunsEtcd + "its settings change"}
 }
 
 // The states of a node's config. They are part of `status --json`.
