@@ -345,7 +345,7 @@ func TestARestoreOfAnOlderMinorVersionNamesTheWorkersThatAreNewer(t *testing.T) 
 
 func TestDiffShowsTheCostThatApplyWill(t *testing.T) {
 	for want, edit := range map[string]string{
-		"replacement replacement": "sshKeys: ['ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl a']\n",
+		"replacement replacement": "patches: [{butane: {kernel_arguments: {should_exist: [a]}}}]\n",
 		"nothing nothing":         "files: [{path: /etc/motd, content: a}]\n",
 		"nothing unchanged":       "manifests: [{content: '{apiVersion: v1, kind: Namespace, metadata: {name: a}}'}]\n",
 		"restart unchanged":       "endpoint: {sans: [api.example.org]}\n",

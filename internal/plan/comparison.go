@@ -38,6 +38,10 @@ type Comparison struct {
 	derived nodespec.Files
 	// clients is by path. It is nil unless the cluster's keys have been rotated.
 	clients map[string]client
+	// bootKeys has the lines that name the SSH keys of the first boot, by where they were found.
+	bootKeys map[string][]string
+	// occupied lists the Spec's mount points that hold files or a mount.
+	occupied []string
 
 	switching, rebootRequired, bootstrapping bool
 }
@@ -58,7 +62,7 @@ func manifestOf(pod string) string { return nodespec.ManifestsDir + pod + ".yaml
 // nodeMade lists the files that a node makes from its config.
 var nodeMade = []string{
 	addressFile, writtenDigest, nodespec.VarDir + "kubeadm.yaml", nodespec.VarDir + "preflight.yaml",
-	nodespec.KubeletDir + "config.yaml", nodespec.KubeletDir + "instance-config.yaml", nodespec.KubeletDir + "kubeadm-flags.env",
+	nodespec.KubeletDir + "config.yaml", nodespec.KubeletDir + "instance-config.yaml", kubeletFlags,
 	manifestOf(component.Etcd), manifestOf(component.APIServer), manifestOf(component.ControllerManager),
 	manifestOf(component.Scheduler), manifestOf(nodespec.KubeVIP), kube.PKIDir + "apiserver.crt",
 }
@@ -67,6 +71,7 @@ func Compare(spec nodespec.Spec, node Node) *Comparison {
 	c := &Comparison{
 		Spec: spec, want: spec.Files(), node: node, image: node.Live.Image(),
 		files: map[string]fileState{}, text: unpack.Files{}, units: map[string]string{},
+		bootKeys: map[string][]string{},
 	}
 	if node.Live.Registered() {
 		c.arch = node.Live.Object().Status.NodeInfo.Architecture
@@ -80,6 +85,7 @@ var archInURL = regexp.MustCompile(`\b(amd64|arm64)\b`)
 func CompareConfig(spec nodespec.Spec, earlier unpack.Machine, image string) (*Comparison, error) {
 	c := Compare(spec, Node{Name: spec.Name, Source: spec.Node})
 	c.image, c.units = image, earlier.Units
+	c.bootKeys["config"] = keysInConfig(earlier, c.loginUser())
 	files := nodespec.Files{}
 	for path := range earlier.Files {
 		files[path] = earlier.File(path)
@@ -111,7 +117,7 @@ func (c *Comparison) inventory() nodefiles.Inventory {
 func (c *Comparison) Questions() string {
 	asked := nodefiles.Inventory{Units: c.Spec.Units()}
 	asked.Units["swap.target"] = nodefiles.Masked
-	asked.Paths = slices.Concat(slices.Sorted(maps.Keys(c.want)), nodeMade, []string{enrolKey})
+	asked.Paths = slices.Concat(slices.Sorted(maps.Keys(c.want)), nodeMade, []string{enrolKey, originalSysctls})
 	for _, file := range c.Spec.Downloads {
 		asked.Paths = append(asked.Paths, path.Join(c.Spec.BinDir, file.Name))
 	}
@@ -121,7 +127,11 @@ func (c *Comparison) Questions() string {
 			asked.Paths = append(asked.Paths, kube.PKIDir+name+".crt")
 		}
 	}
-	return asked.String()
+	questions := asked.String()
+	for _, disk := range c.Spec.Disks {
+		questions += "mount-point " + disk.Path + "\n"
+	}
+	return questions
 }
 
 // TakeInspection takes the output of inspect.sh. It returns the files whose text is needed too.
@@ -133,6 +143,10 @@ func (c *Comparison) TakeInspection(output string) (unread []string) {
 			c.files[fields[3]] = fileState{fs.FileMode(mode), fields[2]}
 		case fields[0] == "unit" && len(fields) == 3:
 			c.units[fields[1]] = fields[2]
+		case fields[0] == "occupied" && len(fields) == 2:
+			c.occupied = append(c.occupied, fields[1])
+		case fields[0] == "boot-keys" && len(fields) > 2:
+			c.bootKeys[fields[1]] = append(c.bootKeys[fields[1]], strings.Join(fields[2:], " "))
 		case line == "switching":
 			c.switching = true
 		case line == "reboot-required":
@@ -158,7 +172,7 @@ func (c *Comparison) needsText(file string) bool {
 		return strings.HasSuffix(file, ".crt")
 	case strings.HasPrefix(file, nodespec.EtcDir), slices.Contains(nodeMade, file):
 		return true
-	case file == nodespec.KubeletDropIn, file == nodespec.ContainerdConfig:
+	case file == nodespec.KubeletDropIn, file == nodespec.ContainerdConfig, file == originalSysctls, isSysctlFile(file):
 		return true
 	}
 	return c.want.Has(file) && c.files[file].mode&0o004 != 0 && len(c.want[file].Content) < 1<<20

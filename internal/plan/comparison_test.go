@@ -38,6 +38,8 @@ type machine struct {
 	files  nodespec.Files
 	units  map[string]string
 	read   []string
+	// says has more lines for inspect.sh to print.
+	says string
 }
 
 func (m *machine) load(text string) *cluster.Cluster {
@@ -108,6 +110,7 @@ func (m *machine) compare(text string) *Comparison {
 	for name, state := range m.units {
 		fmt.Fprintf(&inspection, "unit %s %s\n", name, state)
 	}
+	inspection.WriteString(m.says)
 	comparison, read := Compare(spec, n), nodespec.Files{}
 	for _, path := range comparison.TakeInspection(inspection.String()) {
 		m.read, read[path] = append(m.read, path), m.files[path]
@@ -264,7 +267,7 @@ func TestKubeadmsConfigsAreThoseThatTheBootScriptWrites(t *testing.T) {
 func FuzzInspection(f *testing.F) {
 	f.Add("file 644 abc /etc/a b\nunit a.service enabled\nswitching\n")
 	f.Fuzz(func(t *testing.T, output string) {
-		c := &Comparison{files: map[string]fileState{}, units: map[string]string{}}
+		c := &Comparison{files: map[string]fileState{}, units: map[string]string{}, bootKeys: map[string][]string{}}
 		c.TakeClients(output)
 		for _, path := range c.TakeInspection(output) {
 			require.True(t, strings.HasPrefix(path, "/"))

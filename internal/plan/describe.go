@@ -79,6 +79,7 @@ func (c *Comparison) describe(d difference) (changes []explain.Change) {
 	if metadata := c.Metadata(); metadata != nil {
 		changes = append(changes, explain.Change{Subject: nodeSubject, Summary: "changed", Lines: metadata.lines()})
 	}
+	changes = c.withChangesOutsideFiles(changes, d)
 	slices.SortFunc(changes, func(a, b explain.Change) int { return strings.Compare(a.Subject+a.Summary, b.Subject+b.Summary) })
 	return slices.CompactFunc(changes, func(a, b explain.Change) bool { return a.Subject == b.Subject && a.Summary == b.Summary })
 }

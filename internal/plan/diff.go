@@ -170,6 +170,9 @@ func (d *NodeDiff) judge(r Renders) error {
 		return err
 	case !nodespec.OnlyRunsEtcd(spec.Node):
 		d.Verdict = c.Node().Verdict
+		if d.Cost.InPlace() {
+			d.Changes = c.withChangesOutsideFiles(d.Changes, c.difference())
+		}
 		if r.relabels() && d.Cost == Unchanged {
 			d.Cost, d.Changes = Nothing, append(d.Changes, explain.NewChange("its Node", "its labels changed"))
 		}

@@ -14,7 +14,7 @@ import (
 
 // effect returns what must happen for a difference to come into force.
 func (c *Comparison) effect(d difference) nodespec.Effect {
-	e := c.Spec.EffectOf(d.paths(), c.podInputs())
+	e := c.Spec.EffectOf(c.pathsWithEffect(d), c.podInputs())
 	for _, file := range d.downloads {
 		if file.Name == component.Kubelet || file.Name == component.Containerd {
 			e.Restarts.Insert(file.Name)
@@ -26,11 +26,14 @@ func (c *Comparison) effect(d difference) nodespec.Effect {
 			e.Reboot = unit + " takes effect at boot"
 		}
 	}
+	if reason := c.sysctlChange(d).rebootReason(); reason != "" {
+		e.Reboot = reason
+	}
 	switch {
 	case c.had.Containerd != c.Spec.Containerd:
 		e.Reboot = "containerd keeps its containers elsewhere"
-	case !slices.Equal(c.had.Disks, c.Spec.Disks):
-		e.Reboot = "a disk's mount options take effect at boot"
+	case c.diskReboot() != "":
+		e.Reboot = c.diskReboot()
 	case kube.Minor(c.had.Kubernetes) != kube.Minor(c.Spec.Kubernetes):
 		e.Drain = "the kubelet changes its minor version"
 	case c.resetsCheckpoints():
@@ -96,7 +99,7 @@ func (c *Comparison) estimateRestarts() (names []string) {
 	add(component.Etcd, c.had.EtcdTag != c.Spec.EtcdTag || upgrades && c.Spec.EtcdTag == "")
 
 	before, after := had.Known().NodeRegistration, want.Known().NodeRegistration
-	add(component.Kubelet, had.Kubelet.Text != want.Kubelet.Text || !slices.Equal(before.KubeletExtraArgs, after.KubeletExtraArgs))
-	add(component.Kubelet, !c.isControlPlane() && !slices.Equal(before.Taints, after.Taints))
+	add(component.Kubelet, had.Kubelet.Text != want.Kubelet.Text)
+	add(component.Kubelet, !slices.Equal(runningArgs(before.KubeletExtraArgs), runningArgs(after.KubeletExtraArgs)))
 	return names
 }

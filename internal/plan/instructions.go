@@ -67,6 +67,9 @@ func (c *Comparison) SwitchInput(kubeletPair string, trial Trial, now time.Time)
 	}
 	env := c.switchEnvironment(d, e)
 	c.setProof(env, d, e, trial)
+	c.setSSHKeys(env)
+	c.setDisks(env)
+	c.setSysctls(env, d)
 	pairFile := ""
 	if kubeletPair != "" {
 		pairFile = nodespec.KubeletDir + "pki/kubelet-client-" + now.UTC().Format("2006-01-02-15-04-05") + ".pem"

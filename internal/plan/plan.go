@@ -157,7 +157,8 @@ type Node struct {
 	Changes  []explain.Change `json:"changes,omitempty"`
 	// EmptyDirs names the pods whose emptyDir volumes a drain discards.
 	EmptyDirs []string `json:"emptyDirs,omitempty"`
-	Erases    []string `json:"-"`
+	// Erases lists the devices of the new disks with `wipe: true`, which the change in place may format whatever they hold.
+	Erases []string `json:"-"`
 
 	// Source is its node or pool in cluster.yaml.
 	Source cluster.Node `json:"-"`

@@ -28,6 +28,7 @@ func (c *Comparison) Node() Node {
 		d := c.difference()
 		n.Changes, n.Modified = c.describe(d), c.isModified(d)
 		n.Verdict = c.verdictInPlace(d, len(n.Changes) > 0)
+		n.Erases = c.erasedDevices()
 	}
 	return n
 }
@@ -72,24 +73,18 @@ func (c *Comparison) replacementReasons() (reasons []string) {
 		}
 	}
 	had, want, node := c.had, c.Spec, c.Spec.Node
-	sameMount := func(a, b nodespec.Disk) bool {
-		return a.Device == b.Device && a.Path == b.Path && a.Filesystem == b.Filesystem
-	}
 	add(had.Name != want.Name, "it booted from the config of another node or pool")
 	add(!slices.Equal(had.Roles, want.Roles), "its roles changed")
 	add(had.Address != want.Address || had.SecondAddress != want.SecondAddress, "its address changed")
-	add(!slices.EqualFunc(had.Disks, want.Disks, sameMount), "its disks changed")
 	add(had.Generation != want.Generation && !node.Pool, "its config has been replaced")
 	add(c.arch != "" && c.arch != node.Arch, "its architecture changed")
-	if firstBoot := c.inventory().FirstBoot; firstBoot != "" {
-		add(firstBoot != want.Shared.Inventory.FirstBoot, "its os, platform, binaries, sshKeys, or Butane or cloud-init patches changed")
-		add(had.MachineDigest != want.MachineDigest, "its disk or interfaces changed")
-	} else {
-		add(had.BinDir != want.BinDir, "its os changed")
+	reasons = slices.Concat(reasons, c.firstBootReasons(), c.machineReasons(), c.diskReasons())
+	// With another os, arch or source of binaries, it follows that the image differs.
+	if len(reasons) == 0 {
+		add(node.Binaries == "preinstalled" && had.Kubernetes != want.Kubernetes, "its image has the binaries of another Kubernetes version")
+		add(node.Binaries == "sysext" && len(c.neededDownloads()) > 0, "its sysext image changed")
+		add(c.OSUpdate() != "" && c.runsFromRAM(), "it runs its OS from RAM, and that changes to "+c.OSUpdate())
 	}
-	add(node.Binaries == "preinstalled" && had.Kubernetes != want.Kubernetes, "its image has the binaries of another Kubernetes version")
-	add(node.Binaries == "sysext" && len(c.neededDownloads()) > 0, "its sysext image changed")
-	add(c.OSUpdate() != "" && c.runsFromRAM(), "it runs its OS from RAM, and that changes to "+c.OSUpdate())
 	if c.hasRotatedKeys() {
 		add(!c.sharesACA(), "it trusts none of the state's CAs")
 		return reasons

@@ -135,7 +135,9 @@ rekey() {
 
 # The kubelet comes after the static pods, so that it is never newer than its API server.
 go_forward() {
+  run sh new-disks.sh check && run sh sysctls.sh forward || return
   each "disable --now" "$UNITS_TO_DISABLE" && each unmask "$UNITS_TO_UNMASK" && place_files new &&
+    run sh new-disks.sh mount && run sh ssh-keys.sh forward &&
     { [ -z "$REISSUE_CERTIFICATE" ] || run kubeadm init phase certs apiserver --config "$VAR/kubeadm.yaml"; } && rekey &&
     each "mask --now" "$UNITS_TO_MASK" && each enable "$UNITS_TO_ENABLE" && switch_pods new && restart_kubelet &&
     start_units restart "$(running_units)" && start_units start "$UNITS_TO_START"
@@ -148,6 +150,7 @@ go_back() {
   each reset-failed "$(cat restarted 2>/dev/null)"
   each unmask "$UNITS_TO_MASK"
   place_files old
+  for script in new-disks sysctls ssh-keys; do sh "$script.sh" back; done
   each "mask --now" "$UNITS_TO_UNMASK"
   each "enable --now --no-block" "$UNITS_TO_DISABLE"
   restart_kubelet

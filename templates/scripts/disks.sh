@@ -6,8 +6,8 @@
 
 mkdir -p "$VAR/disks"
 show node "$NODE_NAME"
-# The status port is closed after the first boot, unless there is a crash to report.
-trap '[ $? = 0 ] || [ ! -e "$VAR/done" ] || { show crash "disks: ${said:-a command failed}" && systemctl start --no-block bootsmith-status.socket; }' EXIT
+# The status port is closed after the first boot, unless there is a crash to report. A switch reports its own.
+trap '[ $? = 0 ] || [ -z "${RUNTIME_DIRECTORY:-}" ] || [ ! -e "$VAR/done" ] || { show crash "disks: ${said:-a command failed}" && systemctl start --no-block bootsmith-status.socket; }' EXIT
 
 # Status 2 says that the device has no such tag.
 probe() {

@@ -33,6 +33,9 @@ func NewChange(subject, summary string) Change {
 	return Change{Subject: Printable(subject), Summary: Printable(summary), Lines: []string{}}
 }
 
+// AddLine adds a line that holds no secret.
+func (c *Change) AddLine(line string) { c.Lines = append(c.Lines, Printable(line)) }
+
 // Compare lists the differences between two configs of a node.
 func Compare(before, after unpack.Machine) (changes []Change) {
 	for _, path := range sortedKeys(before.Files, after.Files) {

@@ -20,6 +20,18 @@ func Script(name string) string {
 	return strings.Replace(assets.Read("host/"+name+".sh"), ". ./lib.sh\n", assets.Read("host/lib.sh"), 1)
 }
 
+// SwitchScripts returns, by name, what a node needs to switch by itself. Its own copies may be of an older release.
+func SwitchScripts() map[string]string {
+	scripts := map[string]string{"bootsmith-apply.service": assets.Read("host/bootsmith-apply.service")}
+	for _, name := range []string{"switch", "proof", "firewall", "ssh-keys", "new-disks", "sysctls"} {
+		scripts[name+".sh"] = Script(name)
+	}
+	for _, name := range []string{"overlap.sh", "crashes.sh"} {
+		scripts[name] = assets.Read("scripts/" + name)
+	}
+	return scripts
+}
+
 // Stream runs a script of templates/host on the node, and copies its output.
 func (h *Host) Stream(ctx context.Context, stdout io.Writer, name string, stdin []byte, args ...string) error {
 	return h.Exec(ctx, append([]string{"/usr/bin/env", "-i", "/bin/sh", "-c", Script(name), name}, args...), stdin, stdout)

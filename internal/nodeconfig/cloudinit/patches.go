@@ -42,12 +42,7 @@ func declinesDefaultUser(config json.RawMessage) bool {
 	return fields.Users.Default == false
 }
 
-func isDefaultUser(user any) bool {
-	if settings, ok := user.(map[string]any); ok {
-		user = settings["name"]
-	}
-	return user == patch.DefaultUser
-}
+func isDefaultUser(user any) bool { return nameOf(user) == patch.DefaultUser }
 
 // deferFiles has a file written after users and packages if it needs them, unless its entry says when to write it.
 func deferFiles(files []any, layout profile.Layout) {

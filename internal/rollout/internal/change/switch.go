@@ -16,7 +16,6 @@ import (
 	"example.com/bootsmith/internal/inspect/explain"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/live/wire"
-	"example.com/bootsmith/internal/nodeconfig/assets"
 	"example.com/bootsmith/internal/plan"
 )
 
@@ -49,14 +48,10 @@ func (e *RollbackError) Error() string { return e.Reason }
 
 // StartSwitch hands a staged change to the node. Unless it is confirmed, the node then goes back by itself.
 func (h Host) StartSwitch(ctx context.Context, input []nodefiles.File) error {
-	input = append(input,
-		nodefiles.File{Path: "switch.sh", Mode: 0o600, Content: wire.Script("switch")},
-		nodefiles.File{Path: "proof.sh", Mode: 0o600, Content: assets.Read("host/proof.sh")},
-		nodefiles.File{Path: "firewall.sh", Mode: 0o600, Content: assets.Read("host/firewall.sh")},
-		nodefiles.File{Path: "helper.json", Mode: 0o600, Content: h.Manifest()},
-		nodefiles.File{Path: "overlap.sh", Mode: 0o600, Content: assets.Read("scripts/overlap.sh")},
-		nodefiles.File{Path: "crashes.sh", Mode: 0o600, Content: assets.Read("scripts/crashes.sh")},
-		nodefiles.File{Path: "bootsmith-apply.service", Mode: 0o644, Content: assets.Read("host/bootsmith-apply.service")})
+	input = append(input, nodefiles.File{Path: "helper.json", Mode: 0o600, Content: h.Manifest()})
+	for name, text := range wire.SwitchScripts() {
+		input = append(input, nodefiles.File{Path: name, Mode: 0o600, Content: text})
+	}
 	_, err := h.Run(ctx, "start", wire.Archive(input))
 	if _, refused := errors.AsType[*wire.ExitError](err); refused {
 		return err
