@@ -67,7 +67,7 @@ func TestApplyUpdatesRebootsAndReplacesMachines(t *testing.T) {
 		c.Patches += "\n  - {nodes: [w1], butane: {storage: {directories: [{path: /var/new}]}}}"
 		c.WriteSpec()
 		_, err := c.TryBootsmith("apply", "--yes")
-		assert.ErrorContains(t, err, "w1 must be provisioned: its os, platform, binaries, sshKeys, or Butane or cloud-init patches changed")
+		assert.ErrorContains(t, err, "w1 must be provisioned: its Butane patches changed")
 		handed := filepath.Join(t.TempDir(), "handed")
 		whileRunning(t, c, func() {
 			lab.Eventually(t, 2*time.Minute, "the command to run", func() error {

@@ -53,6 +53,8 @@ var needs = map[string]lab.Needs{
 	"TestSiteInstallsCiliumsRealChart":          uses(parts.Helm, parts.CiliumChart),
 	"TestSiteKeepsDataDisksThroughAReinstall":   uses(parts.Filesystems),
 	"TestSiteTakesADebianVirtualMachine":        uses(parts.VirtualRoot),
+
+	"TestApplyChangesKeysDisksAndSysctlsInPlace": uses(parts.Filesystems),
 }
 
 var anUpgrade = lab.Needs{Kubernetes: []string{oldVersion, newVersion}}
