@@ -103,7 +103,7 @@ func TestEvenEtcdMemberCountIsOnlyAWarningOnceTheClusterHasACA(t *testing.T) {
 
 func TestLoadReportsInvalidLockFile(t *testing.T) {
 	for text, want := range map[string]string{
-		"version: 3\nfuture: true":           "cluster.lock:1:10: a newer bootsmith",
+		"version: 4\nfuture: true":           "cluster.lock:1:10: a newer bootsmith",
 		"version: 1\nca: abc":                "cluster.lock:2:5: ca is not sha256",
 		"version: 1\n<<<<<<< HEAD\nca: a: b": "Git merge conflict",
 		"version: 2\ngenerations: {w1: 0}":   "cluster.lock:2:",

@@ -114,7 +114,10 @@ func TestApplyMakesAPairEqualToAFreshOne(t *testing.T) {
 		c.Patches = settingPatches + "    kubeProxy: {iptables: {syncPeriod: 31s}}\n    containerd: {plugins: {io.containerd.grpc.v1.cri: {max_concurrent_downloads: 5}}}\n"
 		c.WriteSpec()
 		assert.Equal(t, "outdated outdated", configStates(t, c))
-		_, err := c.TryBootsmith("apply")
+		_, err := c.TryBootsmith("apply", "--yes")
+		assert.ErrorContains(t, err, "the Namespace old")
+		kubectl(t, c, "annotate", "namespace", "old", "bootsmith/keep=true")
+		_, err = c.TryBootsmith("apply")
 		assert.ErrorContains(t, err, "add --yes")
 		said := applyNow(t, c)
 		assert.Contains(t, said, "--event-ttl=2h")
@@ -197,7 +200,7 @@ func TestApplyRollsBackByItself(t *testing.T) {
 		c.WriteSpec()
 		stop := c.StartBootsmith("apply", "--yes")
 		lab.Eventually(t, time.Minute, "w1 to be switched", func() error {
-			_, err := w1.Try("until grep -q kubelet /var/lib/bootsmith/apply/waiting; do sleep 0.05; done")
+			_, err := w1.Try("until grep -q crash /var/lib/bootsmith/apply/waiting; do sleep 0.05; done")
 			return err
 		})
 		w1.PowerOff()
@@ -226,8 +229,8 @@ func TestApplyRollsBackByItself(t *testing.T) {
 			})
 			time.Sleep(time.Duration(random.Int64N(int64(2 * time.Second))))
 			stop()
-			lab.Eventually(t, 2*time.Minute, "cp1 to finish by itself", func() error {
-				_, err := c.Machines["cp1"].Try("! test -e /var/lib/bootsmith/apply/state && " + adminKubectl + "get --raw /readyz")
+			lab.Eventually(t, 2*time.Minute, "cp1 to get as far as it can by itself", func() error {
+				_, err := c.Machines["cp1"].Try("cd /var/lib/bootsmith; { ! test -e apply/state || grep -q confirmation apply/waiting; } && " + adminKubectl + "get --raw /readyz")
 				return err
 			})
 		}

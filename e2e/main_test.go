@@ -24,6 +24,9 @@ var needs = map[string]lab.Needs{
 	"TestApplyChangesAClusterOfTheLastReleaseWithNoOutage":  uses(parts.LastRelease),
 	"TestSurvivesAsAClusterOfTheLastRelease":                uses(parts.LastRelease),
 
+	"TestBadChangeDeletesNothingUnasked":    uses(parts.Helm),
+	"TestBadChangeToTheClusterIsRolledBack": uses(parts.Helm),
+
 	// inspect puts shellcheck on every machine.
 	"TestChecksAgreeWithSystemdIgnitionAndCloudInit": uses(parts.Shellcheck),
 	"TestPyYAMLReadsPatchedTextAsText":               uses(parts.Shellcheck),

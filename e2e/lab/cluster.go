@@ -30,9 +30,11 @@ type Spec struct {
 	// Served nodes have `bootsmith serve` as their only source. Only `bootsmith bundle` uses the proxy.
 	Served       bool
 	Preinstalled bool
-	Calico       string // the manifest's version
-	Etcd         string // versions.etcd
-	Image        string // versions.fcos and versions.flatcar
+	// WrongMirror names a registry whose mirror is given with a wrong path.
+	WrongMirror string
+	Calico      string // the manifest's version
+	Etcd        string // versions.etcd
+	Image       string // versions.fcos and versions.flatcar
 	// LiveFiles are added to the systems that a Served cluster network-boots.
 	LiveFiles map[string]string
 	// Containers names the nodes that get the patches which containers need, as a selector. The default is all.
@@ -130,7 +132,11 @@ func (c *Cluster) WriteSpec() {
 	default:
 		fmt.Fprintf(&text, "mirrors:\n  files: https://%s/files\n  registries:\n", c.Mirror.Host)
 		for _, registry := range []string{"registry.k8s.io", "ghcr.io", "quay.io"} {
-			fmt.Fprintf(&text, "    %s: https://%s/%[1]s\n", registry, c.Mirror.Host)
+			path := registry
+			if registry == c.WrongMirror {
+				path = "wrong"
+			}
+			fmt.Fprintf(&text, "    %s: https://%s/%s\n", registry, c.Mirror.Host, path)
 		}
 	}
 	text.WriteString("nodes:\n")

@@ -119,7 +119,7 @@ func TestARenameIsARemovalAndAnAddition(t *testing.T) {
 	s.fake.AddPod(fakecluster.Pod{Name: "postgres-0", Node: "w1", Controller: "StatefulSet"})
 	s.replaceText("name: w1,", "name: worker1,")
 	s.ok("remove w1")
-	assert.Equal(t, []string{"default/postgres-0"}, s.fake.Evicted())
+	assert.Contains(t, s.fake.Evicted(), "default/postgres-0")
 	s.fake.Machine("w1").PowerOff()
 	assert.Equal(t, "worker1", s.applyProvisioning())
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -81,7 +82,7 @@ func isUnusableName(name string) bool {
 func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "status", Short: "Show the live cluster's nodes, versions, etcd members and quorum", Args: cobra.NoArgs,
+		Use: "status", Short: "Show the live cluster's nodes, add-ons, Helm releases, etcd members and quorum", Args: cobra.NoArgs,
 		Long: "Show the live cluster, and change nothing. If no API server is ready, show\n" +
 			"what etcd and the nodes' status ports report, and exit 1.",
 		Example: "  bootsmith status\n  bootsmith status --json --server 203.0.113.9",
@@ -102,7 +103,7 @@ func (a *app) statusCommand() *cobra.Command {
 		}),
 	}
 	a.serverFlag(cmd)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print {api, nodes, etcd, rotation}")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print {api, nodes, etcd, addons, releases, lastApply, rotation}")
 	return cmd
 }
 
@@ -115,10 +116,17 @@ func (a *app) printSurvey(s live.Survey) {
 		} else if !node.Listed {
 			roles = "(not in " + a.folder.File + ")"
 		}
-		rows = append(rows, []string{node.Name, node.Address, roles, cmp.Or(node.Version, "-"), cmp.Or(node.Config, "-"), cmp.Or(node.Reason, "Ready")})
+		state := cmp.Or(node.Reason, "Ready")
+		if node.Unfinished != "" {
+			state += "; " + node.Unfinished
+		} else if node.Cordoned {
+			state += "; cordoned"
+		}
+		rows = append(rows, []string{node.Name, node.Address, roles, cmp.Or(node.Version, "-"), cmp.Or(node.Config, "-"), state})
 	}
 	a.printRotation(s.Rotation)
 	a.stdout.table(rows)
+	a.printClusterWide(s.ClusterWide)
 	if s.Etcd.Foreign {
 		return
 	}
@@ -127,6 +135,28 @@ func (a *app) printSurvey(s live.Survey) {
 		a.stdout.table(memberRows(s.Etcd.Members))
 	}
 	a.stdout.printf("\n%s\n", etcdVerdict(s))
+}
+
+func (a *app) printClusterWide(state live.ClusterWide) {
+	addons := [][]string{{"ADD-ON", "READY", "STATE"}}
+	for _, addon := range state.Addons {
+		addons = append(addons, []string{addon.Name, fmt.Sprintf("%d/%d", addon.Ready, addon.Wanted), cmp.Or(addon.Reason, "healthy")})
+	}
+	releases := [][]string{{"HELM RELEASE", "CHART", "REVISION", "STATE"}}
+	for _, r := range state.Releases {
+		releases = append(releases, []string{r.Namespace + "/" + r.Name, cmp.Or(r.Chart, "-"), strconv.Itoa(r.Revision), r.Status})
+	}
+	for _, rows := range [][][]string{addons, releases} {
+		if len(rows) > 1 {
+			a.stdout.printf("\n")
+			a.stdout.table(rows)
+		}
+	}
+	if last := state.LastApply; last != nil && last.Finished {
+		a.stdout.printf("\nThe last apply was by %s.\n", last)
+	} else if last != nil {
+		a.stdout.printf("\nThe last apply, by %s, has not finished. `%s` shows what is left.\n", last, a.command("apply --dry-run"))
+	}
 }
 
 func memberRows(members []live.Member) [][]string {

@@ -41,6 +41,16 @@ func (n Node) CordonedForRollout() bool {
 	return n.object != nil && n.object.Annotations[CordonedAnnotation] != ""
 }
 
+func (n Node) leftByRollout() string {
+	switch {
+	case n.object != nil && n.object.Annotations[SwitchAnnotation] != "":
+		return "its change awaits a confirmation"
+	case n.CordonedForRollout() && n.object.Spec.Unschedulable:
+		return "a rollout has cordoned it"
+	}
+	return ""
+}
+
 // Refresh returns the node with its Node read again, whole.
 func (c *Client) Refresh(ctx context.Context, node Node) (Node, error) {
 	var object core.Node

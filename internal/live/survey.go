@@ -24,6 +24,8 @@ type Survey struct {
 	Etcd  Etcd   `json:"etcd"`
 	// Rotation is the rotation of keys that the state has under way. Only `status` sets it.
 	Rotation *lifecycle.Rotation `json:"rotation,omitempty"`
+	// ClusterWide is set only by `status` and `support`.
+	ClusterWide
 
 	// ClusterUID is the UID of the Namespace kube-system, or "" if no API server is ready.
 	ClusterUID string `json:"-"`
@@ -52,7 +54,10 @@ type Node struct {
 	Reason  string `json:"reason,omitempty"`
 	Version string `json:"version,omitempty"`
 	// Config is "current", "outdated", "modified" or "unknown". Only `status` sets it.
-	Config string `json:"config,omitempty"`
+	Config   string `json:"config,omitempty"`
+	Cordoned bool   `json:"cordoned,omitempty"`
+	// Unfinished says what a rollout has left on the node.
+	Unfinished string `json:"unfinished,omitempty"`
 	// Bootstrap is what the node's status port reports, while that port is open.
 	Bootstrap *Bootstrap `json:"bootstrap,omitempty"`
 
@@ -107,6 +112,7 @@ func (c *Client) survey(ctx context.Context, registered func(context.Context) (m
 	for i, node := range s.Nodes {
 		s.Nodes[i].Reason = cmp.Or(s.notReadyReason(node), node.skewFault(oldestAPIServer))
 		s.Nodes[i].Ready = s.Nodes[i].Reason == ""
+		s.Nodes[i].Cordoned, s.Nodes[i].Unfinished = node.Registered() && node.object.Spec.Unschedulable, node.leftByRollout()
 	}
 	return s
 }

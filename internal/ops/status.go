@@ -4,8 +4,10 @@ import (
 	"context"
 	"sync"
 
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/rollout"
@@ -18,7 +20,7 @@ func Status(ctx context.Context, f *project.Folder) (live.Survey, error) {
 		return live.Survey{}, err
 	}
 	defer p.Close()
-	_, survey, err := p.Survey(ctx)
+	client, survey, err := p.Survey(ctx)
 	if err != nil {
 		return survey, err
 	}
@@ -26,8 +28,33 @@ func Status(ctx context.Context, f *project.Folder) (live.Survey, error) {
 	if err := CompareReportedConfigs(p, survey); err != nil {
 		p.Warn("cannot tell which nodes are current, because cluster.yaml does not render: %v", err)
 	}
+	if err := AddClusterWide(ctx, p, client, &survey); err != nil {
+		p.Warn("cannot read the add-ons and the releases: %v", err)
+	}
 	warnOfUnlisted(p, survey.Unlisted(p.Cluster))
 	return survey, rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
+}
+
+// AddClusterWide adds the add-ons, the releases and the last apply to a survey, if an API server is ready.
+func AddClusterWide(ctx context.Context, p *project.Project, client *live.Client, survey *live.Survey) (err error) {
+	if !survey.API.Ready {
+		return nil
+	}
+	var expected []kube.Object
+	if t := p.Record().Topology(p.Cluster); len(t.ControlPlanes) > 0 {
+		config, _ := kubeadm.Init(t, t.ControlPlanes[0]) // render tells of a bad patch
+		if !config.Known().Proxy.Disabled {
+			expected = append(expected, kube.KubeProxy)
+		}
+		if !config.Known().DNS.Disabled {
+			expected = append(expected, kube.CoreDNS)
+		}
+	}
+	survey.ClusterWide, err = client.ClusterWide(ctx, expected)
+	for i, addon := range survey.Addons {
+		survey.Addons[i].Reason = p.Masked(addon.Reason)
+	}
+	return err
 }
 
 // CompareReportedConfigs sets each registered node's Config from the digests that it reports.

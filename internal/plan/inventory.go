@@ -6,6 +6,7 @@ import (
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/nodeconfig/unpack"
 	"example.com/bootsmith/internal/nodespec"
 )
 
@@ -27,7 +28,7 @@ func (c *Comparison) DownloadedAddons() map[string]string {
 func (c *Comparison) AddToInventory(inventory live.Inventory) {
 	for _, addon := range c.had.Addons {
 		component := nodespec.ComponentOfAddon(addon.Name)
-		objects, _ := ParseObjects(c.text[nodespec.AddonManifest(addon)]) // kubectl has applied none of a damaged one
+		objects, _ := unpack.Objects(c.text[nodespec.AddonManifest(addon)]) // kubectl has applied none of a damaged one
 		for _, content := range objects {
 			if listed := (live.ListedObject{Object: kube.ObjectOf(content)}); !slices.Contains(inventory.Objects[component], listed) {
 				inventory.Objects[component] = append(inventory.Objects[component], listed)

@@ -12,6 +12,7 @@ import (
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodeconfig/helm"
+	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
 
 // ReleaseKind is the Kind of an ObjectChange that is about a Helm release.
@@ -97,7 +98,7 @@ func (c ObjectChange) WithPreview(now live.Release, next live.Revision) []Object
 // ReleaseObjects returns the objects of a revision. Any that names no namespace is given the release's, unless its kind
 // is known to have none.
 func ReleaseObjects(revision *live.Revision, namespace string) []*unstructured.Unstructured {
-	objects, _ := ParseObjects(revision.Manifest) // Helm has applied it
+	objects, _ := unpack.Objects(revision.Manifest) // Helm has applied it
 	for _, content := range objects {
 		kind := content.GetKind()
 		isGlobal := strings.HasPrefix(kind, "Cluster") || strings.HasSuffix(kind, "Class") || strings.HasSuffix(kind, "WebhookConfiguration") ||

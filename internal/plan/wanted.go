@@ -4,16 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apps "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live"
@@ -26,36 +22,6 @@ type WantedObject struct {
 	Content   *unstructured.Unstructured
 	// FromManifest means that one of the user's manifests gives it, or changes it.
 	FromManifest bool
-}
-
-// ParseObjects reads a manifest as kubectl does. It may hold secrets, so no error quotes it.
-func ParseObjects(manifest string) (objects []*unstructured.Unstructured, err error) {
-	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(manifest), 4096)
-	for number := 1; ; number++ {
-		var document json.RawMessage
-		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err == nil && (len(document) == 0 || string(document) == "null") {
-			continue
-		}
-		decoded, decodeErr := runtime.Decode(unstructured.UnstructuredJSONScheme, document)
-		var found []*unstructured.Unstructured
-		switch decoded := decoded.(type) {
-		case *unstructured.Unstructured:
-			found = append(found, decoded)
-		case *unstructured.UnstructuredList:
-			for i := range decoded.Items {
-				found = append(found, &decoded.Items[i])
-			}
-		}
-		isUnnamed := func(object *unstructured.Unstructured) bool {
-			return object.GetName() == "" || object.GetAPIVersion() == ""
-		}
-		if err != nil || decodeErr != nil || slices.ContainsFunc(found, isUnnamed) {
-			return nil, fmt.Errorf("document %d is not a Kubernetes object with an apiVersion, a kind and a name", number)
-		}
-		objects = append(objects, found...)
-	}
 }
 
 // The same as in control-plane.sh: kube-proxy would keep a copy of /etc/hosts, and never learn of a control plane that has moved.

@@ -11,6 +11,7 @@ import (
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/nodeconfig/unpack"
 	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/project"
@@ -104,7 +105,7 @@ func (c clusterComparison) render(ctx context.Context, component string) (all []
 		return nil, err
 	}
 	for i, manifest := range manifests {
-		objects, err := plan.ParseObjects(manifest)
+		objects, err := unpack.Objects(manifest)
 		if err != nil {
 			return nil, fmt.Errorf("in manifest %d, %w", i+1, err)
 		}

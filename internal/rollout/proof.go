@@ -96,6 +96,9 @@ func (r *Rollout) awaitSwitch(ctx context.Context, host change.Host, b baseline,
 			return err
 		case silent && time.Since(heard) > patience:
 			return fmt.Errorf("it has not answered for %s, and undoes the change by itself: %w", patience, err)
+		// A kubelet that restarts drops the connection for a moment.
+		case silent && time.Since(heard) < 5*time.Second:
+			waitsFor = told
 		case silent:
 			waitsFor = "it to answer again: " + err.Error()
 		case err != nil || waitsFor == "":

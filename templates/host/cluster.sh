@@ -26,8 +26,11 @@ case $command in
   # These change nothing in the cluster.
   download) fetch "$VAR/addons/$SHA256" && cat "$VAR/addons/$SHA256" ;;
   kustomize) quietly kubectl kustomize . ;;
-  addon) quietly kubeadm init phase addon "$1" --print-manifest --config kubeadm.yaml ;;
-  stored-config) quietly env "KUBEADM_INIT_DRYRUN_DIR=$scratch" kubeadm init phase upload-config "$1" --dry-run --config kubeadm.yaml ;;
+  phase)
+    # A dry run reads the cluster through this file.
+    ln -s /etc/kubernetes/super-admin.conf admin.conf
+    quietly env "KUBEADM_INIT_DRYRUN_DIR=$scratch" kubeadm init phase "$@" --config kubeadm.yaml
+    ;;
 
   version) load "$ETC/node.env" && sh "$ETC/control-plane.sh" follow >/dev/null ;;
   cluster-info) quietly kubeadm init phase bootstrap-token --skip-token-print --config "$VAR/kubeadm.yaml" ;;

@@ -108,7 +108,7 @@ units_are_healthy() {
 watch_units() {
   watch_until=$(($(seconds) + WATCH))
   while [ "$(seconds)" -lt "$watch_until" ]; do
-    echo "$WATCH seconds to pass with no crash" >waiting
+    echo "$WATCH seconds with no crash" >waiting
     units_are_healthy || return
     sleep 0.5
   done
@@ -146,6 +146,10 @@ is_rejected() {
   [ "$(as_kubelet get "node/$NODE" -o 'jsonpath={.metadata.annotations.bootsmith/switch}' 2>/dev/null)" = rejected ] && rejected=true
 }
 
+withdraw_request() {
+  as_kubelet annotate "node/$NODE" bootsmith/switch- >/dev/null 2>&1
+}
+
 # await_confirmation GENERATION. A confirmation comes through a new helper pod. The request and a rejection go
 # through the Node, as they must also arrive when no helper pod works.
 await_confirmation() {
@@ -159,7 +163,7 @@ await_confirmation() {
     sleep 0.1
   done
   echo "the end of the switch" >waiting
-  as_kubelet annotate "node/$NODE" bootsmith/switch- >/dev/null 2>&1
+  withdraw_request
   error="no new helper pod confirmed the change"
   [ -e confirmed ]
 }

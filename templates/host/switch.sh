@@ -154,6 +154,8 @@ go_back() {
   each "mask --now" "$UNITS_TO_UNMASK"
   each "enable --now --no-block" "$UNITS_TO_DISABLE"
   restart_kubelet
+  # A unit may have stopped them.
+  each "start --no-block" "containerd.service kubelet.service"
   each restart "$(cat restarted 2>/dev/null)"
   [ -z "$CHANGES_UNITS" ] || sh firewall.sh restore
   switch_pods old && return
@@ -185,6 +187,8 @@ finish() {
   printf '%s\n' "$1" >"$VAR/apply-result"
   sync
   (load "$ETC/node.env" && sh "$ETC/report.sh") 2>/dev/null
+  # A power cut may have left a request for a confirmation.
+  [ "$1" = applied ] || withdraw_request
   # The state goes before the unit. After a power cut, nothing else would remove it, and it holds up every later change.
   rm state
   sync .
@@ -203,7 +207,7 @@ keep_change() {
 case $(cat state) in
   # start.sh does not sync the state, so a power cut can leave it empty.
   staged | '')
-    echo "the switch to begin" >waiting
+    echo "its new files to be in place" >waiting
     take_baseline
     [ -z "$CHANGES_UNITS" ] || sh firewall.sh save
     run keep_old_files || finish "reverted $error"

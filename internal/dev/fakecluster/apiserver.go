@@ -32,6 +32,7 @@ func (m *Machine) apiHandler(l *listener) http.Handler {
 	mux.HandleFunc("GET /readyz", m.serveReadyz)
 	mux.HandleFunc("GET /version", m.serveVersion)
 	mux.HandleFunc("GET /api/{version}", m.serveDiscovery)
+	mux.HandleFunc("GET /apis/{group}", m.serveGroup)
 	mux.HandleFunc("GET /apis/{group}/{version}", m.serveDiscovery)
 	for _, r := range resources {
 		m.route(mux, r)

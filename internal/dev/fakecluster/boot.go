@@ -83,6 +83,7 @@ func (c *Cluster) boot(config nodeConfig) *Machine {
 		if !m.etcd.initialized {
 			c.initialize(m.etcd, config)
 			m.publishCAs()
+			m.applyManifests()
 		}
 	}
 	m.register()

@@ -32,6 +32,8 @@ type Cluster struct {
 	etcdClusters []*etcdCluster // oldest first
 	leaseSeconds int
 	outages      []string
+	poisons      map[string]Harm
+	charts       map[string]Chart // by SHA-256
 
 	listeners    map[string]*listener // by loopback address
 	endpoints    map[string]bool
@@ -56,6 +58,8 @@ func New(t testing.TB) *Cluster {
 		renewal:        time.NewTicker(renewInterval(defaultLeaseSeconds)),
 		machines:       map[string]*Machine{},
 		addresses:      map[string]*Machine{},
+		poisons:        map[string]Harm{},
+		charts:         map[string]Chart{},
 		leaseSeconds:   defaultLeaseSeconds,
 		listeners:      map[string]*listener{},
 		endpoints:      map[string]bool{},

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +25,6 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
 
-	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
@@ -34,8 +35,7 @@ const (
 	kubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 )
 
-// Go code stands in for the scripts of templates/host. It keeps each machine's files in memory, and a switch always
-// succeeds at once.
+// Go code stands in for the scripts of templates/host. It keeps each machine's files in memory.
 
 // File returns one of the machine's files, as it is now.
 func (m *Machine) File(name string) (text string) {
@@ -51,15 +51,27 @@ func (m *Machine) SetFile(name, text string) {
 // Fill makes the kubelet refuse any more pods, unless one is critical enough to evict another.
 func (m *Machine) Fill() { m.cluster.locked(func() { m.full = true }) }
 
-// Script returns the node and the script, with its arguments, of a request that runs one. For any other, both are "".
+// Script returns the node and the script, with its arguments, of a request that runs a program in a helper pod.
+// Of a program that is no script, it returns the name. For any other request, both are "".
 func (r Request) Script() (node, script string) {
 	words := r.Query["command"]
-	if i := slices.Index(words, "-c"); i >= 0 {
-		node, _, _ = strings.Cut(strings.TrimPrefix(path.Base(path.Dir(r.Path)), helperPrefix), "--")
-		script = cmp.Or(strings.Join(words[i+2:], " "), "retire") // the only one that systemd runs, with no name
+	if len(words) == 0 {
+		return "", ""
 	}
-	return node, script
+	node, _, _ = strings.Cut(strings.TrimPrefix(path.Base(path.Dir(r.Path)), helperPrefix), "--")
+	if i := slices.Index(words, "-c"); i >= 0 {
+		return node, cmp.Or(strings.Join(words[i+2:], " "), "retire") // the only one that systemd runs, with no name
+	}
+	return node, path.Base(words[slices.Index(words, "--")+1])
 }
+
+// An exitError is a program that has run, and failed.
+type exitError struct {
+	status int
+	stderr string
+}
+
+func (e exitError) Error() string { return e.stderr }
 
 func (m *Machine) createHelperPod(call apiCall) (int, any, error) {
 	var pod corev1.Pod
@@ -116,7 +128,13 @@ func (m *Machine) serveExec(w http.ResponseWriter, r *http.Request) {
 	var stdout string
 	m.cluster.locked(func() { stdout, err = m.cluster.machines[node].runScript(script, stdin) })
 	status := metav1.Status{Status: metav1.StatusSuccess}
-	if err != nil {
+	if exit, ran := errors.AsType[exitError](err); ran {
+		code := metav1.StatusCause{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(exit.status)}
+		status = metav1.Status{
+			Status: metav1.StatusFailure, Reason: remotecommand.NonZeroExitCodeReason, Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{code}},
+		}
+		_, _ = io.WriteString(streams[corev1.StreamTypeStderr], exit.stderr)
+	} else if err != nil {
 		status = *statusOf(err)
 	}
 	_, _ = io.WriteString(streams[corev1.StreamTypeStdout], stdout) // fails only if the client has left
@@ -141,10 +159,20 @@ func (m *Machine) installFiles() error {
 func (m *Machine) runScript(script string, stdin []byte) (string, error) {
 	name, _, _ := strings.Cut(script, " ")
 	var output strings.Builder
-	switch {
-	case m.off:
+	if m.off {
 		return "", fmt.Errorf("%s is off", m.config.name)
+	} else if err := m.followRejection(); err != nil {
+		return "", err
+	}
+	switch {
+	case m.suffers(BreaksHelperPods):
+		return "", errors.New("unable to upgrade connection: Debug endpoints are disabled")
+	case name == "curl" && m.suffers(BreaksPodNetwork):
+		return "", exitError{6, "curl: (6) Could not resolve host: kubernetes.default.svc"}
 	case name == "inspect":
+		if m.previous != nil {
+			output.WriteString("switching\n")
+		}
 		for _, file := range m.files {
 			fmt.Fprintf(&output, "file %o %x %s\n", file.Mode, sha256.Sum256([]byte(file.Content)), file.Path)
 		}
@@ -168,60 +196,34 @@ func (m *Machine) runScript(script string, stdin []byte) (string, error) {
 		}
 		return pack(made), nil
 	case name == "download":
-		m.switched = false
+		m.result = ""
 	case name == "start":
-		return "", m.switchFiles(stdin)
+		return "", m.startSwitch(stdin)
 	case name == "result":
-		return map[bool]string{true: "applied", false: "none"}[m.switched], nil
+		return m.switchResult(script == "result confirm"), nil
+	case name == "cluster":
+		return m.runClusterScript(strings.Fields(script)[1:], unpackArchive(stdin))
 	case script == "keys clients":
 		return kubeletCertificate + " - " + base64.StdEncoding.EncodeToString(certificateFrom(m.kubeletIssuer)), nil
 	case script == "system reboot":
-		node := m.node().DeepCopy()
-		node.Status.NodeInfo.BootID += "+"
-		m.registeredIn.store.put(nodes, node)
-	case name != "cluster" && name != "keys" && name != "retire":
+		m.editNode(func(node *corev1.Node) { node.Status.NodeInfo.BootID += "+" })
+	case !slices.Contains([]string{"keys", "retire", "true", "curl"}, name):
 		return "", fmt.Errorf("the fake cluster has no stand-in for %s.sh", name)
 	}
 	return output.String(), nil
 }
 
-func (m *Machine) switchFiles(archive []byte) error {
-	generation, reader := map[string]nodefiles.File{}, tar.NewReader(bytes.NewReader(archive))
+// unpackArchive reads the input of a script. A cut archive lacks its last files.
+func unpackArchive(archive []byte) map[string]nodefiles.File {
+	files, reader := map[string]nodefiles.File{}, tar.NewReader(bytes.NewReader(archive))
 	for header, err := reader.Next(); err == nil; header, err = reader.Next() {
-		content, _ := io.ReadAll(reader) // a cut archive lacks its last file
-		generation[header.Name] = nodefiles.File{Path: strings.TrimPrefix(header.Name, "new"), Mode: fs.FileMode(header.Mode), Content: string(content)}
-	}
-	if generation["bootsmith-apply.service"].Content == "" {
-		return io.ErrUnexpectedEOF
-	}
-	for line := range strings.Lines(generation["operations"].Content) {
-		switch operation, name, _ := strings.Cut(strings.TrimSpace(line), " "); {
-		case operation == "drop":
-			delete(m.files, name)
-		case operation == "keep":
-		case path.Dir(name) == path.Dir(kubeletCertificate):
-			m.kubeletIssuer = unpack.Files{"": generation["new"+name].Content}.Certificate("").RawIssuer
-		default:
-			m.files[name] = generation["new"+name]
+		content, err := io.ReadAll(reader)
+		if err != nil {
+			return nil
 		}
+		files[header.Name] = nodefiles.File{Path: header.Name, Mode: fs.FileMode(header.Mode), Content: string(content)}
 	}
-	// As overlap.sh does.
-	for _, name := range kube.CrossSignedLeaves() {
-		if file, has := m.files[kube.PKIDir+name]; has {
-			file.Content = strings.SplitAfter(file.Content, "-----END CERTIFICATE-----\n")[0] + m.files[kube.PKIDir+kube.CrossSignedCertificate].Content
-			m.files[file.Path] = file
-		}
-	}
-	if err := m.config.readKubeadm(m.files["/etc/bootsmith/kubeadm.yaml"].Content); err != nil {
-		return err
-	}
-	m.config.pki, m.switched = map[string]string{}, true
-	for name, file := range m.files {
-		if relative, inside := strings.CutPrefix(name, kube.PKIDir); inside {
-			m.config.pki[relative] = file.Content
-		}
-	}
-	return m.restartWithNewKeys()
+	return files
 }
 
 func pack(files map[string]nodefiles.File) string {

@@ -27,10 +27,13 @@ type Machine struct {
 	nodeUID      types.UID
 
 	// These are used only with helper pods.
-	files          map[string]nodefiles.File
-	units          map[string]string
-	kubeletIssuer  []byte
-	switched, full bool
+	files         map[string]nodefiles.File
+	units         map[string]string
+	kubeletIssuer []byte
+	full          bool
+	// previous is set while a switch awaits its confirmation, and result once it has ended.
+	previous *generation
+	result   string
 
 	off, destroyed bool
 	services       serviceFaults

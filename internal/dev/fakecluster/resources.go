@@ -130,3 +130,20 @@ func (m *Machine) serveDiscovery(w http.ResponseWriter, r *http.Request) {
 	}
 	writeJSON(w, http.StatusOK, list)
 }
+
+func (m *Machine) serveGroup(w http.ResponseWriter, r *http.Request) {
+	group := metav1.APIGroup{Name: r.PathValue("group")}
+	m.cluster.locked(func() {
+		for _, resource := range m.etcd.store.served() {
+			version := metav1.GroupVersionForDiscovery{GroupVersion: resource.version.String(), Version: resource.version.Version}
+			if resource.version.Group == group.Name && !slices.Contains(group.Versions, version) {
+				group.Versions = append(group.Versions, version)
+			}
+		}
+	})
+	if len(group.Versions) == 0 {
+		serveNotFound(w, r)
+		return
+	}
+	writeJSON(w, http.StatusOK, group)
+}

@@ -13,7 +13,6 @@ import (
 
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/live/wire"
-	"example.com/bootsmith/internal/nodeconfig/assets"
 )
 
 const work = "/var/lib/bootsmith/apply"
@@ -130,12 +129,8 @@ func (n *node) stage(c change) *trial {
 	add("operations", operations)
 	add("plan.env", n.environmentFile(defaultPlan, c.plan))
 	add("helper.json", "{}")
-	add(applyUnit, assets.Read("host/"+applyUnit))
-	for _, name := range []string{"switch", "proof", "firewall"} {
-		add(name+".sh", n.rewrite(wire.Script(name)))
-	}
-	for _, name := range []string{"crashes", "overlap"} {
-		add(name+".sh", n.rewrite(assets.Read("scripts/"+name+".sh")))
+	for name, text := range wire.SwitchScripts() {
+		add(name, n.rewrite(text))
 	}
 
 	n.write(work+"/downloaded", "") // as download.sh leaves it

@@ -53,7 +53,7 @@ func (d *deriver) kubeadm(c call) reply {
 func (d *deriver) derive() result {
 	input := wire.Archive([]nodefiles.File{{Path: "kubeadm.yaml", Mode: 0o600}})
 	ended := d.run(wire.Script("derive"), input, "kubeadm", "control-plane all")
-	left, err := filepath.Glob(d.path("/var/lib/bootsmith/*"))
+	left, err := filepath.Glob(d.path("/var/lib/bootsmith/*/*"))
 	require.NoError(d.t, err)
 	assert.Empty(d.t, left)
 	return ended
@@ -70,7 +70,7 @@ func TestDeriveWorksUnderVarLibBootsmith(t *testing.T) {
 	require.Len(t, d.phases, 1)
 	phase := d.phases[0]
 	assert.Equal(t, "kubeadm init phase control-plane all --config kubeadm.yaml", phase.String())
-	assert.Regexp(t, `^/var/lib/bootsmith/scratch\.\w+$`, phase.dir)
+	assert.Regexp(t, `^/var/lib/bootsmith/scratch/\w+$`, phase.dir)
 	assert.True(t, strings.HasPrefix(phase.searchPath, phase.dir+"/bin:"), "kubeadm must find the fake systemctl first")
 }
 

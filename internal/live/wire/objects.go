@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
@@ -83,6 +84,18 @@ func (c *Conn) discover(ctx context.Context, groupVersion, kind string) (*meta.A
 // JSON starts a request whose answer is JSON, for a kind that this program has no type for.
 func (c *Conn) JSON(method, path string) *rest.Request {
 	return c.Request(method, path).SetHeader("Accept", runtime.ContentTypeJSON)
+}
+
+// RequestWith starts a request about an object of any kind, with that object as its body.
+func (c *Conn) RequestWith(ctx context.Context, method, contentType string, content *unstructured.Unstructured) (*rest.Request, error) {
+	location, err := c.Locate(ctx, kube.ObjectOf(content), content.GroupVersionKind().Version)
+	if err != nil {
+		return nil, err
+	}
+	placed := content.DeepCopy()
+	placed.SetNamespace(location.Namespace)
+	body, err := placed.MarshalJSON()
+	return c.JSON(method, location.Path).SetHeader("Content-Type", contentType).Body(body), err
 }
 
 // Decode sends a request from JSON, and decodes its answer.

@@ -3,6 +3,7 @@ package support
 
 import (
 	"archive/tar"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -54,6 +55,9 @@ func Write(ctx context.Context, f *project.Folder, path string) (string, error) 
 	if err := ops.CompareReportedConfigs(p, survey); err != nil {
 		files["render-error.txt"] = explain.Mask(err.Error())
 	}
+	if err := ops.AddClusterWide(ctx, p, client, &survey); err != nil {
+		files["addons-error.txt"] = explain.Mask(err.Error())
+	}
 	status, err := json.MarshalIndent(survey, "", "  ")
 	if err != nil {
 		return "", err
@@ -64,9 +68,20 @@ func Write(ctx context.Context, f *project.Folder, path string) (string, error) 
 		return slices.Index([]bool{slices.Contains(n.Roles, cluster.RoleControlPlane), !n.Ready, true}, true)
 	}
 	machines := slices.SortedStableFunc(slices.Values(survey.Nodes), func(a, b live.Node) int { return rank(a) - rank(b) })
-	machines = machines[:min(len(machines), supportNodes)]
+	if len(machines) > supportNodes {
+		p.Warn("the archive has the logs of %d of the %d nodes.", supportNodes, len(machines))
+		machines = machines[:supportNodes]
+	}
+	for _, machine := range slices.DeleteFunc(slices.Clone(machines), live.Node.MayRunPods) {
+		reason := cmp.Or(machine.Reason, "it has no Node")
+		p.Warn("the archive has no logs of %s: %s.", machine.Name, reason)
+		files["logs/"+machine.Name+"/unreachable.txt"] = explain.Mask(reason) + "\n"
+	}
 	addMaskedConfigs(p, files, plan.Of(p.Cluster, p.Record(), live.Survey{Nodes: machines}))
 	addLogs(ctx, client, files, machines)
+	if survey.API.Ready {
+		addPodsAndEvents(ctx, client, files, machines)
+	}
 	if ctx.Err() != nil {
 		return "", ctx.Err()
 	}
@@ -109,7 +124,7 @@ func addLogs(ctx context.Context, client *live.Client, files map[string]string, 
 	var mutex sync.Mutex
 	var group errgroup.Group
 	for _, machine := range slices.DeleteFunc(slices.Clone(machines), func(m live.Node) bool { return !m.MayRunPods() }) {
-		names := []string{"bootsmith", "kubelet", "containerd", "kube-proxy"}
+		names := []string{"bootsmith", "kubelet", "containerd"}
 		if slices.Contains(machine.Roles, cluster.RoleControlPlane) {
 			names = append(names, "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 		}

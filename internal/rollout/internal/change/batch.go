@@ -163,7 +163,12 @@ func (b *Batch) Settle(ctx context.Context, prove func(context.Context) error) e
 			return err
 		}
 	}
+	watched := time.Now().Add(b.Watch)
 	if err := b.awaitWorkloads(ctx, b.Watch); err != nil {
+		return err
+	}
+	// An admission policy or a quota takes a moment to come into force.
+	if err := parallel.Sleep(ctx, time.Until(watched)); err != nil {
 		return err
 	}
 	return prove(ctx)

@@ -12,24 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live/wire"
 	"example.com/bootsmith/internal/plan"
 )
-
-// request starts a request about an object of any kind, with that object as its body.
-func (c *Cluster) request(ctx context.Context, method, contentType string, content *unstructured.Unstructured) (*rest.Request, error) {
-	location, err := c.conn.Locate(ctx, kube.ObjectOf(content), content.GroupVersionKind().Version)
-	if err != nil {
-		return nil, err
-	}
-	placed := content.DeepCopy()
-	placed.SetNamespace(location.Namespace)
-	body, err := placed.MarshalJSON()
-	return c.conn.JSON(method, location.Path).SetHeader("Content-Type", contentType).Body(body), err
-}
 
 // PreviewObject returns what a server-side apply by this field manager would make of an object. It changes nothing.
 func (c *Cluster) PreviewObject(ctx context.Context, content *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
@@ -42,7 +29,7 @@ func (c *Cluster) applyObject(ctx context.Context, content *unstructured.Unstruc
 }
 
 func (c *Cluster) serverSideApply(ctx context.Context, content *unstructured.Unstructured, manager string, dryRun ...string) (*unstructured.Unstructured, error) {
-	request, err := c.request(ctx, http.MethodPatch, string(types.ApplyPatchType), content)
+	request, err := c.conn.RequestWith(ctx, http.MethodPatch, string(types.ApplyPatchType), content)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +51,7 @@ func (c *Cluster) putBack(ctx context.Context, saved *unstructured.Unstructured)
 	for range 2 {
 		earlier := saved.DeepCopy()
 		earlier.SetResourceVersion(now.GetResourceVersion())
-		request, err := c.request(ctx, http.MethodPut, runtime.ContentTypeJSON, earlier)
+		request, err := c.conn.RequestWith(ctx, http.MethodPut, runtime.ContentTypeJSON, earlier)
 		if err == nil {
 			err = wire.Decode(ctx, request, now)
 		}

@@ -1,13 +1,16 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/inspect/explain"
@@ -66,15 +69,20 @@ func (l Leader) Render(ctx context.Context, component string) (manifests []strin
 	case component == nodespec.RBAC:
 		return []string{spec.Files()[nodespec.RBACManifest].Content}, nil
 	case component == nodespec.KubeProxy && !known.Proxy.Disabled, component == nodespec.CoreDNS && !known.DNS.Disabled:
-		manifest, err := l.kubeadm(ctx, "addon", component)
+		// Before 1.32, kubeadm cannot print an add-on from a config file. Since then, its dry run would mix in the live CoreDNS.
+		if kube.Minor(spec.Kubernetes) < 32 {
+			output, err := l.kubeadmPhase(ctx, "addon", component, "--dry-run")
+			return sentObjects(output), err
+		}
+		manifest, err := l.kubeadmPhase(ctx, "addon", component, "--print-manifest")
 		return []string{manifest}, err
 	case component == nodespec.StoredKubeadm, component == nodespec.StoredKubelet:
-		output, err := l.kubeadm(ctx, "stored-config", strings.TrimSuffix(component, "-config"))
-		if err != nil {
-			return nil, err
+		output, err := l.kubeadmPhase(ctx, "upload-config", strings.TrimSuffix(component, "-config"), "--dry-run")
+		objects := sentObjects(output)
+		if i := slices.IndexFunc(objects, func(text string) bool { return strings.Contains(text, "\nkind: ConfigMap\n") }); i >= 0 {
+			return objects[i : i+1], err
 		}
-		manifest, err := storedConfigMap(output)
-		return []string{manifest}, err
+		return nil, cmp.Or(err, errors.New("kubeadm's dry run shows no ConfigMap"))
 	}
 	for _, addon := range spec.Addons {
 		if nodespec.ComponentOfAddon(addon.Name) == component {
@@ -88,23 +96,22 @@ func (l Leader) Render(ctx context.Context, component string) (manifests []strin
 	return manifests, nil
 }
 
-func (l Leader) kubeadm(ctx context.Context, args ...string) (string, error) {
+func (l Leader) kubeadmPhase(ctx context.Context, args ...string) (string, error) {
 	input, _, err := l.Comparison.DeriveInput()
 	if err != nil {
 		return "", err
 	}
-	return l.run(ctx, input, args...)
+	return l.run(ctx, input, append([]string{"phase"}, args...)...)
 }
 
-// A dry run of kubeadm prints each object that it would send. Before 1.32, it indents them with a tab.
-var attachedConfigMap = regexp.MustCompile(`(?m)^\[dryrun\] Attached object:\n(\t?apiVersion: v1\n(?:(?:[^\[\n].*)?\n)+)`)
+var sentObject = regexp.MustCompile(`(?m)^\[dryrun\] Would perform action (?:CREATE|UPDATE) .*\n\[dryrun\] Attached object:((?:\n(?:[^\[\n].*)?$)+)`)
 
-func storedConfigMap(dryRun string) (string, error) {
-	match := attachedConfigMap.FindStringSubmatch(dryRun)
-	if match == nil {
-		return "", errors.New("kubeadm's dry run shows no ConfigMap")
+// sentObjects returns the YAML of each object that a dry run of kubeadm would write. Before 1.32, it indents them with a tab.
+func sentObjects(dryRun string) (objects []string) {
+	for _, match := range sentObject.FindAllStringSubmatch(dryRun, -1) {
+		objects = append(objects, strings.ReplaceAll(match[1], "\n\t", "\n")+"\n")
 	}
-	return strings.ReplaceAll("\n"+match[1], "\n\t", "\n"), nil
+	return objects
 }
 
 func (l Leader) renderAddon(ctx context.Context, addon nodespec.Download) (manifest string, err error) {
