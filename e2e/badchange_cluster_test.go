@@ -146,7 +146,7 @@ func TestBadChangeDeletesNothingUnasked(t *testing.T) {
 	})
 	const needsPrune = "this would delete what may hold data: .*"
 	tryEach(t, c,
-		badEdit{name: "manifests are deleted", edit: replacing(webManifest+dataManifests, "  []"), cause: needsPrune + "Widget default/database, the Secret default/password"},
+		badEdit{name: "manifests are deleted", edit: replacing(webManifest+dataManifests, "  []"), cause: needsPrune + "Widget database, the Secret default/password"},
 		badEdit{name: "a chart is deleted", edit: replacing(olderChart, ""), cause: needsPrune + "Helm release older/older"},
 		badEdit{name: "a chart is renamed", edit: replacing("name: older", "name: newer"), cause: needsPrune + "Helm release older/older"},
 		badEdit{name: "a chart moves", edit: replacing("name: older", "name: older, namespace: other"), cause: needsPrune + "Helm release older/older"},
@@ -182,7 +182,7 @@ func TestBadChangeDeletesNothingUnasked(t *testing.T) {
 		t.Log(said)
 		first, _, _ := strings.Cut(said, "cp1")
 		for _, line := range []string{
-			"Deployment default/web: delete\n", "Secret default/password: delete; may hold data", "Widget default/database: delete; may hold data",
+			"Deployment default/web: delete\n", "Secret default/password: delete; may hold data", "Widget database: delete; may hold data",
 			"Helm release first/first: downgrade", "Helm release older/older: uninstall", "StatefulSet older/older, with its volume claims",
 		} {
 			assert.Contains(t, first, line)

@@ -120,27 +120,32 @@ func (s *componentSteps) try(ctx context.Context, what string, watch time.Durati
 		batch.Canary = probed[len(probed)-1].Name
 	}
 	s.p.Progress("Applying %s. It is rolled back unless it is healthy within %s.", what, health)
+	prove := func(ctx context.Context) error {
+		// The leader's own helper pod stays, as Helm may need it for the way back.
+		witness := s.host(s.before.machine)
+		defer witness.Close()
+		return s.prove(ctx, witness, s.before, max(health/5, min(health, baselineTimeout)))
+	}
 	err := do(batch)
 	if err == nil && watch > 0 {
-		err = batch.Settle(ctx, func(ctx context.Context) error {
-			// The leader's own helper pod stays, as Helm may need it for the way back.
-			witness := s.host(s.before.machine)
-			defer witness.Close()
-			return s.prove(ctx, witness, s.before, max(health/5, min(health, baselineTimeout)))
-		})
+		err = batch.Settle(ctx, prove)
 	}
 	if err == nil {
 		return nil
 	}
 	if ctx.Err() == nil {
 		s.p.Progress("Rolling back %s: %v", what, s.p.WithoutSecrets(err))
-		if undoErr := batch.Undo(ctx); undoErr == nil {
+		undoErr := batch.Undo(ctx)
+		if undoErr == nil {
+			undoErr = prove(ctx)
+		}
+		if undoErr == nil {
 			return refusal.ComponentRolledBack.For("", "%s was rolled back: %v", what, err)
 		} else if ctx.Err() == nil {
 			return refusal.RolloutStopped.For("", "%s has failed: %v; and its rollback has not mended that: %v", what, err, undoErr)
 		}
 	}
-	s.p.Warn("%s is changed in part, and was not rolled back. Run this command again to finish, or undo the edit and then run it.", what)
+	s.p.Warn("%s was interrupted, and is not rolled back. Run this command again to finish, or undo the edit and then run it.", what)
 	return ctx.Err()
 }
 

@@ -16,6 +16,7 @@ import (
 // only the user's inline manifests, so the first `apply` creates the rest.
 
 const (
+	flannel          = "kube-flannel-ds"
 	dryRun           = "[dryrun] Would perform action CREATE on resource \"configmaps\"\n[dryrun] Attached object:\n"
 	standInConfigMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, namespace: kube-system}\ndata: {%s: %q}\n"
 	standInWorkload  = `---
@@ -43,9 +44,10 @@ func (m *Machine) runClusterScript(args []string, input map[string]nodefiles.Fil
 		if !strings.Contains(url, "flannel") && !strings.Contains(url, "calico") {
 			return "", exitError{22, "curl: (22) The requested URL returned error: 404"}
 		}
-		return fmt.Sprintf(standInWorkload, "DaemonSet", "cni", "", "cni", "cni:1"), nil
+		return strings.ReplaceAll(fmt.Sprintf(standInWorkload, "DaemonSet", flannel, "", "flannel", "flannel:1"), "kube-system", "kube-flannel"), nil
 	case "kustomize":
-		return fmt.Sprintf(standInConfigMap, "cni", "config", input["kustomization.yaml"].Content) + input["manifest.yaml"].Content, nil
+		config := strings.Replace(fmt.Sprintf(standInConfigMap, flannel, "config", input["kustomization.yaml"].Content), "kube-system", "kube-flannel", 1)
+		return "apiVersion: v1\nkind: Namespace\nmetadata: {name: kube-flannel}\n---\n" + config + input["manifest.yaml"].Content, nil
 	case "phase addon kube-proxy --print-manifest":
 		return fmt.Sprintf(standInConfigMap, "kube-proxy", "config.conf", config.Proxy.Text) +
 			fmt.Sprintf(standInWorkload, "DaemonSet", "kube-proxy", "", "kube-proxy", "kube-proxy:v"+version), nil

@@ -11,11 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"example.com/bootsmith/internal/base/strictyaml"
 )
 
 // Objects reads a manifest as kubectl does. It may hold secrets, so no error quotes it.
 func Objects(manifest string) (objects []*unstructured.Unstructured, err error) {
-	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(manifest), 4096)
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(strictyaml.Text([]byte(manifest))), 4096)
 	for number := 1; ; number++ {
 		var document json.RawMessage
 		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {

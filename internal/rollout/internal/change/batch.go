@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apps "k8s.io/api/apps/v1"
@@ -29,9 +30,11 @@ type Batch struct {
 	// IsAlive reports whether a node's kubelet worked before the change.
 	IsAlive func(node string) bool
 
-	// undo has the steps back, in the order of the steps forward.
+	// undo has the steps back, which are taken from the last to the first.
 	undo      []func(context.Context) error
 	workloads []*workload
+	// hasPolicies means that admission or the network has new rules, which take a moment to come into force.
+	hasPolicies bool
 }
 
 // Save remembers an object as it is now, or that it is missing, for Undo.
@@ -51,7 +54,11 @@ func (b *Batch) save(ctx context.Context, content *unstructured.Unstructured) (*
 		b.undo = append(b.undo, func(ctx context.Context) error { return b.Cluster.deleteIfThere(ctx, object) })
 		return nil, nil
 	}
-	b.undo = append(b.undo, func(ctx context.Context) error { return b.Cluster.putBack(ctx, saved) })
+	position := len(b.undo)
+	if object.IsWorkload() {
+		position = 0 // it goes back last, as its new pods must find the old ConfigMaps
+	}
+	b.undo = slices.Insert(b.undo, position, func(ctx context.Context) error { return b.Cluster.putBack(ctx, saved) })
 	return b.watch(ctx, object)
 }
 
@@ -71,6 +78,7 @@ const establishing = 8 * time.Second
 func (b *Batch) Apply(ctx context.Context, changes []plan.ObjectChange, mayDefer bool) (deferred []plan.ObjectChange, err error) {
 	var restarts []plan.ObjectChange
 	for _, change := range changes {
+		b.hasPolicies = b.hasPolicies || change.Group == "admissionregistration.k8s.io" || strings.HasSuffix(change.Kind, "Policy")
 		w, err := b.save(ctx, change.Wanted)
 		switch {
 		case err != nil:
@@ -167,16 +175,14 @@ func (b *Batch) Settle(ctx context.Context, prove func(context.Context) error) e
 	if err := b.awaitWorkloads(ctx, b.Watch); err != nil {
 		return err
 	}
-	// An admission policy or a quota takes a moment to come into force.
-	if err := parallel.Sleep(ctx, time.Until(watched)); err != nil {
-		return err
+	if b.hasPolicies {
+		_ = parallel.Sleep(ctx, time.Until(watched)) // the proof notices an interruption
 	}
 	return prove(ctx)
 }
 
 // Undo puts back what the Batch has changed, and waits until the workloads are as healthy as before.
 func (b *Batch) Undo(ctx context.Context) (err error) {
-	// A workload's new pods must find the old ConfigMaps, so it goes back last if it was changed first.
 	for _, step := range slices.Backward(b.undo) {
 		err = errors.Join(err, parallel.RetryFor(ctx, 10*time.Second, func() error { return step(ctx) }))
 	}
