@@ -1,8 +1,8 @@
 package e2e
 
 import (
-	"cmp"
 	"encoding/json"
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -103,6 +103,7 @@ func lastSwitches(t *testing.T, c *lab.Cluster) map[string]string {
 func (e badEdit) try(t *testing.T, c *lab.Cluster) {
 	good, before, switches := c.Spec, asShown(t, c), lastSwitches(t, c)
 	good.Nodes = append([]lab.Node(nil), c.Nodes...)
+	defer func() { c.Spec = good }()
 	if e.patch != "" {
 		c.Patches += "  - " + e.patch + "\n"
 	}
@@ -119,13 +120,14 @@ func (e badEdit) try(t *testing.T, c *lab.Cluster) {
 		c.Machines[name].FinishReboot()
 	}
 	err := <-failed
-	t.Logf("after %s: %v", time.Since(start).Round(time.Second), err)
+	_, said, _ := strings.Cut(fmt.Sprint(err), "exit status 1: ")
+	t.Logf("after %s:\n%s", time.Since(start).Round(time.Second), said)
 
 	exit := new(exec.ExitError)
 	if assert.ErrorAs(t, err, &exit) {
 		assert.Equal(t, 1, exit.ExitCode())
-		_, verdict, _ := strings.Cut(err.Error(), "\nbootsmith: ")
-		assert.Regexp(t, e.cause, cmp.Or(verdict, err.Error()))
+		_, verdict, _ := strings.Cut("\n"+said, "\nbootsmith: ")
+		assert.Regexp(t, e.cause, verdict)
 		assert.NotRegexp(t, "is not healthy|has not mended", verdict)
 	}
 	var reached []string
@@ -149,7 +151,7 @@ func checkHealthy(t *testing.T, c *lab.Cluster) {
 	c.WaitReady(t)
 	for name := range c.Machines {
 		kubectl(t, c, "run", "check-"+name, "--image", lab.ToolboxImage, "--restart=Never", "--labels=check=true", "--overrides", `{"spec": {"nodeName": "`+name+`"}}`,
-			"--command", "--", "sh", "-c", "until nc -w 2 kubernetes.default 443 </dev/null; do sleep 1; done")
+			"--command", "--", "sh", "-c", "until case $(wget -T 2 http://kubernetes.default:443 2>&1) in *'400 Bad'*) ;; *) false ;; esac; do sleep 1; done")
 	}
 	kubectl(t, c, "wait", "pods", "-l", "check", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=1m", "--request-timeout=0")
 	kubectl(t, c, "delete", "pods", "-l", "check", "--force")

@@ -68,6 +68,16 @@ func TestEachKindOfChangeHasACanaryOfItsOwn(t *testing.T) {
 	assert.Equal(t, []string{"w1", "w2"}, switched())
 }
 
+func TestACanaryWithNoPodNetworkProvesNothingOfIt(t *testing.T) {
+	s := parallelSite(t, threeWorkers)
+	s.fake.Poison("poison", fakecluster.BreaksPodNetwork)
+	s.fake.Machine("w1").SetFile("/etc/by-hand", "poison")
+	switched := s.switchedSince()
+	s.edit(threeWorkers + "files: [{path: /etc/a, content: poison, roles: [worker]}]")
+	s.fails(quickApply, "w2 has rolled back")
+	assert.Equal(t, []string{"w1", "w2"}, switched())
+}
+
 func TestARolloutStopsWhenItsCanaryDiesLater(t *testing.T) {
 	s := parallelSite(t, threeWorkers)
 	switched := s.switchedSince()

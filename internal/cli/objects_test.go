@@ -234,3 +234,58 @@ func TestAControlPlaneThatHasTheNewFilesDoesNotHideAChange(t *testing.T) {
 	assert.NotEmpty(t, s.content("ConfigMap", "default", "settings"))
 	assert.Empty(t, s.content("Deployment", "default", "web"))
 }
+
+func TestAnAddonKeepsItsPatchWhileAManifestCannotBeDownloaded(t *testing.T) {
+	patched := withManifests("{apiVersion: v1, kind: ConfigMap, metadata: {name: coredns, namespace: kube-system}, data: {Corefile: mine}}")
+	s := parallelSite(t, Pair)
+	s.edit(patched)
+	s.ok(quickApply)
+	s.edit(strings.Replace(patched, "manifests: [", "manifests: [{url: 'https://example.com/gone.yaml', sha256: "+sum("a")+"}, ", 1))
+	s.fails(quickApply, "No cluster-wide object is changed")
+	assert.Contains(t, s.content("ConfigMap", "kube-system", "coredns"), "mine")
+	s.edit(Pair)
+	assert.NotContains(t, s.ok("apply --dry-run"), "mine", "what a manifest had set may be a secret")
+}
+
+func TestAKeyThatASecretLosesIsRemoved(t *testing.T) {
+	s := parallelSite(t, withManifests(strings.Replace(passwordSecret, "{a: hunter2}", "{a: hunter2, retired: old}", 1)))
+	s.edit(withManifests(passwordSecret))
+	s.ok(quickApply)
+	assert.NotContains(t, s.content("Secret", "default", "password"), "retired")
+	s.checkUpToDate()
+}
+
+func TestAJobThatWasNeverCreatedIsNotTakenForOneThatHasRun(t *testing.T) {
+	job := "{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {ttlSecondsAfterFinished: 60}}"
+	s := parallelSite(t, Pair)
+	s.fake.Poison("poison", fakecluster.FailsOwnChecks)
+	s.edit(withManifests(job) + "files: [{path: /etc/a, content: poison}]")
+	s.fails(quickApply, "cp1 has rolled back")
+	s.edit(withManifests(job))
+	s.ok(quickApply)
+	s.fake.DeleteObject("Job", "default", "once")
+	s.checkUpToDate()
+}
+
+func TestScalingDownNeedsPruneIfItDeletesClaims(t *testing.T) {
+	set := strings.NewReplacer("Deployment", "StatefulSet", "replicas: 1", "replicas: 3, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}").
+		Replace(deployment("db", "default", "db"))
+	s := parallelSite(t, withManifests(set))
+	s.replaceText("replicas: 3", "replicas: 2")
+	s.fails(quickApply, "Deleted, uninstalled or downgraded:\n  StatefulSet default/db: update; may hold data", "add --prune")
+}
+
+func TestWhatAControllerHasFilledInStays(t *testing.T) {
+	s := parallelSite(t, withManifests(
+		"{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: all}, aggregationRule: {clusterRoleSelectors: [{}]}, rules: []}",
+		strings.Replace(databaseCRD, "scope:", "conversion: {webhook: {clientConfig: {caBundle: Cg==}}}, scope:", 1)))
+	s.fake.PatchAs("aggregator", "ClusterRole", "", "all", `{"rules": [{"verbs": ["get"]}]}`)
+	s.fake.PatchAs("injector", "CustomResourceDefinition", "", "databases.example.com", `{"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": "cmVhbA=="}}}}}`)
+	s.checkUpToDate()
+}
+
+func TestCustomResourcesGoFirstAndNamespacesLast(t *testing.T) {
+	s := parallelSite(t, withManifests(databaseCRD, database, deployment("operator", "default", "a"), "{apiVersion: v1, kind: Namespace, metadata: {name: a}}"))
+	s.edit(Pair)
+	assert.Regexp(t, `(?s)orders: deleted.*operator: deleted.*Namespace a: deleted`, s.ok(quickApply+" --prune"))
+}

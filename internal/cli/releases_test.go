@@ -13,6 +13,8 @@ import (
 	. "example.com/bootsmith/internal/dev/testkit"
 )
 
+var helmPin = `  - {artifact: helm, version: 4.2.0, arch: amd64, digest: "sha256:` + sum("helm") + "\"}\n"
+
 func withShop(name, version, more string) string {
 	return Pair + fmt.Sprintf("charts: [{name: %s, namespace: shop, url: 'https://example.com/shop-%s.tgz', sha256: %s, %s}]\n", name, version, sum(version), more)
 }
@@ -31,7 +33,7 @@ func shopSite(t *testing.T, more string) *site {
 		}})
 	}
 	lock := beside(s.file, "cluster.lock")
-	rewrite(t, lock, Read(t, lock)+`  - {artifact: helm, version: 4.2.0, arch: amd64, digest: "sha256:`+sum("helm")+"\"}\n")
+	rewrite(t, lock, Read(t, lock)+helmPin)
 	s.edit(withShop("shop", "2.0.0", more))
 	require.Contains(t, s.ok(quickApply), "Helm release shop/shop: install\n")
 	s.checkUpToDate()
@@ -45,7 +47,7 @@ func TestWhatAReleaseLosesIsInThePlan(t *testing.T) {
   Helm release shop/shop: downgrade
     chart: shop 1.0.0, was shop 2.0.0
     values.persistent: removed
-  PersistentVolumeClaim shop/shop: delete, as the release shop/shop no longer has it; may hold data, so needs --prune
+  PersistentVolumeClaim shop/shop: delete, by the release shop/shop; may hold data, so needs --prune
 `, s.fails(quickApply))
 
 	s.edit(withShop("store", "2.0.0", ""))
@@ -99,4 +101,29 @@ func TestAReleaseThatWasHandedOverStays(t *testing.T) {
 	s.edit(Pair)
 	s.ok(quickApply)
 	assert.Equal(t, 1, s.fake.Release("shop", "shop").Number)
+}
+
+func TestCiliumIsRolledBackAndLeftToItsController(t *testing.T) {
+	t.Parallel()
+	text := threeWorkers + "network: {cni: cilium}\n"
+	s := &site{t, Write(t, text), fakecluster.New(t)}
+	rewrite(t, beside(s.file, "cluster.lock"), "version: 1\ndownloads:\n"+helmPin+`  - {artifact: cilium, version: 1.20.5, arch: any, digest: "sha256:`+sum("cilium")+`"}`)
+	s.fake.PublishChart(sum("cilium"), fakecluster.Chart{Name: "cilium", Version: "1.20.5", Render: func(_, _ string, values map[string]any) string {
+		asDaemonSet := strings.NewReplacer("Deployment", "DaemonSet", "replicas: 1", "updateStrategy: {type: RollingUpdate}")
+		return "# Source: cilium\n" + asDaemonSet.Replace(deployment("cilium", "kube-system", fmt.Sprint("agent-", values["build"])))
+	}})
+	s.ok("render")
+	s.fake.BootAll(outPath(s.file))
+	s.ok(quickApply)
+	before := s.content("DaemonSet", "kube-system", "cilium")
+
+	s.edit(text + "charts: [{name: cilium, values: {build: crash}}]")
+	s.fails(quickApply, "the change to the Helm release kube-system/cilium was rolled back")
+	assert.Equal(t, before, s.content("DaemonSet", "kube-system", "cilium"))
+	assert.Regexp(t, `cilium +4/4 +healthy`, s.ok("status"))
+
+	s.edit(text + "charts: [{name: cilium, values: {build: next}}]")
+	s.ok(quickApply)
+	assert.Equal(t, strings.Replace(before, `agent-\u003cnil\u003e`, "agent-next", 1), s.content("DaemonSet", "kube-system", "cilium"))
+	s.checkUpToDate()
 }

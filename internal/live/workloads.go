@@ -34,6 +34,7 @@ type Workload struct {
 	}
 	Status struct {
 		ObservedGeneration int64
+		UpdateRevision     string
 
 		Replicas, UpdatedReplicas, ReadyReplicas int
 

@@ -24,38 +24,91 @@ import (
 // manager takes away a field that a manifest no longer has.
 const FieldManager = "kubectl"
 
-// owners counts the fields that bootsmith has applied to an object, and the most that any one other manager has set
-// outside the metadata.
-type owners struct{ own, others int }
+// owners counts the fields of an object that each kind of manager has set. Of others, it leaves out the metadata.
+type owners struct {
+	own int
+	// tools is the most that any one of Helm, kubeadm, an admin's kubectl or a GitOps controller has set.
+	tools int
+	// controllers is what the rest have written, as they fill in an object that exists.
+	controllers int
+}
+
+func isOwnEntry(entry meta.ManagedFieldsEntry) bool {
+	return entry.Manager == FieldManager && entry.Operation == meta.ManagedFieldsOperationApply
+}
+
+func isController(entry meta.ManagedFieldsEntry) bool {
+	isTool := strings.HasPrefix(entry.Manager, "kubectl") || entry.Manager == "helm" || entry.Manager == "kubeadm"
+	return !isTool && entry.Operation == meta.ManagedFieldsOperationUpdate
+}
+
+// fieldsOf returns, by top-level key, the sets of fields that a manager owns.
+func fieldsOf(entry meta.ManagedFieldsEntry) (fields map[string]json.RawMessage) {
+	if entry.FieldsV1 != nil && entry.Subresource == "" {
+		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) // the API server writes it
+	}
+	return fields
+}
 
 func ownersOf(content *unstructured.Unstructured) (o owners) {
 	for _, entry := range content.GetManagedFields() {
-		var fields map[string]json.RawMessage
-		if entry.FieldsV1 == nil || entry.Subresource != "" || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
-			continue
-		}
-		isOwn, count := entry.Manager == FieldManager && entry.Operation == meta.ManagedFieldsOperationApply, 0
-		for name, set := range fields {
-			if isOwn || name != "f:metadata" && name != "f:status" {
+		count := 0
+		for name, set := range fieldsOf(entry) {
+			if isOwnEntry(entry) || name != "f:metadata" && name != "f:status" {
 				count += strings.Count(string(set), "{}")
 			}
 		}
-		if isOwn {
+		switch {
+		case isOwnEntry(entry):
 			o.own += count
-		} else {
-			o.others = max(o.others, count)
+		case isController(entry):
+			o.controllers += count
+		default:
+			o.tools = max(o.tools, count)
 		}
 	}
 	return o
 }
 
+// isMadeByKubernetes reports whether an object comes into being with no manifest.
+func isMadeByKubernetes(content *unstructured.Unstructured) bool {
+	object := kube.ObjectOf(content)
+	return len(content.GetOwnerReferences()) > 0 || object.Kind == "ServiceAccount" && object.Name == "default" ||
+		object.Kind == "Namespace" && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, object.Name)
+}
+
 // IsOwn tells an object that a manifest has created from one that it has only added to, or that another tool has taken over.
 func IsOwn(content *unstructured.Unstructured) bool {
-	object := kube.ObjectOf(content)
-	isKubernetes := object.Kind == "ServiceAccount" && object.Name == "default" ||
-		object.Kind == "Namespace" && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, object.Name)
 	owners := ownersOf(content)
-	return !isKubernetes && (owners.others == 0 || owners.own > owners.others)
+	// A manifest that holds only a name, as a Namespace's often does, owns no field.
+	return !isMadeByKubernetes(content) && (owners.tools+owners.controllers == 0 || owners.own > owners.tools)
+}
+
+// isSetByController reports whether a controller has written a field of this name anywhere in an object.
+func isSetByController(content *unstructured.Unstructured, field string) bool {
+	return slices.ContainsFunc(content.GetManagedFields(), func(entry meta.ManagedFieldsEntry) bool {
+		return !isOwnEntry(entry) && !strings.HasPrefix(entry.Manager, "kubectl") && entry.Manager != "helm" &&
+			entry.FieldsV1 != nil && strings.Contains(string(entry.FieldsV1.GetRawBytes()), `"f:`+field+`"`)
+	})
+}
+
+// staleSecretKeys lists the keys that a Secret got from a manifest's stringData, and that the manifest no longer has.
+// The API server moves them to data, where no apply owns them.
+func staleSecretKeys(current, wanted *unstructured.Unstructured) (keys []string) {
+	has := func(content *unstructured.Unstructured, section, key string) bool {
+		_, found, _ := unstructured.NestedFieldNoCopy(content.Object, section, key)
+		return found
+	}
+	for _, entry := range slices.DeleteFunc(current.GetManagedFields(), func(e meta.ManagedFieldsEntry) bool { return !isOwnEntry(e) }) {
+		var given map[string]json.RawMessage
+		_ = json.Unmarshal(fieldsOf(entry)["f:stringData"], &given) // most objects have none
+		for _, field := range slices.Sorted(maps.Keys(given)) {
+			if key := strings.TrimPrefix(field, "f:"); has(current, "data", key) && !has(wanted, "data", key) && !has(wanted, "stringData", key) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
 }
 
 // IsEditedByHand reports whether anyone has set a field of an object with kubectl.
@@ -159,7 +212,8 @@ var quotedValue = regexp.MustCompile(`(got &).*|(Invalid value: )(?:"[^"]{64}|[\
 
 // Quote returns the API server's refusal of an object, without what may be a secret.
 func Quote(object kube.Object, err error) string {
-	if status, isStatus := errors.AsType[*apierrors.StatusError](err); isStatus && object.Kind == "Secret" && apierrors.IsInvalid(err) {
+	status, isStatus := errors.AsType[*apierrors.StatusError](err)
+	if isStatus && object.Kind == "Secret" && apierrors.IsInvalid(err) && status.Status().Details != nil {
 		var fields []string
 		for _, cause := range status.Status().Details.Causes {
 			fields = append(fields, fmt.Sprintf("%s (%s)", cause.Field, cause.Type))

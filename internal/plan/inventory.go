@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live"
@@ -55,10 +56,12 @@ func SameObject(a, b kube.Object) bool {
 }
 
 // Entry returns the object's entry in the next inventory. before is its entry in the last one, or nil. With no recorded
-// inventory, an object that has no entry may still be one of the first boot.
-func (s ObjectState) Entry(before *live.ListedObject, recorded bool) live.ListedObject {
+// inventory, an object that has no entry may still be one of the first boot. isChanging means that the plan applies it.
+func (s ObjectState) Entry(before *live.ListedObject, recorded, isChanging bool) live.ListedObject {
 	entry := live.ListedObject{Object: kube.ObjectOf(s.Content)}
-	if entry.Kind == "Job" {
+	if entry.Kind == "Job" && isChanging {
+		entry.Digest = notRunYet + s.digest()
+	} else if entry.Kind == "Job" {
 		entry.Digest = s.digest()
 	}
 	if s.Live != nil {
@@ -66,4 +69,16 @@ func (s ObjectState) Entry(before *live.ListedObject, recorded bool) live.Listed
 		entry.Adopted = before == nil && recorded || before != nil && before.Adopted
 	}
 	return entry
+}
+
+const notRunYet = "pending "
+
+// MarkJobsCreated notes in the inventory that the manifests' Jobs now exist. It reports whether that is news.
+func (p *Plan) MarkJobsCreated() (changed bool) {
+	entries := p.Applied.Objects[nodespec.Manifests]
+	for i := range entries {
+		digest, wasPending := strings.CutPrefix(entries[i].Digest, notRunYet)
+		entries[i].Digest, changed = digest, changed || wasPending
+	}
+	return changed
 }

@@ -29,9 +29,6 @@ const (
 	HelmUninstall Action = "uninstall"
 )
 
-// Removes reports whether the action takes something away, so that a plan lists it first.
-func (a Action) Removes() bool { return a == Delete || a == HelmUninstall || a == HelmDowngrade }
-
 // An ObjectChange is the plan for one cluster-wide object, or one Helm release.
 type ObjectChange struct {
 	Component string `json:"component"`
@@ -50,8 +47,25 @@ type ObjectChange struct {
 	UID    types.UID                  `json:"-"`
 	// RestartsPods means that a workload's pods must read a ConfigMap again.
 	RestartsPods bool `json:"-"`
+	// StaleKeys are those that must be taken out of a Secret's data.
+	StaleKeys []string `json:"-"`
 	// Unpreviewed means that Helm could not say yet what an upgrade deletes.
 	Unpreviewed bool `json:"-"`
+	// RollsBackFirst means that an interrupted upgrade is undone before this one.
+	RollsBackFirst bool `json:"-"`
+}
+
+// Removes reports whether the change takes something away, so that a plan lists it first.
+func (c ObjectChange) Removes() bool {
+	return c.HoldsData || c.Action == Delete || c.Action == HelmUninstall || c.Action == HelmDowngrade
+}
+
+// IsCustomResource reports whether the object may have an operator, which must see it go.
+func (c ObjectChange) IsCustomResource() bool { return !isBuiltIn(c.Object) }
+
+// HoldsOthers reports whether other objects go with this one.
+func (c ObjectChange) HoldsOthers() bool {
+	return c.Kind == "Namespace" || c.Kind == "CustomResourceDefinition"
 }
 
 // Mask hides secrets in the texts that may quote the cluster.
@@ -67,6 +81,8 @@ func (c *ObjectChange) Mask(mask func(string) string) {
 // An ObjectState holds one wanted object beside what the cluster has.
 type ObjectState struct {
 	WantedObject
+	// WasFromManifest means that the live object may hold what a manifest has given it.
+	WasFromManifest bool
 	// Live is nil if the object is missing.
 	Live *unstructured.Unstructured
 	// Preview is what a server-side dry run has made of the object, unless that has failed with PreviewError.
@@ -115,7 +131,13 @@ func (s ObjectState) compare(upgrading bool) (change ObjectChange, differs bool)
 	case s.PreviewError != nil:
 		change.Details = []string{"the API server cannot preview this yet: " + Quote(change.Object, s.PreviewError)}
 	default:
-		change.Details = describeEdit(s.Live, s.Preview, s.FromManifest)
+		change.Details, change.StaleKeys = describeEdit(s.Live, s.Preview, s.FromManifest || s.WasFromManifest), staleSecretKeys(s.Live, s.Content)
+		for _, key := range change.StaleKeys {
+			change.Details = append(change.Details, "data."+key+": removed")
+		}
+		if change.HoldsData = dropsClaims(s.Live, s.Preview); change.HoldsData {
+			change.Details = append(change.Details, claimsDropped)
+		}
 		return change, len(change.Details) > 0
 	}
 	return change, true
@@ -142,13 +164,15 @@ func (o ObsoleteObject) Removal(stillWanted []kube.Object) (change *ObjectChange
 	case o.Live.GetAnnotations()[KeepAnnotation] != "":
 		return nil, change.String() + " is no longer in any manifest. It stays, as it has the annotation " + KeepAnnotation + "."
 	case !o.Adopted && IsOwn(o.Live):
-		change.HoldsData = mayHoldData(change.Object) || owners.others > 0
+		change.HoldsData = mayHoldData(change.Object) || owners.tools+owners.controllers > 0
 		change.Details = dataAtStake(o.Live)
-	case owners.own > 0:
+	// With no other owner, that would leave nothing of it.
+	case owners.own > 0 && (owners.tools+owners.controllers > 0 || isMadeByKubernetes(o.Live)):
 		change.Action, change.Wanted = Disown, nameOnly(o.Live)
+		change.HoldsData = change.Kind == "Secret" || change.IsCustomResource()
 		change.Details = []string{"it stays, as bootsmith did not create it; only the fields that the manifest set are removed"}
 	default:
-		return nil, ""
+		return nil, change.String() + " is no longer in any manifest. It stays, as bootsmith did not create it."
 	}
 	group, _, _ := unstructured.NestedString(o.Live.Object, "spec", "group")
 	kind, _, _ := unstructured.NestedString(o.Live.Object, "spec", "names", "kind")
@@ -194,4 +218,18 @@ func dataAtStake(content *unstructured.Unstructured) []string {
 		return []string{"with its volume claims (whenDeleted: Delete)"}
 	}
 	return nil
+}
+
+const claimsDropped = "it has fewer replicas, and so deletes their volume claims (whenScaled: Delete)"
+
+// dropsClaims reports whether changing a StatefulSet deletes some of its volume claims.
+func dropsClaims(current, next *unstructured.Unstructured) bool {
+	replicas := func(content *unstructured.Unstructured) (int64, bool) {
+		count, has, _ := unstructured.NestedInt64(content.Object, "spec", "replicas")
+		return count, has
+	}
+	had, _ := replicas(current)
+	wanted, isSet := replicas(next)
+	policy, _, _ := unstructured.NestedString(next.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+	return policy == "Delete" && isSet && wanted < had
 }

@@ -66,6 +66,9 @@ type VersionChange struct {
 	To   string `json:"to"`
 }
 
+// AllComponents is the Component of an Uncompared that is about them all.
+const AllComponents = "all"
+
 // Uncompared says why a cluster-wide component could not be compared.
 type Uncompared struct {
 	Component string `json:"component"`

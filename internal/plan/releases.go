@@ -45,6 +45,20 @@ func (s ReleaseState) IsCurrent() bool {
 	return latest != nil && latest.Info.Status == "deployed" && s.Live.Digest == s.Digest
 }
 
+// MustRollBack reports whether Helm was cut short in a step of bootsmith's that is not to be finished. Until then, it refuses to upgrade.
+func (s ReleaseState) MustRollBack() bool {
+	return s.isInterrupted() && !s.Resumes()
+}
+
+// Resumes reports whether this very upgrade was cut short. charts.sh then makes Helm forget that try.
+func (s ReleaseState) Resumes() bool {
+	return s.isInterrupted() && s.Live.Latest.Info.Status == "pending-upgrade" && s.Live.Digest == s.Digest
+}
+
+func (s ReleaseState) isInterrupted() bool {
+	return s.Live.Deployed != nil && s.Live.Digest != "" && strings.HasPrefix(s.Live.Latest.Info.Status, "pending-")
+}
+
 // Change returns what happens to the release, or nil.
 func (s ReleaseState) Change() *ObjectChange {
 	change := &ObjectChange{
@@ -82,17 +96,33 @@ func (c ObjectChange) WithPreview(now live.Release, next live.Revision) []Object
 			c.Details = append(c.Details, path+": "+howItDiffers(was, is))
 		}
 	})
-	changes, staying := []ObjectChange{c}, ReleaseObjects(&next, c.Namespace)
-	for _, content := range deletedWith(now.Deployed, c.Namespace) {
+	return append([]ObjectChange{c}, c.Deletions(now.Deployed, &next)...)
+}
+
+// Deletions returns a change for each object that Helm deletes as it takes a release from one revision to another.
+func (c ObjectChange) Deletions(from, to *live.Revision) (changes []ObjectChange) {
+	staying := ReleaseObjects(to, c.Namespace)
+	for _, content := range deletedWith(from, c.Namespace) {
 		object := kube.ObjectOf(content)
 		if !slices.ContainsFunc(staying, func(other *unstructured.Unstructured) bool { return kube.ObjectOf(other) == object }) {
-			changes = append(changes, ObjectChange{
-				Component: c.Component, Action: Delete, Object: object, Release: c.Namespace + "/" + c.Name,
-				HoldsData: mayHoldData(object), Details: dataAtStake(content),
-			})
+			changes = append(changes, c.byHelm(Delete, object, mayHoldData(object), dataAtStake(content)...))
 		}
 	}
 	return changes
+}
+
+// ScaleDown returns a change if the release takes volume claims from a live StatefulSet.
+func (c ObjectChange) ScaleDown(current, next *unstructured.Unstructured) []ObjectChange {
+	if current == nil || !dropsClaims(current, next) {
+		return nil
+	}
+	return []ObjectChange{c.byHelm(Update, kube.ObjectOf(current), true, claimsDropped)}
+}
+
+func (c ObjectChange) byHelm(action Action, object kube.Object, holdsData bool, details ...string) ObjectChange {
+	return ObjectChange{
+		Component: c.Component, Action: action, Object: object, Release: c.Namespace + "/" + c.Name, HoldsData: holdsData, Details: details,
+	}
 }
 
 // ReleaseObjects returns the objects of a revision. Any that names no namespace is given the release's, unless its kind
@@ -115,6 +145,11 @@ func deletedWith(revision *live.Revision, namespace string) []*unstructured.Unst
 	return slices.DeleteFunc(ReleaseObjects(revision, namespace), func(content *unstructured.Unstructured) bool {
 		return content.GetAnnotations()["helm.sh/resource-policy"] == "keep"
 	})
+}
+
+// DeletesClaims reports whether deleting an object also deletes volume claims that it has not created itself.
+func DeletesClaims(content *unstructured.Unstructured) bool {
+	return content.GetKind() == "StatefulSet" && len(dataAtStake(content)) > 0
 }
 
 // DataIn lists the objects that may hold data among those that Helm deletes with a revision.

@@ -29,7 +29,7 @@ func (p Plan) Text() string {
 	text.WriteString(p.nodesText())
 	section("Cluster-wide", p.versionText()+p.objectsText(false))
 	for _, uncompared := range p.Uncompared {
-		fmt.Fprintf(&text, "Left as it is: %s\n", uncompared)
+		fmt.Fprintf(&text, "No cluster-wide object is changed, as %s\n", uncompared)
 	}
 	for _, kept := range p.Kept {
 		fmt.Fprintln(&text, kept)
@@ -55,12 +55,12 @@ const needsPrune = "; may hold data, so needs --prune"
 func (p Plan) objectsText(removals bool) string {
 	var changes []explain.Change
 	for _, c := range p.Objects {
-		if c.Action.Removes() != removals {
+		if c.Removes() != removals {
 			continue
 		}
 		summary := string(c.Action)
 		if c.Release != "" {
-			summary += ", as the release " + c.Release + " no longer has it"
+			summary += ", by the release " + c.Release
 		}
 		if c.HoldsData {
 			summary += needsPrune
@@ -132,6 +132,8 @@ func ComponentName(component string) string {
 		return "the CNI"
 	case component == nodespec.CoreDNS:
 		return "CoreDNS"
+	case component == AllComponents:
+		return "the add-ons, manifests and charts"
 	case slices.Contains([]string{nodespec.Manifests, nodespec.Charts, nodespec.StoredKubeadm, nodespec.StoredKubelet}, component):
 		return "the " + component
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -79,6 +80,7 @@ func (w WantedObject) Defer(current *unstructured.Unstructured, listed *live.Lis
 		_, expires, _ := unstructured.NestedInt64(w.Content.Object, "spec", "ttlSecondsAfterFinished")
 		return object.Kind != "Job" || !expires || listed == nil || listed.Digest != "" && listed.Digest != w.digest()
 	}
+	w.deferToControllers(current)
 	// As kubeadm does, keep what an admin has made of CoreDNS's config and size, unless a manifest has a say.
 	isAdmins := !w.FromManifest && listed == nil
 	wantedReplicas, hasReplicas, _ := unstructured.NestedInt64(w.Content.Object, "spec", "replicas")
@@ -92,6 +94,27 @@ func (w WantedObject) Defer(current *unstructured.Unstructured, listed *live.Lis
 	return object != kube.Corefile || !isAdmins
 }
 
+// deferToControllers drops the placeholders that a controller has filled in. Applying them again would break what uses them.
+func (w WantedObject) deferToControllers(current *unstructured.Unstructured) {
+	if w.Content.GetKind() == "ClusterRole" && w.Content.Object["aggregationRule"] != nil {
+		delete(w.Content.Object, "rules")
+	}
+	if group := w.Content.GroupVersionKind().Group; !slices.Contains(callsWebhooks, group) {
+		return
+	}
+	for _, field := range []string{"caBundle", "failurePolicy"} {
+		if isSetByController(current, field) {
+			eachMapping("", w.Content.Object, func(path string, mapping map[string]any) {
+				if !strings.Contains(path, "openAPIV3Schema") {
+					delete(mapping, field)
+				}
+			})
+		}
+	}
+}
+
+var callsWebhooks = []string{"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io"}
+
 func (w WantedObject) digest() string {
 	text, _ := json.Marshal(w.Content.Object) // it came from JSON
 	return digestOf(string(text))[:16]
@@ -101,24 +124,23 @@ func (w WantedObject) digest() string {
 func refersTo(workload *unstructured.Unstructured, config kube.Object) bool {
 	pod, _, _ := unstructured.NestedFieldNoCopy(workload.Object, "spec", "template", "spec")
 	found := false
-	eachString("", pod, func(path, value string) {
-		isReference := strings.HasSuffix(path, ".name") && strings.Contains(path, "configMap")
-		found = found || isReference && value == config.Name
+	eachMapping("", pod, func(path string, mapping map[string]any) {
+		found = found || strings.Contains(path, "configMap") && mapping["name"] == config.Name
 	})
 	return found && workload.GetNamespace() == config.Namespace
 }
 
-func eachString(path string, value any, visit func(path, value string)) {
+// eachMapping visits every mapping in a JSON value, with the keys that lead to it.
+func eachMapping(path string, value any, visit func(path string, mapping map[string]any)) {
 	switch value := value.(type) {
-	case string:
-		visit(path, value)
 	case []any:
 		for _, item := range value {
-			eachString(path, item, visit)
+			eachMapping(path, item, visit)
 		}
 	case map[string]any:
+		visit(path, value)
 		for key, item := range value {
-			eachString(path+"."+key, item, visit)
+			eachMapping(path+"."+key, item, visit)
 		}
 	}
 }

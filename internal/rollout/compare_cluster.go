@@ -69,7 +69,7 @@ func (r *Rollout) compareCluster(ctx context.Context, p *plan.Plan, controlPlane
 	if err := c.compareObjects(ctx, components); err != nil {
 		return err
 	}
-	if slices.Contains(components, nodespec.Charts) {
+	if slices.Contains(components, nodespec.Charts) && len(p.Uncompared) == 0 {
 		err = c.compareReleases(ctx)
 	}
 	secrets := project.SecretMask(r.p.Cluster)
@@ -133,7 +133,8 @@ func (c clusterComparison) observe(ctx context.Context, wanted []plan.WantedObje
 			if state.Live, err = c.Live.ReadObject(reading, object, w.Content.GroupVersionKind().Version); err != nil {
 				return fmt.Errorf("reading the %s: %w", object, err)
 			}
-			if compares[i] = w.Defer(state.Live, plan.Find(c.listed.Objects[nodespec.Manifests], object)); compares[i] {
+			listed := plan.Find(c.listed.Objects[nodespec.Manifests], object)
+			if compares[i], state.WasFromManifest = w.Defer(state.Live, listed), listed != nil; compares[i] {
 				state.Preview, state.PreviewError = c.cluster.PreviewObject(reading, w.Content, plan.FieldManager)
 			}
 			return reading.Err()
@@ -153,12 +154,15 @@ func (c clusterComparison) compareObjects(ctx context.Context, components []stri
 	if err != nil {
 		return err
 	}
+	// A manifest may change an add-on's object, so neither is known without the other.
+	if len(c.plan.Uncompared) > 0 {
+		wanted = slices.DeleteFunc(wanted, func(w plan.WantedObject) bool { return w.Component != nodespec.RBAC })
+	}
 	all, compared, err := c.observe(ctx, wanted)
 	if err != nil {
 		return err
 	}
 	c.plan.Objects = plan.CompareObjects(compared, c.plan.Version != nil)
-	// An object that has moved to a component which was not rendered would look obsolete.
 	if len(c.plan.Uncompared) > 0 || !slices.Contains(components, nodespec.Manifests) {
 		return nil
 	}
@@ -175,11 +179,11 @@ func (c clusterComparison) takeInventory(ctx context.Context, states []plan.Obje
 		stillWanted = append(stillWanted, object)
 		// An add-on's object stays among the manifests' until the last change of theirs is undone.
 		isChanging := slices.ContainsFunc(c.plan.Objects, func(change plan.ObjectChange) bool { return change.Object == object })
-		if state.FromManifest || isChanging && plan.Find(c.listed.Objects[nodespec.Manifests], object) != nil {
+		if state.FromManifest || isChanging && state.WasFromManifest {
 			component = nodespec.Manifests
 		}
 		if slices.Contains(plan.InventoriedComponents, component) {
-			next[component] = append(next[component], state.Entry(plan.Find(everListed, object), c.recorded))
+			next[component] = append(next[component], state.Entry(plan.Find(everListed, object), c.recorded, isChanging))
 		}
 	}
 	for _, release := range c.leader.Comparison.Spec.Releases {
@@ -201,7 +205,12 @@ func (c clusterComparison) takeInventory(ctx context.Context, states []plan.Obje
 				continue
 			}
 			removal, kept := plan.ObsoleteObject{Component: component, ListedObject: entry, Live: current}.Removal(stillWanted)
-			if c.plan.Keep(kept); removal != nil {
+			if removal != nil && removal.Action == plan.Disown {
+				if _, err := c.cluster.PreviewObject(ctx, removal.Wanted, plan.FieldManager); err != nil {
+					removal, kept = nil, entry.String()+" is no longer in any manifest. It stays as it is: "+plan.Quote(entry.Object, err)
+				}
+			}
+			if c.plan.Keep(c.p.Masked(kept)); removal != nil {
 				entry.Object, entry.UID = removal.Object, removal.UID
 				removals, next[component] = append(removals, *removal), append(next[component], entry)
 			}

@@ -14,6 +14,7 @@ import (
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodeconfig/helm"
 	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/rollout/internal/change"
 )
 
 // compareReleases plans the Helm releases of cluster.yaml, and the removal of those that it no longer has.
@@ -53,34 +54,48 @@ func (c clusterComparison) compareRelease(ctx context.Context, state plan.Releas
 			return nil, err
 		}
 	}
-	change := state.Change()
+	planned := state.Change()
 	switch {
-	case change == nil:
+	case planned == nil:
 		return nil, nil
-	case change.Action == plan.HelmInstall:
-		return []plan.ObjectChange{*change}, nil
-	case isInterrupted(state.Live):
-		change.Unpreviewed = true
-		return []plan.ObjectChange{*change}, nil
+	case planned.Action == plan.HelmInstall, state.Resumes():
+		return []plan.ObjectChange{*planned}, nil
+	case state.MustRollBack():
+		planned.Unpreviewed, planned.RollsBackFirst = true, true
+		return append([]plan.ObjectChange{*planned}, planned.Deletions(state.Live.Latest, state.Live.Deployed)...), nil
 	}
-	c.p.Progress("Asking Helm what would change in the release %s.", change.Name)
-	next, err := c.leader.PreviewRelease(ctx, change.Name)
+	c.p.Progress("Asking Helm what would change in the release %s.", planned.Name)
+	changes, err := c.previewRelease(ctx, c.leader, *planned, state.Live)
 	switch {
 	case err == nil:
-		return change.WithPreview(state.Live, next), nil
+		return changes, nil
 	// An earlier step of this plan may bring that kind, or that Kubernetes version.
 	case strings.Contains(err.Error(), "no matches for kind") || c.plan.Version != nil:
-		change.Unpreviewed = true
-		change.Details = append(change.Details, "Helm cannot preview this yet: "+err.Error())
+		planned.Unpreviewed = true
+		planned.Details = append(planned.Details, "Helm cannot preview this yet: "+err.Error())
 	default:
-		change.Problem = err.Error()
+		planned.Problem = err.Error()
 	}
-	return []plan.ObjectChange{*change}, ctx.Err()
+	return []plan.ObjectChange{*planned}, ctx.Err()
 }
 
-// isInterrupted reports whether an upgrade of bootsmith's, or its rollback, was cut short. Helm then refuses to upgrade.
-func isInterrupted(release live.Release) bool {
-	return release.Deployed != nil && release.Digest != "" && strings.HasPrefix(release.Latest.Info.Status, "pending-")
+// previewRelease returns an upgrade with its details, and a change for all that Helm would take away.
+func (r *Rollout) previewRelease(ctx context.Context, leader change.Leader, upgrade plan.ObjectChange, now live.Release) ([]plan.ObjectChange, error) {
+	next, err := leader.PreviewRelease(ctx, upgrade.Name)
+	if err != nil {
+		return nil, err
+	}
+	changes := upgrade.WithPreview(now, next)
+	for _, content := range plan.ReleaseObjects(&next, upgrade.Namespace) {
+		if object := kube.ObjectOf(content); object.Kind == "StatefulSet" {
+			current, err := r.Live.ReadObject(ctx, object, "")
+			if err != nil {
+				return nil, err
+			}
+			changes = append(changes, upgrade.ScaleDown(current, content)...)
+		}
+	}
+	return changes, nil
 }
 
 // driftOf names the objects of a release that are missing, or that were edited by hand. What controllers have changed is theirs.

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,8 +73,13 @@ func (a applyComponents) run(ctx context.Context, r *Rollout, survey live.Survey
 	if _, err := s.applyObjects(ctx, nodespec.Manifests, deferred, false); err != nil {
 		return err
 	}
-	// Nothing is deleted before all that takes its place works. A custom resource goes before its operator's release.
-	return s.remove(ctx, slices.Concat(only(changes, "", plan.Delete, plan.Disown), only(changes, "", plan.HelmUninstall)))
+	if a.plan.MarkJobsCreated() {
+		if err := r.cluster.WriteRecord(ctx, live.AppliedRecord, a.plan.Applied); err != nil {
+			return err
+		}
+	}
+	// Nothing is deleted before all that takes its place works.
+	return s.remove(ctx, only(changes, "", plan.Delete, plan.Disown, plan.HelmUninstall))
 }
 
 // only returns the changes of one component, or of all, that have one of these actions and are not Helm's to carry out.
@@ -220,7 +224,7 @@ func (s *componentSteps) followVersion(ctx context.Context) ([]plan.ObjectChange
 
 func (s *componentSteps) applyRelease(ctx context.Context, planned plan.ObjectChange) error {
 	before, err := s.Live.Release(ctx, planned.Namespace, planned.Name)
-	if err == nil && isInterrupted(before) {
+	if err == nil && planned.RollsBackFirst && before.Deployed != nil {
 		s.p.Progress("Rolling back the interrupted upgrade of the %s.", planned.Object)
 		if err = s.leader.RollBack(ctx, planned.Object, before.Deployed); err == nil {
 			before, err = s.Live.Release(ctx, planned.Namespace, planned.Name)
@@ -257,41 +261,13 @@ func (s *componentSteps) applyRelease(ctx context.Context, planned plan.ObjectCh
 
 // checkNothingElseGoes stops an upgrade that turns out to remove something, as the plan has not shown that.
 func (s *componentSteps) checkNothingElseGoes(ctx context.Context, planned plan.ObjectChange, before live.Release) error {
-	next, err := s.leader.PreviewRelease(ctx, planned.Name)
+	changes, err := s.previewRelease(ctx, s.leader, planned, before)
 	if err != nil {
 		return err
 	}
-	for _, c := range planned.WithPreview(before, next) {
-		if c.Action.Removes() {
+	for _, c := range changes {
+		if c.Removes() {
 			return fmt.Errorf("it would %s the %s, which the plan could not show yet", c.Action, c.Object)
-		}
-	}
-	return nil
-}
-
-// remove deletes objects and uninstalls releases. Nothing takes that back.
-func (s *componentSteps) remove(ctx context.Context, changes []plan.ObjectChange) error {
-	for _, planned := range changes {
-		if s.removed[planned.Object] {
-			continue
-		}
-		if err := s.checkLease(ctx, wholeCluster); err != nil {
-			return err
-		}
-		done, err := true, error(nil)
-		if planned.Action == plan.HelmUninstall {
-			s.p.Progress("Uninstalling the %s, for up to %s.", planned.Object, s.options.Timeout)
-			err = s.leader.Uninstall(ctx, planned.Object, s.options.Timeout)
-		} else if done, err = s.cluster.Prune(ctx, planned); err == nil && done && planned.Action == plan.Delete {
-			waiting, cancel := context.WithTimeout(ctx, s.options.HealthTimeout)
-			err = s.cluster.AwaitDeletion(waiting, planned.Object, planned.UID)
-			cancel()
-		}
-		if err != nil {
-			return stopped("", fmt.Errorf("cannot %s the %s: %w", planned.Action, planned.Object, cmp.Or(ctx.Err(), err)))
-		}
-		if s.removed[planned.Object] = true; done {
-			s.reportApplied([]plan.ObjectChange{planned})
 		}
 	}
 	return nil

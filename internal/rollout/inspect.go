@@ -93,6 +93,8 @@ func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error
 	if i := slices.IndexFunc(leaders, func(c *plan.Comparison) bool { return c != nil }); i >= 0 {
 		p.Leader = &p.Nodes[i]
 		err = r.compareCluster(ctx, &p, slices.DeleteFunc(leaders, func(c *plan.Comparison) bool { return c == nil }), scope)
+	} else if len(scope.Nodes) == 0 && !scope.ForRotation && !r.p.Record().Adopted() {
+		p.Uncompared = []plan.Uncompared{{Component: plan.AllComponents, Reason: "no control plane can be changed in place"}}
 	}
 	if last := p.Applied.Last; last != nil && !p.IsEmpty() && last.Serial > r.p.LastApplySeen() && last.Digest != r.p.Digest() {
 		p.Unseen = last

@@ -47,7 +47,7 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 			tried.Insert(n.TrialKey())
 			workers, together.canaries = append(workers, steps...), append(together.canaries, n.Live)
 		case n.Cost.InPlace() && reachOf(n.Live) == oneWorker && n.Member.ID == "":
-			together.actions = append(together.actions, steps...)
+			together.updates = append(together.updates, update{shown: n})
 		default:
 			workers = append(workers, steps...)
 		}
@@ -81,19 +81,36 @@ func LeftOut(n plan.Node) refusal.Refusals {
 	return refusal.NotApplied.For(n.Name, "%s must be provisioned: %s", n.Name, n.Reason)
 }
 
-// inParallel runs up to MaxUnavailable of its actions at once, each through the gate. After a failure, those under way finish.
+// inParallel runs up to MaxUnavailable of its updates at once, each through the gate. After a failure, those under way finish.
 type inParallel struct {
-	actions []Action
+	updates []update
 	// canaries have had the same changes, which may take longer to break a node than it was watched for.
 	canaries []live.Node
 }
 
+// If this many more have no pod network either, the cluster has none.
+const extraCanaries = 2
+
 func (inParallel) impact() impact { return impact{reach: filesOnly} }
 
 func (a inParallel) run(ctx context.Context, r *Rollout, _ live.Survey) error {
+	// A canary whose pod network was already broken has proven nothing of that, so the next worker is one too.
+	var rest []update
+	tries := map[string]int{}
+	for _, next := range a.updates {
+		key := next.shown.TrialKey()
+		if _, unproven := r.unproven.Load(key); !unproven || tries[key] == extraCanaries {
+			rest = append(rest, next)
+			continue
+		}
+		tries[key]++
+		if err := r.Run(ctx, update{shown: next.shown, canary: true}); err != nil {
+			return err
+		}
+	}
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(r.maxUnavailable())
-	for i, action := range a.actions {
+	for i, action := range rest {
 		group.Go(func() error {
 			if failed.Err() != nil {
 				return ctx.Err()

@@ -60,6 +60,8 @@ type Rollout struct {
 	hasDisturbed bool
 	// waived has the refusals that were overridden, and cordoned the names of the nodes that an Action has drained.
 	waived, cordoned sync.Map
+	// unproven has the TrialKey of each change whose last canary had no pod network to lose.
+	unproven sync.Map
 }
 
 // A rollout of thousands of nodes can take this long.

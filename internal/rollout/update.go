@@ -146,6 +146,11 @@ func (a update) switchFiles(ctx context.Context, r *Rollout, host change.Host, c
 	if input == nil {
 		return nil
 	}
+	if a.canary && trial.PodNetwork {
+		r.unproven.Delete(a.shown.TrialKey())
+	} else if a.canary {
+		r.unproven.Store(a.shown.TrialKey(), true)
+	}
 	proofTimeout := comparison.ProofTimeout(r.options.HealthTimeout)
 	err := host.StartSwitch(ctx, input)
 	if err == nil {

@@ -3,7 +3,6 @@ package change
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -80,6 +79,10 @@ func (b *Batch) Apply(ctx context.Context, changes []plan.ObjectChange, mayDefer
 	for _, change := range changes {
 		b.hasPolicies = b.hasPolicies || change.Group == "admissionregistration.k8s.io" || strings.HasSuffix(change.Kind, "Policy")
 		w, err := b.save(ctx, change.Wanted)
+		if err == nil {
+			// First, as the apply erases the record of which keys these are.
+			err = b.Cluster.dropKeys(ctx, change.Object, change.StaleKeys)
+		}
 		switch {
 		case err != nil:
 		case w != nil && w.canBeHeld(change.Wanted):
@@ -138,7 +141,7 @@ func (b *Batch) hold(ctx context.Context, w *workload, change plan.ObjectChange)
 	held := change.Wanted.DeepCopy()
 	err := unstructured.SetNestedField(held.Object, string(apps.OnDeleteDaemonSetStrategyType), "spec", "updateStrategy", "type")
 	if err == nil {
-		w.released = change.Wanted
+		w.release = func(ctx context.Context) error { return b.Cluster.applyObject(ctx, change.Wanted) }
 		err = b.Cluster.applyObject(ctx, held)
 	}
 	if err == nil && change.RestartsPods {
@@ -149,25 +152,21 @@ func (b *Batch) hold(ctx context.Context, w *workload, change plan.ObjectChange)
 
 // restartPodsOf changes a workload's pod template, as `kubectl rollout restart` does.
 func (c *Cluster) restartPodsOf(ctx context.Context, object kube.Object) error {
-	location, err := c.conn.Locate(ctx, object, "v1")
-	if err != nil {
-		return err
-	}
-	patch := fmt.Appendf(nil, `{"spec": {"template": {"metadata": {"annotations": {"bootsmith/restarted": "%d"}}}}}`, time.Now().UnixNano())
-	return c.conn.MergePatch(ctx, location.Path, json.RawMessage(patch))
+	const patch = `{"spec": {"template": {"metadata": {"annotations": {"bootsmith/restarted": "%d"}}}}}`
+	return c.patchObject(ctx, object, fmt.Sprintf(patch, time.Now().UnixNano()))
 }
 
 // Settle waits until the pods of the changed workloads are healthy, and then calls prove. It also calls that after
 // the first pod of a DaemonSet, if there are more.
 func (b *Batch) Settle(ctx context.Context, prove func(context.Context) error) error {
 	for _, w := range b.workloads {
-		if w.released == nil {
+		if w.release == nil {
 			continue
 		}
 		if err := b.replacePods(ctx, w, prove); err != nil {
 			return err
 		}
-		if err := b.Cluster.applyObject(ctx, w.released); err != nil {
+		if err := w.release(ctx); err != nil {
 			return err
 		}
 	}
@@ -187,7 +186,7 @@ func (b *Batch) Undo(ctx context.Context) (err error) {
 		err = errors.Join(err, parallel.RetryFor(ctx, 10*time.Second, func() error { return step(ctx) }))
 	}
 	for _, w := range b.workloads {
-		if w.released != nil && err == nil && w.wasHealthy() {
+		if w.release != nil && err == nil && w.wasHealthy() {
 			err = b.replacePods(ctx, w, nil)
 		}
 	}

@@ -11,8 +11,10 @@ import (
 	"sync"
 	"time"
 
+	apps "k8s.io/api/apps/v1"
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/base/kube"
@@ -92,7 +94,17 @@ func (b *Batch) Upgrade(ctx context.Context, leader Leader, planned plan.ObjectC
 	var reporting sync.WaitGroup
 	var trouble error
 	reporting.Go(func() { trouble = c.reportNewPods(helmRuns, planned.Object, start) })
-	_, err = leader.charts(ctx, verb, planned.Name, "--wait", "--timeout", min(timeout, maxHelmWait).String())
+	args := []string{verb, planned.Name, "--timeout", min(timeout, maxHelmWait).String()}
+	// Helm would wait while the CNI changes on every node, and would wait in vain for a dead node.
+	takesOver := slices.ContainsFunc(b.workloads, func(w *workload) bool {
+		return w.Kind == "DaemonSet" && (w.onDeadNode || planned.Component == nodespec.CNI)
+	})
+	if !takesOver {
+		args = append(args, "--wait")
+	}
+	if _, err = leader.charts(ctx, args...); err == nil && takesOver {
+		err = b.holdDaemonSets(ctx)
+	}
 	stop()
 	if reporting.Wait(); err != nil && trouble != nil {
 		return fmt.Errorf("%w; %w", err, trouble)
@@ -108,6 +120,27 @@ func (b *Batch) Upgrade(ctx context.Context, leader Leader, planned plan.ObjectC
 		object := kube.ObjectOf(content)
 		if object.IsWorkload() && !slices.ContainsFunc(b.workloads, func(w *workload) bool { return w.Object == object }) {
 			b.workloads = append(b.workloads, &workload{Object: object})
+		}
+	}
+	return nil
+}
+
+// holdDaemonSets stops the rollouts that Helm has just begun, for Settle to finish.
+func (b *Batch) holdDaemonSets(ctx context.Context) error {
+	for _, w := range b.workloads {
+		content, err := b.Cluster.live.ReadObject(ctx, w.Object, "v1")
+		if err != nil {
+			return err
+		} else if content == nil || !w.canBeHeld(content) {
+			continue
+		}
+		setStrategy := func(ctx context.Context, strategy apps.DaemonSetUpdateStrategyType) error {
+			return b.Cluster.patchObject(ctx, w.Object, fmt.Sprintf(`{"spec": {"updateStrategy": {"type": %q}}}`, strategy))
+		}
+		w.release = func(ctx context.Context) error { return setStrategy(ctx, apps.RollingUpdateDaemonSetStrategyType) }
+		b.undo = slices.Insert(b.undo, 0, w.release)
+		if err := setStrategy(ctx, apps.OnDeleteDaemonSetStrategyType); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -144,13 +177,36 @@ func (c *Cluster) undoRelease(ctx context.Context, leader Leader, release kube.O
 	case before.Deployed != nil:
 		return leader.RollBack(ctx, release, before.Deployed)
 	}
-	for _, content := range plan.DataIn(now.Latest, release.Namespace) {
-		current, err := c.live.ReadObject(ctx, kube.ObjectOf(content), "")
-		if err != nil {
-			return err
-		} else if current != nil && current.GetCreationTimestamp().Time.Before(since.Truncate(time.Second)) {
-			return fmt.Errorf("the %s stays, because its %s is older than this install, and may hold data", release, kube.ObjectOf(current))
-		}
+	older, err := c.dataFromBefore(ctx, now.Latest, release.Namespace, since.Truncate(time.Second))
+	if err != nil {
+		return err
+	} else if older != "" {
+		return fmt.Errorf("the %s stays, because its %s is older than this install, and may hold data", release, older)
 	}
 	return leader.Uninstall(ctx, release, timeout)
+}
+
+// dataFromBefore names something that an install has taken over, and that an uninstall would delete with its data.
+func (c *Cluster) dataFromBefore(ctx context.Context, installed *live.Revision, namespace string, since time.Time) (older string, err error) {
+	for _, content := range plan.DataIn(installed, namespace) {
+		current, err := c.live.ReadObject(ctx, kube.ObjectOf(content), "")
+		if err != nil {
+			return "", err
+		} else if current != nil && current.GetCreationTimestamp().Time.Before(since) {
+			return kube.ObjectOf(current).String(), nil
+		} else if !plan.DeletesClaims(content) {
+			continue
+		}
+		path := "/api/v1/namespaces/" + content.GetNamespace() + "/persistentvolumeclaims"
+		_, err = wire.List[core.PersistentVolumeClaimList](ctx, c.conn, path, meta.ListOptions{}, func(item runtime.Object) {
+			// A StatefulSet's claims are named TEMPLATE-SET-ORDINAL.
+			if claim := item.(*core.PersistentVolumeClaim); strings.Contains(claim.Name, "-"+content.GetName()+"-") && claim.CreationTimestamp.Time.Before(since) {
+				older = "PersistentVolumeClaim " + claim.Name
+			}
+		})
+		if err != nil {
+			return "", err
+		}
+	}
+	return older, nil
 }

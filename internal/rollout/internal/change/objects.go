@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -39,6 +40,27 @@ func (c *Cluster) serverSideApply(ctx context.Context, content *unstructured.Uns
 		return nil, err
 	}
 	return &result, nil
+}
+
+// patchObject sends a JSON merge patch. As kubectl's, it counts as an edit by hand, which the next plan compares.
+func (c *Cluster) patchObject(ctx context.Context, object kube.Object, patch string) error {
+	location, err := c.conn.Locate(ctx, object, "v1")
+	if err != nil {
+		return err
+	}
+	request := c.conn.JSON(http.MethodPatch, location.Path).Param("fieldManager", "kubectl-bootsmith")
+	return wire.Send(ctx, request, string(types.MergePatchType), json.RawMessage(patch))
+}
+
+// dropKeys takes keys out of a Secret.
+func (c *Cluster) dropKeys(ctx context.Context, secret kube.Object, keys []string) error {
+	for _, key := range keys {
+		// A key has only letters, digits and -._
+		if err := c.patchObject(ctx, secret, fmt.Sprintf(`{"data": {%q: null}}`, key)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // putBack gives an object the content that it had, with the record of who had set each field.
@@ -85,12 +107,7 @@ func (c *Cluster) Prune(ctx context.Context, planned plan.ObjectChange) (done bo
 	case err != nil || now == nil || now.GetUID() != planned.UID:
 		return false, err
 	case planned.Action == plan.Disown:
-		// An object may not be valid without a field that only the manifest has set. It then keeps them all.
-		err = c.applyObject(ctx, planned.Wanted)
-		if wire.HTTPStatus(err) == http.StatusUnprocessableEntity {
-			return false, nil
-		}
-		return err == nil, err
+		return true, c.applyObject(ctx, planned.Wanted)
 	// A chart may have taken it over since the plan was made.
 	case !plan.IsOwn(now) || now.GetAnnotations()[plan.KeepAnnotation] != "":
 		return false, nil

@@ -31,8 +31,10 @@ type workload struct {
 	oldPods sets.Set[types.UID]
 	// unready has the nodes on which a pod was not Ready.
 	unready sets.Set[string]
-	// released is what a held DaemonSet becomes once its pods are replaced. It is nil for any other workload.
-	released *unstructured.Unstructured
+	// onDeadNode means that a pod's kubelet is down, so that no controller can finish a rollout.
+	onDeadNode bool
+	// release gives a held DaemonSet back to its controller. It is nil for any other workload.
+	release func(context.Context) error
 }
 
 // watch notes how healthy an object is, if it is a workload. Settle and Undo then wait for its pods.
@@ -51,6 +53,7 @@ func (b *Batch) watch(ctx context.Context, object kube.Object) (*workload, error
 		if w.oldPods.Insert(pod.UID); !wire.IsReady(pod) {
 			w.unready.Insert(pod.Spec.NodeName)
 		}
+		w.onDeadNode = w.onDeadNode || pod.Spec.NodeName != "" && !b.IsAlive(pod.Spec.NodeName)
 	}
 	b.workloads = append(b.workloads, w)
 	return w, nil
@@ -147,7 +150,7 @@ var errUnobserved = errors.New("the controller manager has not seen the change")
 
 func (b *Batch) replacePod(ctx context.Context, w *workload, old *core.Pod, watch time.Duration) error {
 	node := old.Spec.NodeName
-	if err := b.Cluster.deleteObject(ctx, kube.Object{Kind: "Pod", Namespace: old.Namespace, Name: old.Name}, old.UID); err != nil || b.excuses(w, node) {
+	if err := b.Cluster.deletePod(ctx, old); err != nil || b.excuses(w, node) {
 		return err
 	}
 	return b.awaitStable(ctx, "the "+w.String()+" on "+node, watch, func(ctx context.Context) ([]*core.Pod, error) {
@@ -172,7 +175,10 @@ func (b *Batch) awaitWorkloads(ctx context.Context, watch time.Duration) error {
 				if err != nil || !now.IsObserved() {
 					return nil, wire.IgnoreNotFound(cmp.Or(err, errUnobserved))
 				}
-				if w.released == nil && now.RollsOut() && now.Outdated() > 0 {
+				if w.Kind == "StatefulSet" && now.RollsOut() {
+					b.deleteStuckPods(ctx, now, pods)
+				}
+				if w.release == nil && now.RollsOut() && now.Outdated() > 0 {
 					err = fmt.Errorf("%d of its %d pods are not up to date", now.Outdated(), now.Wanted())
 				}
 				// As many of a Deployment's or StatefulSet's pods may be unready as were before.
@@ -188,6 +194,21 @@ func (b *Batch) awaitWorkloads(ctx context.Context, watch time.Duration) error {
 		})
 	}
 	return group.Wait()
+}
+
+// deleteStuckPods deletes a StatefulSet's outdated pods that cannot start. Its controller waits for them to be Ready first.
+func (b *Batch) deleteStuckPods(ctx context.Context, set live.Workload, pods []*core.Pod) {
+	for _, pod := range pods {
+		isOutdated := pod.Labels[apps.StatefulSetRevisionLabel] != set.Status.UpdateRevision
+		isStuck := pod.Status.Phase == core.PodPending || restartsOf(pod) > 0
+		if meta.IsControlledBy(pod, &set) && isOutdated && isStuck && !wire.IsReady(pod) && pod.DeletionTimestamp == nil {
+			_ = b.Cluster.deletePod(ctx, pod) // the next round tries again
+		}
+	}
+}
+
+func (c *Cluster) deletePod(ctx context.Context, pod *core.Pod) error {
+	return c.deleteObject(ctx, kube.Object{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}, pod.UID)
 }
 
 // After this many restarts, a container is in a crash loop.
