@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"time"
 
@@ -214,6 +215,9 @@ func (c *Cluster) deletePod(ctx context.Context, pod *core.Pod) error {
 // After this many restarts, a container is in a crash loop.
 const crashLoop = 3
 
+// A registry that has answered so will not change its mind.
+var missingImage = regexp.MustCompile(`InvalidImageName|ImagePullBackOff.*(code = NotFound|: not found)`)
+
 // awaitStable waits until the pods that read returns have been Ready, with no restart, for the time of watch.
 // An unready pod's own reason comes before read's error.
 func (b *Batch) awaitStable(ctx context.Context, what string, watch time.Duration, read func(context.Context) ([]*core.Pod, error)) error {
@@ -228,7 +232,7 @@ func (b *Batch) awaitStable(ctx context.Context, what string, watch time.Duratio
 			if wire.IsReady(pod) || pod.DeletionTimestamp != nil {
 				continue
 			}
-			if err = b.Cluster.troubleOf(ctx, pod); restartsOf(pod) >= crashLoop {
+			if err = b.Cluster.troubleOf(ctx, pod); restartsOf(pod) >= crashLoop || missingImage.MatchString(err.Error()) {
 				return wire.FinalError{Cause: err}
 			}
 		}
