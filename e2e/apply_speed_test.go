@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -21,7 +22,7 @@ func insist(b *testing.B, m *lab.Machine, args string) {
 	})
 }
 
-// The time includes the plan, and the command's start.
+// The time is that of the whole command. s/worker is from the end of the canary's change to the end of the command.
 func BenchmarkKubeletChange(b *testing.B) {
 	const count = 3
 	c := lab.NewSite(b).NewCluster(b, lab.Spec{OS: "debian", Nodes: append(controlPlanes(1), workers(count)...)})
@@ -31,9 +32,14 @@ func BenchmarkKubeletChange(b *testing.B) {
 	c.Patches = "  - {roles: [worker], kubelet: {maxPods: 66}}"
 	c.WriteSpec()
 	b.ResetTimer()
-	c.Bootsmith("apply", "--yes")
+	var canaryDone time.Time
+	c.FollowBootsmith(func(line string) {
+		if strings.HasPrefix(line, "w1: up to date, after") {
+			canaryDone = time.Now()
+		}
+	}, "apply", "--yes")
 	b.StopTimer()
-	b.ReportMetric(b.Elapsed().Seconds()/count, "s/worker")
+	b.ReportMetric(time.Since(canaryDone).Seconds()/(count-1), "s/worker")
 	assert.Equal(b, "110 66 66 66", on(b, c.Machines["cp1"], adminKubectl+"get nodes -o jsonpath={..capacity.pods}"))
 }
 
@@ -54,7 +60,8 @@ func BenchmarkMinorUpgrade(b *testing.B) {
 		c.WaitReady(b)
 		setVersion(c, newVersion)
 		b.ResetTimer()
-		c.Bootsmith("apply", "--yes")
+		start := time.Now()
+		c.FollowBootsmith(func(line string) { fmt.Printf("%5.1f s  %s\n", time.Since(start).Seconds(), line) }, "apply", "--yes")
 		finish(b, c)
 	})
 	b.Run("kubeadm", func(b *testing.B) {

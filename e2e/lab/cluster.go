@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -170,6 +171,21 @@ func (c *Cluster) StartBootsmith(args ...string) (kill func()) {
 	process := exec.Command(argv[0], argv[1:]...)
 	require.NoError(c.t, process.Start())
 	return func() { _, _ = process.Process.Kill(), process.Wait() }
+}
+
+// FollowBootsmith runs a command that must succeed, and passes on each line of its output and its progress as it comes.
+func (c *Cluster) FollowBootsmith(take func(line string), args ...string) {
+	argv := c.command(args)
+	process := exec.Command(argv[0], argv[1:]...)
+	output, err := process.StdoutPipe()
+	require.NoError(c.t, err)
+	process.Stderr = process.Stdout
+	require.NoError(c.t, process.Start())
+	var last string
+	for lines := bufio.NewScanner(output); lines.Scan(); take(last) {
+		last = lines.Text()
+	}
+	require.NoError(c.t, process.Wait(), last)
 }
 
 // BootsmithWarnings is Bootsmith, but returns standard error.

@@ -68,7 +68,7 @@ func (p Plan) objectsText(removals bool) string {
 		if c.Problem != "" {
 			summary += "; this would fail"
 		}
-		change := explain.NewChange(c.Object.String(), summary)
+		change := explain.NewChange(c.String(), summary)
 		change.Lines = c.Details
 		changes = append(changes, change)
 	}

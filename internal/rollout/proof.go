@@ -132,7 +132,7 @@ func (r *Rollout) answer(ctx context.Context, host change.Host, b baseline, pati
 		_ = r.cluster.Uncordon(ctx, b.machine.Name) // otherwise the probe says what is missing
 	}
 	if rejection = r.prove(ctx, host, b, patience); rejection == nil || ctx.Err() != nil {
-		return ctx.Err() == nil, nil
+		return rejection == nil, rejection
 	}
 	r.p.Progress("%s: rejecting its files: %v", b.machine.Name, r.p.WithoutSecrets(rejection))
 	_ = r.cluster.RejectSwitch(ctx, b.machine.Name, request) // with no answer, the node goes back too

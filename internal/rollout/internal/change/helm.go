@@ -190,11 +190,12 @@ func (c *Cluster) undoRelease(ctx context.Context, leader Leader, release kube.O
 func (c *Cluster) dataFromBefore(ctx context.Context, installed *live.Revision, namespace string, since time.Time) (older string, err error) {
 	for _, content := range plan.DataIn(installed, namespace) {
 		current, err := c.live.ReadObject(ctx, kube.ObjectOf(content), "")
-		if err != nil {
+		switch {
+		case err != nil:
 			return "", err
-		} else if current != nil && current.GetCreationTimestamp().Time.Before(since) {
+		case current != nil && current.GetCreationTimestamp().Time.Before(since):
 			return kube.ObjectOf(current).String(), nil
-		} else if !plan.DeletesClaims(content) {
+		case !plan.DeletesClaims(content):
 			continue
 		}
 		path := "/api/v1/namespaces/" + content.GetNamespace() + "/persistentvolumeclaims"
