@@ -37,7 +37,7 @@ as_kubelet() {
 
 # Through this control plane's own API server. The operator's requests may go to another.
 as_admin() {
-  kubectl --kubeconfig /etc/kubernetes/super-admin.conf --server "https://$NODE_HOST:6443" --request-timeout 5s "$@"
+  kubectl --kubeconfig /etc/kubernetes/super-admin.conf --server "https://$NODE_HOST:6443" --tls-server-name kubernetes --request-timeout 5s "$@"
 }
 
 ask() {
@@ -56,7 +56,7 @@ passes() {
     kube-scheduler) ask -f https://127.0.0.1:10259/healthz ;;
     kube-vip) [ ! -e "$MANIFESTS/kube-vip.yaml" ] || [ -n "$(pid_of kube-vip)" ] ;;
     https://*) ask "$1" ;;
-    helper-pod-admission) as_admin create --dry-run=server -f helper.json ;;
+    helper-pod-admission) as_admin create --dry-run=server --validate=false -f helper.json ;;
     kubelet-access) as_admin get --raw "/api/v1/nodes/$NODE/proxy/healthz" ;;
     net.*) [ "$(cat "/proc/sys/$(echo "$1" | tr . /)")" = 1 ] || { echo "it is turned off, and pods need it" && false; } ;;
   esac

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apps "k8s.io/api/apps/v1"
@@ -32,7 +31,7 @@ type Batch struct {
 	// undo has the steps back, which are taken from the last to the first.
 	undo      []func(context.Context) error
 	workloads []*workload
-	// hasPolicies means that admission or the network has new rules, which take a moment to come into force.
+	// hasPolicies means that an object may take a moment to come into force, as a quota or an admission policy does.
 	hasPolicies bool
 }
 
@@ -72,12 +71,16 @@ func (c *Cluster) deleteIfThere(ctx context.Context, object kube.Object) error {
 // An object may need a CustomResourceDefinition that was created a moment ago.
 const establishing = 8 * time.Second
 
+var immediateKinds = []string{
+	"ConfigMap", "Secret", "Namespace", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding",
+}
+
 // Apply creates and updates objects. With mayDefer, it returns those that need something which the cluster still lacks.
 // The pods of a DaemonSet are not replaced until Settle.
 func (b *Batch) Apply(ctx context.Context, changes []plan.ObjectChange, mayDefer bool) (deferred []plan.ObjectChange, err error) {
 	var restarts []plan.ObjectChange
 	for _, change := range changes {
-		b.hasPolicies = b.hasPolicies || change.Group == "admissionregistration.k8s.io" || strings.HasSuffix(change.Kind, "Policy")
+		b.hasPolicies = b.hasPolicies || !change.IsWorkload() && !slices.Contains(immediateKinds, change.Kind)
 		w, err := b.save(ctx, change.Wanted)
 		if err == nil {
 			// First, as the apply erases the record of which keys these are.
@@ -182,6 +185,13 @@ func (b *Batch) Settle(ctx context.Context, prove func(context.Context) error) e
 
 // Undo puts back what the Batch has changed, and waits until the workloads are as healthy as before.
 func (b *Batch) Undo(ctx context.Context) (err error) {
+	// The pods of the failed change take a moment to go, and say nothing of the way back.
+	for _, w := range b.workloads {
+		_, pods, _ := b.readWorkload(ctx, w.Object, "") // the wait below tells of an error
+		for _, pod := range pods {
+			w.oldPods.Insert(pod.UID)
+		}
+	}
 	for _, step := range slices.Backward(b.undo) {
 		err = errors.Join(err, parallel.RetryFor(ctx, 10*time.Second, func() error { return step(ctx) }))
 	}

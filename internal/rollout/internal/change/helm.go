@@ -15,6 +15,8 @@ import (
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/base/kube"
@@ -119,7 +121,7 @@ func (b *Batch) Upgrade(ctx context.Context, leader Leader, planned plan.ObjectC
 	for _, content := range plan.ReleaseObjects(now.Latest, planned.Namespace) {
 		object := kube.ObjectOf(content)
 		if object.IsWorkload() && !slices.ContainsFunc(b.workloads, func(w *workload) bool { return w.Object == object }) {
-			b.workloads = append(b.workloads, &workload{Object: object})
+			b.workloads = append(b.workloads, &workload{Object: object, oldPods: sets.New[types.UID]()})
 		}
 	}
 	return nil
@@ -158,7 +160,7 @@ func (c *Cluster) reportNewPods(ctx context.Context, release kube.Object, since 
 			return !wire.IsReady(pod) && pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(since)
 		})
 		if trouble = nil; i < 0 {
-			return errors.New("it is being installed by Helm")
+			return errors.New("Helm is still at work")
 		}
 		trouble = c.troubleOf(ctx, pods[i])
 		return trouble

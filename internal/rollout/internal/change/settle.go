@@ -216,7 +216,7 @@ func (c *Cluster) deletePod(ctx context.Context, pod *core.Pod) error {
 const crashLoop = 3
 
 // A registry that has answered so will not change its mind.
-var missingImage = regexp.MustCompile(`InvalidImageName|ErrImagePull.*code = NotFound`)
+var missingImage = regexp.MustCompile(`InvalidImageName|ErrImagePull.*: not found`)
 
 // awaitStable waits until the pods that read returns have been Ready, with no restart, for the time of watch.
 // An unready pod's own reason comes before read's error.
