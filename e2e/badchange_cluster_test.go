@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -93,11 +94,13 @@ func TestBadChangeToTheClusterIsRolledBack(t *testing.T) {
 	interrupt := func(name string, breakIt func(*lab.Cluster), hasBegun func() error, status string) {
 		t.Run(name, func(t *testing.T) {
 			good, before := c.Spec, asShown(t, c)
+			defer func() { c.Spec = good }()
 			breakIt(c)
 			c.WriteSpec()
 			kill := c.StartBootsmith("apply", "--yes")
 			lab.Eventually(t, 2*time.Minute, "the change to begin", hasBegun)
 			kill()
+			time.Sleep(3 * time.Second) // for the controllers to count the pods
 			assert.Regexp(t, `(?s)`+status+`.*The last apply, by .*, has not finished`, c.Bootsmith("status"))
 			c.Spec = good
 			t.Log(applyNow(t, c))
@@ -106,17 +109,17 @@ func TestBadChangeToTheClusterIsRolledBack(t *testing.T) {
 			checkShownAsBefore(t, c, before)
 		})
 	}
-	failsToPull := func(namespace string) func() error {
+	hasUnreadyPod := func(namespace string) func() error {
 		return func() error {
-			pods, err := c.Kubectl("get", "pods", "--namespace", namespace)
-			if err == nil && !strings.Contains(pods, "Image") {
-				return os.ErrNotExist
+			pods, err := c.Kubectl("get", "pods", "--namespace", namespace, "--field-selector", "status.phase=Pending", "--output", "name")
+			if err == nil && pods == "" {
+				return errors.New("no pod is Pending")
 			}
 			return err
 		}
 	}
-	interrupt("Flannel is killed halfway", breakFlannel, failsToPull("kube-flannel"), `kube-flannel-ds +2/3 .*Image`)
-	interrupt("a chart is killed halfway", replacing("greeting: hi", "tag: missing"), failsToPull("first"), `first/first .* pending-upgrade`)
+	interrupt("Flannel is killed halfway", breakFlannel, hasUnreadyPod("kube-flannel"), `kube-flannel-ds +2/3 .* on w1: `)
+	interrupt("a chart is killed halfway", replacing("greeting: hi", "tag: missing"), hasUnreadyPod("first"), `first/first .* pending-upgrade`)
 }
 
 func TestBadChangeDeletesNothingUnasked(t *testing.T) {

@@ -107,6 +107,12 @@ charts: [{name: cilium, values: {hubble: {relay: {enabled: true}}}}]
 		assert.Contains(t, image, c.Mirror.Host+"/quay.io/cilium/")
 	}
 
+	// With a mark of kubectl's, each of the release's objects is compared.
+	manifest := helm(t, c, "get", "manifest", "cilium", "--namespace", "kube-system")
+	_, err := c.KubectlWithInput(manifest, "annotate", "-f", "-", "seen=true")
+	require.NoError(t, err)
+	checkUpToDate(t, c)
+
 	for name, test := range map[string]struct{ platform, address, network, want string }{
 		"a cloud":    {"gce", "10.0.0.11", "", `enable-host-legacy-routing: "true"`},
 		"dual-stack": {"metal", "10.0.0.11", `pods: [10.244.0.0/16, "fd00:10:244::/56"]`, `enable-ipv6: "true"`},

@@ -154,4 +154,5 @@ func checkCalico(t *testing.T, version, manifest string) {
 	for _, image := range images {
 		assert.Contains(t, image, c.Mirror.Host+"/quay.io/calico/")
 	}
+	checkUpToDate(t, c)
 }

@@ -84,7 +84,7 @@ func TestADamagedReleaseIsMended(t *testing.T) {
 	assert.Contains(t, s.ok(quickApply), "its Deployment shop/shop is missing")
 	s.fake.PatchAs("an-operator", "Deployment", "shop", "shop", `{"spec": {"replicas": 3}}`)
 	s.checkUpToDate()
-	s.fake.PatchAs("kubectl-edit", "Deployment", "shop", "shop", `{"spec": {"replicas": 0}}`)
+	s.fake.PatchAs("nobody", "Deployment", "shop", "shop", `{"spec": {"replicas": 0}}`)
 	assert.Contains(t, s.ok(quickApply), "its Deployment shop/shop was edited by hand: spec.replicas: 1, was 0")
 
 	s.fake.UninstallRelease("shop", "shop")

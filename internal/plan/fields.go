@@ -111,8 +111,12 @@ func staleSecretKeys(current, wanted *unstructured.Unstructured) (keys []string)
 	return keys
 }
 
-// IsEditedByHand reports whether anyone has set a field of an object with kubectl.
+// IsEditedByHand reports whether anyone may have set a field of an object with kubectl.
 func IsEditedByHand(content *unstructured.Unstructured) bool {
+	// Scaling to zero records no manager.
+	if replicas, has, _ := unstructured.NestedInt64(content.Object, "spec", "replicas"); has && replicas == 0 {
+		return true
+	}
 	return slices.ContainsFunc(content.GetManagedFields(), func(entry meta.ManagedFieldsEntry) bool {
 		return strings.HasPrefix(entry.Manager, "kubectl")
 	})

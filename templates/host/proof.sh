@@ -120,11 +120,11 @@ kubelet_crashed() {
 
 # A Node still says Ready after its kubelet has died. Only a Lease that was renewed after the switch is evidence.
 kubelet_reports() {
-  ready='.items[1].status.conditions[?(@.type=="Ready")]'
-  state=$(as_kubelet -n kube-node-lease get "lease/$NODE" "node/$NODE" -o "jsonpath={.items[0].spec.renewTime} {$ready.status} {$ready.message}") || return
-  [ "$(printf '%s\n' "${state%% *}" "$since" | sort | head -n 1)" = "$since" ] || return
-  state=${state#* }
-  [ -z "$MUST_BE_READY" ] || [ "${state%% *}" = True ] || { echo "${state#* }" && false; }
+  renewed=$(as_kubelet -n kube-node-lease get "lease/$NODE" -o 'jsonpath={.spec.renewTime}') || return
+  [ "$(printf '%s\n' "$renewed" "$since" | sort | head -n 1)" = "$since" ] || return
+  [ -n "$MUST_BE_READY" ] || return 0
+  ready=$(as_kubelet get "node/$NODE" -o 'jsonpath={range .status.conditions[?(@.type=="Ready")]}{.status} {.message}{end}') || return
+  [ "${ready%% *}" = True ] || { echo "${ready#* }" && false; }
 }
 
 await_kubelet() {

@@ -314,12 +314,14 @@ func (n *node) kubectl(c call) reply {
 	request, setsAnnotation := strings.CutPrefix(c.last(), "bootsmith/switch=")
 	switch {
 	case c.has("lease/n1"):
+		return reply{stdout: n.leaseRenewed.Format(microTime)}
+	case strings.Contains(c.last(), ".status.conditions"):
 		// A Node goes on saying Ready when its kubelet is silent.
 		ready := "True kubelet is posting ready status"
 		if n.unit("kubelet").behavior == isNotReady {
 			ready = "False container runtime is down"
 		}
-		return reply{stdout: n.leaseRenewed.Format(microTime) + " " + ready}
+		return reply{stdout: ready}
 	case c.last() == "jsonpath={.metadata.annotations.bootsmith/switch}":
 		return reply{stdout: n.annotation}
 	case setsAnnotation:

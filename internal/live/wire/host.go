@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -86,9 +87,13 @@ func (h *Host) Exec(ctx context.Context, argv []string, stdin []byte, stdout io.
 		return &ExitError{Printable(strings.Join(lines[max(0, len(lines)-3):], "; ")), exit.Code}
 	} else if err != nil {
 		h.started = time.Time{} // the pod may be gone
+		return errors.New(commandInURL.ReplaceAllString(err.Error(), ""))
 	}
-	return err
+	return nil
 }
+
+// The API server quotes its request to the kubelet, which holds a whole script.
+var commandInURL = regexp.MustCompile(`\?command=[^\s"]*`)
 
 // executor tries WebSocket and then SPDY, as kubectl does. Only SPDY can be given a dialer.
 func (c *Conn) executor(address *url.URL) (remotecommand.Executor, error) {
