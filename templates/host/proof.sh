@@ -81,8 +81,9 @@ was_broken() {
   grep -qxF -- "$1" broken
 }
 
+# systemd adds up to six lines of its own about each failure.
 blame_unit() {
-  error="$1 has failed. Its log says: $(journalctl -q --no-pager -n 4 -o cat --unit="$1" | tr '\n' ' ')"
+  error="$1 has failed. Its log says: $(journalctl -q --no-pager -n 10 -o cat --unit="$1" | tr '\n' ' ')"
   case $1 in kubelet.service | containerd.service) error=$(crash | grep . || echo "$error") ;; esac
   false
 }
