@@ -160,7 +160,7 @@ func (c *Cluster) reportNewPods(ctx context.Context, release kube.Object, since 
 			return !wire.IsReady(pod) && pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(since)
 		})
 		if trouble = nil; i < 0 {
-			return errors.New("Helm is still at work")
+			return errors.New("helm is still at work")
 		}
 		trouble = c.troubleOf(ctx, pods[i])
 		return trouble
