@@ -175,7 +175,7 @@ func TestBadChangeDeletesNothingUnasked(t *testing.T) {
 	step("a chart's only value is deleted", func(t *testing.T) {
 		edit(c, ", values: {greeting: hi}", "")
 		assert.Contains(t, applyNow(t, c), "values.greeting: removed")
-		assert.Equal(t, "hello", releaseValue(t, c, "first", "greeting"))
+		assert.Equal(t, "hello", firstReleaseValue(t, c, "greeting"))
 	})
 	step("the plan lists what goes, and --prune agrees", func(t *testing.T) {
 		good := c.More
@@ -210,7 +210,7 @@ func TestBadChangeDeletesNothingUnasked(t *testing.T) {
 		assert.Empty(t, kubectl(t, c, "get", "deployment/web", "--ignore-not-found"))
 		assert.Contains(t, get(t, c, "kube-system", "configmap/kube-proxy", "{.data}"), "syncPeriod: 31s")
 		assert.Len(t, releases(t, c), 2)
-		assert.Equal(t, "hello", releaseValue(t, c, "first", "greeting"))
+		assert.Equal(t, "hello", firstReleaseValue(t, c, "greeting"))
 		checkUpToDate(t, c)
 	})
 }

@@ -81,7 +81,7 @@ charts:
 	t.Run("three control planes install each chart once", func(t *testing.T) {
 		assert.Equal(t, []string{"first/first widgets-1.0.0 1 deployed", "private/private widgets-1.0.0 1 deployed"}, releases(t, c))
 		checkHookRan(t, c, "first", 1)
-		assert.Equal(t, chartPassword, releaseValue(t, c, "first", "password"))
+		assert.Equal(t, chartPassword, firstReleaseValue(t, c, "password"))
 		kubectl(t, c, "get", "widget", "needs-the-crd")
 		checkUpToDate(t, c)
 	})
@@ -125,7 +125,7 @@ charts:
 		c.Bootsmith("lock")
 		assert.NotContains(t, applyNow(t, c), "sesame")
 		assert.Equal(t, []string{"first/first widgets-1.1.0 2 deployed", "private/private widgets-1.0.0 1 deployed", "taken/taken widgets-1.0.0 1 deployed"}, releases(t, c))
-		assert.Equal(t, "again", releaseValue(t, c, "first", "greeting"))
+		assert.Equal(t, "again", firstReleaseValue(t, c, "greeting"))
 		checkHookRan(t, c, "first", 2)
 		checkUpToDate(t, c)
 	})

@@ -44,8 +44,8 @@ func releases(t *testing.T, c *lab.Cluster) (lines []string) {
 	return lines
 }
 
-func releaseValue(t *testing.T, c *lab.Cluster, name, key string) string {
-	return kubectl(t, c, "get", "secret", name, "--namespace", name, "--output", "go-template={{.data."+key+" | base64decode}}")
+func firstReleaseValue(t *testing.T, c *lab.Cluster, key string) string {
+	return kubectl(t, c, "get", "secret", "first", "--namespace", "first", "--output", "go-template={{.data."+key+" | base64decode}}")
 }
 
 func checkHookRan(t *testing.T, c *lab.Cluster, name string, revision int) {
