@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -181,7 +182,10 @@ func TestAnInterruptedChangeToAnAddonIsUndone(t *testing.T) {
 	})
 	assert.Contains(t, s.runUntil(ctx, quickApply).stderr, "the change to kube-proxy was interrupted")
 	s.fake.OnRequest(nil)
-	assert.Regexp(t, `kube-proxy +3/4 +\S+ on w1: CrashLoopBackOff`, s.ok("status"))
+	// The old pod may still be stopping.
+	assert.EventuallyWithT(t, func(c *assert.CollectT) {
+		assert.Regexp(c, `kube-proxy +3/4 +\S+ on w1: CrashLoopBackOff`, s.run("status").stdout)
+	}, 30*time.Second, 20*time.Millisecond)
 
 	s.edit(threeWorkers)
 	s.ok(quickApply)
