@@ -42,12 +42,14 @@ func reportFiles(t testing.TB, fake *fakecluster.Cluster, file, name, edited str
 }
 
 func TestStatusShowsWhoseConfigIsCurrent(t *testing.T) {
-	s := runningSite(t, Pair+"  - {name: w2}\n  - {name: w3}\n")
-	reportFiles(t, s.fake, s.file, "cp1", "")
-	reportFiles(t, s.fake, s.file, "w1", "")
-	reportFiles(t, s.fake, s.file, "w2", "edited")
-	s.edit(Read(t, s.file) + "files: [{path: /etc/motd, content: a, nodes: [w1]}]")
-	assert.Regexp(t, `cp1 .* current .*\nw1 .* outdated .*\nw2 .* modified .*\nw3 .* unknown `, s.ok("status"))
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair+"  - {name: w2}\n  - {name: w3}\n")
+		reportFiles(t, s.fake, s.file, "cp1", "")
+		reportFiles(t, s.fake, s.file, "w1", "")
+		reportFiles(t, s.fake, s.file, "w2", "edited")
+		s.edit(Read(t, s.file) + "files: [{path: /etc/motd, content: a, nodes: [w1]}]")
+		assert.Regexp(t, `cp1 .* current .*\nw1 .* outdated .*\nw2 .* modified .*\nw3 .* unknown `, s.ok("status"))
+	})
 }
 
 func manyWorkers(count int) string {
@@ -60,79 +62,89 @@ func manyWorkers(count int) string {
 }
 
 func TestApplyInALargeClusterInspectsOnlyWorkersThatReportADifference(t *testing.T) {
-	s := runningSite(t, manyWorkers(50))
-	for i := range 50 {
-		reportFiles(t, s.fake, s.file, fmt.Sprint("n", i), map[int]string{7: "edited"}[i])
-	}
-	before := tree(t, s.file)
-	s.ok("apply --dry-run")
-	assert.ElementsMatch(t, []string{"cp1", "w1", "n7"}, s.ran("inspect"))
-	assert.Equal(t, before, tree(t, s.file))
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, manyWorkers(50))
+		for i := range 50 {
+			reportFiles(t, s.fake, s.file, fmt.Sprint("n", i), map[int]string{7: "edited"}[i])
+		}
+		before := tree(t, s.file)
+		s.ok("apply --dry-run")
+		assert.ElementsMatch(t, []string{"cp1", "w1", "n7"}, s.ran("inspect"))
+		assert.Equal(t, before, tree(t, s.file))
+	})
 }
 
 func TestApplyAsksFirstAndNamesWhatItLeavesOut(t *testing.T) {
-	s := runningSite(t, Pair)
-	s.edit(Pair + "  - {name: w2}\n")
-	s.fails("apply w2", "w2: must be provisioned", "add --yes")
-	assert.NoFileExists(t, outPath(s.file, "nodes", "w2.ign"))
-	s.fails("apply w2 --yes --provision false", "the command to provision it failed")
-	s.fails("apply w2 --yes", "w2 must be provisioned", "--provision")
-	s.fails("apply w9", "has no node")
-	assert.Contains(t, s.run("apply w2 --dry-run --json").stdout, `"cost": "new"`)
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair)
+		s.edit(Pair + "  - {name: w2}\n")
+		s.fails("apply w2", "w2: must be provisioned", "add --yes")
+		assert.NoFileExists(t, outPath(s.file, "nodes", "w2.ign"))
+		s.fails("apply w2 --yes --provision false", "the command to provision it failed")
+		s.fails("apply w2 --yes", "w2 must be provisioned", "--provision")
+		s.fails("apply w9", "has no node")
+		assert.Contains(t, s.run("apply w2 --dry-run --json").stdout, `"cost": "new"`)
+	})
 }
 
 func TestApplyProvisionsANewNodeWhileNoOtherRolloutCanStart(t *testing.T) {
-	s := runningSite(t, Pair)
-	s.edit(Pair + "  - {name: w2, address: 10.0.0.22}\n")
-	handed := s.file + ".handed"
-	// The machine boots at the first request after the command has run, which also shows that the rollout is under way.
-	var once sync.Once
-	provisioned := make(chan struct{})
-	s.fake.OnRequest(func(request fakecluster.Request) {
-		if _, err := os.Stat(handed); err == nil && request.Method == http.MethodGet {
-			once.Do(func() { close(provisioned) })
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair)
+		s.edit(Pair + "  - {name: w2, address: 10.0.0.22}\n")
+		handed := s.file + ".handed"
+		// The machine boots at the first request after the command has run, which also shows that the rollout is under way.
+		var once sync.Once
+		provisioned := make(chan struct{})
+		s.fake.OnRequest(func(request fakecluster.Request) {
+			if _, err := os.Stat(handed); err == nil && request.Method == http.MethodGet {
+				once.Do(func() { close(provisioned) })
+			}
+		})
+		done := make(chan result)
+		go func() {
+			done <- runIn(context.Background(), cli.Environment{Network: s.fake.Network()}, s.file, "apply", "w2", "--yes", "--provision",
+				`echo "$BOOTSMITH_NODE $BOOTSMITH_ADDRESS $BOOTSMITH_CONFIG" >`+handed)
+		}()
+		select {
+		case <-provisioned:
+		case r := <-done:
+			require.FailNow(t, r.stderr)
 		}
+		s.fails("reboot w1", "another rollout is under way, by process")
+		s.provision("w2")
+		assert.Contains(t, (<-done).stdout, "w2: up to date")
+		assert.Equal(t, "w2 10.0.0.22 "+outPath(s.file, "nodes", "w2.ign")+"\n", Read(t, handed))
 	})
-	done := make(chan result)
-	go func() {
-		done <- runIn(context.Background(), cli.Environment{Dial: s.fake.Dial}, s.file, "apply", "w2", "--yes", "--provision",
-			`echo "$BOOTSMITH_NODE $BOOTSMITH_ADDRESS $BOOTSMITH_CONFIG" >`+handed)
-	}()
-	select {
-	case <-provisioned:
-	case r := <-done:
-		require.FailNow(t, r.stderr)
-	}
-	s.fails("reboot w1", "another rollout is under way, by process")
-	s.provision("w2")
-	assert.Contains(t, (<-done).stdout, "w2: up to date")
-	assert.Equal(t, "w2 10.0.0.22 "+outPath(s.file, "nodes", "w2.ign")+"\n", Read(t, handed))
 }
 
 func TestRebootAndLogsRefuseWhatTheyCannotReach(t *testing.T) {
-	s := runningSite(t, highlyAvailable)
-	s.kill("w1")
-	s.fails("logs w1", "cannot reach w1")
-	s.fails("reboot cp1 w1", "cannot reach w1")
-	s.fails("reboot cp11", "Did you mean cp1?")
-	assert.False(t, s.fake.Node("cp1").Spec.Unschedulable)
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, highlyAvailable)
+		s.kill("w1")
+		s.fails("logs w1", "cannot reach w1")
+		s.fails("reboot cp1 w1", "cannot reach w1")
+		s.fails("reboot cp11", "Did you mean cp1?")
+		assert.False(t, s.fake.Node("cp1").Spec.Unschedulable)
+	})
 }
 
 func TestSupportWorksWithTheAPIDownAndHoldsNoSecret(t *testing.T) {
-	s := runningSite(t, Pair+"files: [{path: /etc/a, content: hunter2, mode: '0600'}]\nproxy: {http: 'http://a:hunter2@proxy'}")
-	s.fake.Machine("cp1").PowerOff()
-	s.ok("support --to " + s.file + ".tgz")
-	s.fails("support --to "+s.file+".tgz", "exists")
-	archive, err := os.Open(s.file + ".tgz")
-	require.NoError(t, err)
-	defer func() { _ = archive.Close() }()
-	unzipped, err := gzip.NewReader(archive)
-	require.NoError(t, err)
-	all, err := io.ReadAll(unzipped)
-	require.NoError(t, err)
-	assert.Contains(t, string(all), "test-support/configs/cp1.txt")
-	assert.Contains(t, string(all), `"ready": false`)
-	assert.NotRegexp(t, "hunter2|PRIVATE KEY", string(all))
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair+"files: [{path: /etc/a, content: hunter2, mode: '0600'}]\nproxy: {http: 'http://a:hunter2@proxy'}")
+		s.fake.Machine("cp1").PowerOff()
+		s.ok("support --to " + s.file + ".tgz")
+		s.fails("support --to "+s.file+".tgz", "exists")
+		archive, err := os.Open(s.file + ".tgz")
+		require.NoError(t, err)
+		defer func() { _ = archive.Close() }()
+		unzipped, err := gzip.NewReader(archive)
+		require.NoError(t, err)
+		all, err := io.ReadAll(unzipped)
+		require.NoError(t, err)
+		assert.Contains(t, string(all), "test-support/configs/cp1.txt")
+		assert.Contains(t, string(all), `"ready": false`)
+		assert.NotRegexp(t, "hunter2|PRIVATE KEY", string(all))
+	})
 }
 
 // BenchmarkPlan plans 5,000 workers that are up to date. The fake cluster runs in the same process.
@@ -150,7 +162,7 @@ func BenchmarkPlan(b *testing.B) {
 	}
 	defer reportPeakMemory(b)()
 	for b.Loop() {
-		r := runIn(b.Context(), cli.Environment{Dial: fake.Dial}, file, "apply", "--dry-run")
+		r := runIn(b.Context(), cli.Environment{Network: fake.Network()}, file, "apply", "--dry-run")
 		require.Contains(b, r.stdout, "and 4990 more: up to date", r.stderr)
 	}
 }

@@ -31,8 +31,8 @@ type Environment struct {
 	Stdout, Stderr io.Writer
 	// Interactive means that a person can answer a question on Stdin.
 	Interactive bool
-	// Dial connects to the cluster's machines. If it is nil, the system's dialer is used.
-	Dial live.Dialer
+	// Network leads to the cluster's machines.
+	Network live.Network
 	// ParentRollout is set if the --provision of another command has started this one.
 	ParentRollout string
 }
@@ -60,7 +60,7 @@ type app struct {
 
 func newApp(env Environment) *app {
 	a := &app{stdin: env.Stdin, stdout: &printer{Writer: env.Stdout}, stderr: &printer{Writer: env.Stderr}}
-	a.folder = &project.Folder{Dial: env.Dial, ParentRollout: env.ParentRollout, Report: a.printEvent}
+	a.folder = &project.Folder{Network: env.Network, ParentRollout: env.ParentRollout, Report: a.printEvent}
 	if env.Interactive {
 		a.folder.Confirm = a.confirm
 	}

@@ -5,11 +5,11 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,16 +21,19 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.com/bootsmith/internal/cli"
+	"example.com/bootsmith/internal/dev/fakecluster"
 	. "example.com/bootsmith/internal/dev/testkit"
 	"example.com/bootsmith/internal/spec/profile"
 )
 
 // This puts bootsmith on the PATH, for the tests that need a process.
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // tests against the fake cluster mostly wait
+	// os/signal makes its channels when it is first used, which must not be in virtual time.
+	_, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	stop()
 	testscript.Main(m, map[string]func(){"bootsmith": func() {
 		env := cli.ProcessEnvironment()
-		env.Dial = onlyLoopback
+		env.Network.Dial = onlyLoopback
 		os.Exit(cli.Run(context.Background(), env, os.Args[1:]))
 	}})
 }
@@ -51,7 +54,7 @@ type result struct {
 }
 
 func run(file string, args ...string) result {
-	return runIn(context.Background(), cli.Environment{Dial: onlyLoopback}, file, args...)
+	return runIn(context.Background(), cli.Environment{Network: fakecluster.NetworkOver(onlyLoopback)}, file, args...)
 }
 
 func runIn(ctx context.Context, env cli.Environment, file string, args ...string) result {

@@ -144,8 +144,10 @@ func TestDiffExitCodeAndJSON(t *testing.T) {
 }
 
 func TestDiffAndUpgradeNameWhatTheNextVersionDrops(t *testing.T) {
-	s := runningSite(t, Pair+"etcd: {extraArgs: {experimental-memory-mlock: true}}\n")
-	for _, command := range []string{"diff", "upgrade"} {
-		assert.Contains(t, s.ok(command), `change this before you upgrade to Kubernetes 1.37: etcd 3.7 has no flag "experimental-memory-mlock"`)
-	}
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair+"etcd: {extraArgs: {experimental-memory-mlock: true}}\n")
+		for _, command := range []string{"diff", "upgrade"} {
+			assert.Contains(t, s.ok(command), `change this before you upgrade to Kubernetes 1.37: etcd 3.7 has no flag "experimental-memory-mlock"`)
+		}
+	})
 }

@@ -166,22 +166,24 @@ func TestUnreadableEncryptedStateIsKeptAndNoKeyIsPrinted(t *testing.T) {
 }
 
 func TestRecipientChangeThatLocksOutTheOperatorIsRefused(t *testing.T) {
-	own, stranger := newOperator(t), newOperator(t)
-	for _, test := range []struct{ name, before, identity string }{
-		{"a plain state, and no key", "", ""},
-		{"a plain state, and another key", "", own.file},
-		{"an encrypted state", encryptedTo(own), own.file},
-	} {
-		t.Setenv(identityVariable, test.identity)
-		s := bootSite(t, highlyAvailable+test.before)
-		s.edit(highlyAvailable + encryptedTo(stranger))
-		for _, command := range []string{"render", "replace w1 --offline", "refound --force", "certs renew", "remove w1", "backup"} {
-			s.refuses(command, "could not open it")
+	AloneInVirtualTime(t, func(t *testing.T) {
+		own, stranger := newOperator(t), newOperator(t)
+		for _, test := range []struct{ name, before, identity string }{
+			{"a plain state, and no key", "", ""},
+			{"a plain state, and another key", "", own.file},
+			{"an encrypted state", encryptedTo(own), own.file},
+		} {
+			t.Setenv(identityVariable, test.identity)
+			s := bootSite(t, highlyAvailable+test.before)
+			s.edit(highlyAvailable + encryptedTo(stranger))
+			for _, command := range []string{"render", "replace w1 --offline", "refound --force", "certs renew", "remove w1", "backup"} {
+				s.refuses(command, "could not open it")
+			}
+			assert.NotNil(t, s.fake.Node("w1"), test.name)
+			assert.False(t, s.fake.Node("w1").Spec.Unschedulable, test.name)
 		}
-		assert.NotNil(t, s.fake.Node("w1"), test.name)
-		assert.False(t, s.fake.Node("w1").Spec.Unschedulable, test.name)
-	}
-	assert.Contains(t, run(Write(t, Pair+encryptedTo(stranger)), "render").stderr, "you may not be able to open the state again")
+		assert.Contains(t, run(Write(t, Pair+encryptedTo(stranger)), "render").stderr, "you may not be able to open the state again")
+	})
 }
 
 func TestLinkedStateAndLockAreWrittenThrough(t *testing.T) {
@@ -201,23 +203,25 @@ func TestLinkedStateAndLockAreWrittenThrough(t *testing.T) {
 }
 
 func TestApplyChangesTheRecipientsAlthoughNoNodeChanges(t *testing.T) {
-	stays, leaves := newOperator(t), newOperator(t)
-	t.Setenv(identityVariable, stays.file)
-	s := changeableSite(t, Pair)
+	AloneInVirtualTime(t, func(t *testing.T) {
+		stays, leaves := newOperator(t), newOperator(t)
+		t.Setenv(identityVariable, stays.file)
+		s := changeableSite(t, Pair)
 
-	s.edit(Pair + encryptedTo(stays, leaves))
-	assert.Contains(t, s.ok("apply"), "Encrypted the state to 2 recipients.")
-	checkNoPlainKey(t, s.file)
+		s.edit(Pair + encryptedTo(stays, leaves))
+		assert.Contains(t, s.ok("apply"), "Encrypted the state to 2 recipients.")
+		checkNoPlainKey(t, s.file)
 
-	s.edit(Pair + encryptedTo(stays))
-	before := tree(t, s.file)
-	s.ok("apply --dry-run")
-	assert.Equal(t, before, tree(t, s.file))
-	assert.Contains(t, s.ok("apply"), "removed the recipient "+leaves.public)
-	assert.NotContains(t, s.ok("apply"), "Encrypted")
+		s.edit(Pair + encryptedTo(stays))
+		before := tree(t, s.file)
+		s.ok("apply --dry-run")
+		assert.Equal(t, before, tree(t, s.file))
+		assert.Contains(t, s.ok("apply"), "removed the recipient "+leaves.public)
+		assert.NotContains(t, s.ok("apply"), "Encrypted")
 
-	t.Setenv(identityVariable, leaves.file)
-	s.fails("certs --offline", "is not encrypted to the key")
+		t.Setenv(identityVariable, leaves.file)
+		s.fails("certs --offline", "is not encrypted to the key")
+	})
 }
 
 // That is how `sudo bootsmith arm` finds the state, because sudo drops the variable.

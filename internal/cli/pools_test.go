@@ -49,52 +49,57 @@ func (s *site) setLabel(node, key, value string) {
 }
 
 func TestClusterWithoutPoolsReservesNoNames(t *testing.T) {
-	s := runningSite(t, Pair)
-	s.ok("remove w1")
-	assert.Nil(t, s.fake.ConfigMap("bootsmith", "reserved-names"))
-	assert.Zero(t, s.countRequests(http.MethodPatch, policyPath))
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair)
+		s.ok("remove w1")
+		assert.Nil(t, s.fake.ConfigMap("bootsmith", "reserved-names"))
+		assert.Zero(t, s.countRequests(http.MethodPatch, policyPath))
+	})
 }
 
 func TestNamesAreReservedFromPoolsUntilTheirNodesAreRemoved(t *testing.T) {
-	t.Parallel()
-	s := bootSite(t, Pair+twoPools)
-	assert.Contains(t, s.ok("wait"), "so that no pool can use them: cp1, w1\n")
-	assert.Equal(t, 1, s.countRequests(http.MethodPatch, policyPath))
-	assert.NotContains(t, s.ok("wait"), "node names")
+	InVirtualTime(t, func(t *testing.T) {
+		s := bootSite(t, Pair+twoPools)
+		assert.Contains(t, s.ok("wait"), "so that no pool can use them: cp1, w1\n")
+		assert.Equal(t, 1, s.countRequests(http.MethodPatch, policyPath))
+		assert.NotContains(t, s.ok("wait"), "node names")
 
-	outdate := setAside(t, s.file, "cluster.yaml", "state", "out")
-	s.edit(Pair + "  - {name: w2}\n" + twoPools)
-	s.ok("render")
-	s.fails("wait --timeout 0s", "w2: it has not registered", "no pool can use them: w2\n")
-	outdate()
-	s.ok("wait")
-	assert.Equal(t, []string{"cp1", "w1", "w2"}, s.reservedNames(), "an outdated copy releases no name")
+		outdate := setAside(t, s.file, "cluster.yaml", "state", "out")
+		s.edit(Pair + "  - {name: w2}\n" + twoPools)
+		s.ok("render")
+		s.fails("wait --timeout 0s", "w2: it has not registered", "no pool can use them: w2\n")
+		outdate()
+		s.ok("wait")
+		assert.Equal(t, []string{"cp1", "w1", "w2"}, s.reservedNames(), "an outdated copy releases no name")
 
-	s.ok("remove w1")
-	assert.Contains(t, s.reservedNames(), "w1", "cluster.yaml still lists it")
-	s.edit(Header + "nodes:\n  - {name: cp1, address: 10.0.0.11, roles: [control-plane]}\n" + twoPools)
-	assert.Contains(t, s.ok("wait"), "so that a pool can use them: w1\n")
-	assert.Equal(t, []string{"cp1", "w2"}, s.reservedNames())
+		s.ok("remove w1")
+		assert.Contains(t, s.reservedNames(), "w1", "cluster.yaml still lists it")
+		s.edit(Header + "nodes:\n  - {name: cp1, address: 10.0.0.11, roles: [control-plane]}\n" + twoPools)
+		assert.Contains(t, s.ok("wait"), "so that a pool can use them: w1\n")
+		assert.Equal(t, []string{"cp1", "w2"}, s.reservedNames())
+	})
 }
 
 func TestCommandsThatRevokeAlsoReserveNames(t *testing.T) {
 	for _, command := range []string{"revoke general", "replace w1 --force", "remove w1"} {
 		t.Run(command, func(t *testing.T) {
-			t.Parallel()
-			s := bootSite(t, Pair+twoPools)
-			s.ok("rotate general")
-			s.ok(command)
-			assert.Equal(t, []string{"cp1", "w1"}, s.reservedNames())
+			InVirtualTime(t, func(t *testing.T) {
+				s := bootSite(t, Pair+twoPools)
+				s.ok("rotate general")
+				s.ok(command)
+				assert.Equal(t, []string{"cp1", "w1"}, s.reservedNames())
+			})
 		})
 	}
 }
 
 func TestUnlistedPoolsAndNodesStillCountForReservedNames(t *testing.T) {
-	t.Parallel()
-	s := bootSite(t, Pair+"  - {name: w2}\n"+twoPools)
-	s.edit(Pair)
-	s.ok("wait")
-	assert.Equal(t, []string{"cp1", "w1", "w2"}, s.reservedNames())
+	InVirtualTime(t, func(t *testing.T) {
+		s := bootSite(t, Pair+"  - {name: w2}\n"+twoPools)
+		s.edit(Pair)
+		s.ok("wait")
+		assert.Equal(t, []string{"cp1", "w1", "w2"}, s.reservedNames())
+	})
 }
 
 func TestPoolLabelsNeedEvidence(t *testing.T) {
@@ -157,44 +162,50 @@ func TestPoolLabelsNeedEvidence(t *testing.T) {
 		}), false},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			s := runningSite(t, Pair+twoPools)
-			test.boot(s)
-			said := s.ok("wait")
-			_, labelled := s.fake.Node("m").Labels[vaultLabel]
-			assert.Equal(t, test.labelled, labelled)
-			assert.Equal(t, !test.labelled, strings.Contains(said, "only an admin may set: m.\n"), said)
+			InVirtualTime(t, func(t *testing.T) {
+				s := runningSite(t, Pair+twoPools)
+				test.boot(s)
+				said := s.ok("wait")
+				_, labelled := s.fake.Node("m").Labels[vaultLabel]
+				assert.Equal(t, test.labelled, labelled)
+				assert.Equal(t, !test.labelled, strings.Contains(said, "only an admin may set: m.\n"), said)
+			})
 		})
 	}
 }
 
 func TestWaitWarnsOnceOfANodeWithoutEvidence(t *testing.T) {
-	s := runningSite(t, Pair+twoPools)
-	s.fake.BootPoolMachine(s.poolConfig("general"), "m")
-	s.setLabel("m", "bootsmith/pool", "vault")
-	s.fake.Machine("w1").SetNodeReady(false, "no CNI")
-	said := s.fails("wait --timeout 1s", "kubectl label node")
-	assert.Equal(t, 1, strings.Count(said, "claim to be in the pool vault"))
-	assert.Equal(t, 1, s.countRequests(http.MethodGet, requestsPath))
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair+twoPools)
+		s.fake.BootPoolMachine(s.poolConfig("general"), "m")
+		s.setLabel("m", "bootsmith/pool", "vault")
+		s.fake.Machine("w1").SetNodeReady(false, "no CNI")
+		said := s.fails("wait --timeout 1s", "kubectl label node")
+		assert.Equal(t, 1, strings.Count(said, "claim to be in the pool vault"))
+		assert.Equal(t, 1, s.countRequests(http.MethodGet, requestsPath))
+	})
 }
 
 func TestWaitAcceptsThePoolProofThatTheScriptWrites(t *testing.T) {
-	s := runningSite(t, Pair+twoPools)
-	config, err := unpack.Config(s.poolConfig("vault"))
-	require.NoError(t, err)
-	root := t.TempDir()
-	rooted := strings.NewReplacer("/etc/", root+"/etc/", "/var/", root+"/var/")
-	require.NoError(t, os.MkdirAll(root+"/var/lib/bootsmith", 0o700))
-	for _, path := range []string{"/etc/bootsmith/lib.sh", "/etc/bootsmith/name.sh", "/etc/kubernetes/pki/enrol.key"} {
-		require.NoError(t, os.MkdirAll(filepath.Dir(root+path), 0o700))
-		require.NoError(t, os.WriteFile(root+path, []byte(rooted.Replace(config.Files[path])), 0o600))
-	}
-	said, err := exec.Command("sh", "-c", `uname() { echo Rack_4; }; NAME_URL= NAME_FIRST_LABEL=; . "$0"`, root+"/etc/bootsmith/name.sh").CombinedOutput()
-	require.NoError(t, err, string(said))
-	proof, found := strings.CutPrefix(Read(t, root+"/var/lib/bootsmith/kubelet-flags"), "--node-labels="+proofLabel+"=")
-	require.True(t, found)
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair+twoPools)
+		config, err := unpack.Config(s.poolConfig("vault"))
+		require.NoError(t, err)
+		root := t.TempDir()
+		rooted := strings.NewReplacer("/etc/", root+"/etc/", "/var/", root+"/var/")
+		require.NoError(t, os.MkdirAll(root+"/var/lib/bootsmith", 0o700))
+		for _, path := range []string{"/etc/bootsmith/lib.sh", "/etc/bootsmith/name.sh", "/etc/kubernetes/pki/enrol.key"} {
+			require.NoError(t, os.MkdirAll(filepath.Dir(root+path), 0o700))
+			require.NoError(t, os.WriteFile(root+path, []byte(rooted.Replace(config.Files[path])), 0o600))
+		}
+		said, err := exec.Command("sh", "-c", `uname() { echo Rack_4; }; NAME_URL= NAME_FIRST_LABEL=; . "$0"`, root+"/etc/bootsmith/name.sh").CombinedOutput()
+		require.NoError(t, err, string(said))
+		proof, found := strings.CutPrefix(Read(t, root+"/var/lib/bootsmith/kubelet-flags"), "--node-labels="+proofLabel+"=")
+		require.True(t, found)
 
-	s.fake.BootPoolMachine(s.poolConfig("vault"), "rack-4")
-	s.fake.ExpireCertificateRequests()
-	s.setLabel("rack-4", proofLabel, strings.TrimSpace(proof))
-	assert.Contains(t, s.ok("wait"), "rack-4: labelled "+vaultLabel)
+		s.fake.BootPoolMachine(s.poolConfig("vault"), "rack-4")
+		s.fake.ExpireCertificateRequests()
+		s.setLabel("rack-4", proofLabel, strings.TrimSpace(proof))
+		assert.Contains(t, s.ok("wait"), "rack-4: labelled "+vaultLabel)
+	})
 }

@@ -58,23 +58,25 @@ var controlPlanes = []string{"cp1", "cp2", "cp3"}
 func TestRandomHistoriesLoseNoKeyAndHandOutNoRetiredConfig(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			h := &history{random: rand.New(rand.NewPCG(seed, 0)), own: newOperator(t), stranger: newOperator(t), oldestValid: map[string]int{}}
-			t.Setenv(identityVariable, h.own.file)
-			h.site = bootSite(t, h.text())
-			h.backup, h.lockIsCurrent, h.outputIsCurrent = h.backUp(), true, true
-			defer func() {
-				if t.Failed() {
-					t.Log(strings.Join(h.log, "\n"))
+			AloneInVirtualTime(t, func(t *testing.T) {
+				h := &history{random: rand.New(rand.NewPCG(seed, 0)), own: newOperator(t), stranger: newOperator(t), oldestValid: map[string]int{}}
+				t.Setenv(identityVariable, h.own.file)
+				h.site = bootSite(t, h.text())
+				h.backup, h.lockIsCurrent, h.outputIsCurrent = h.backUp(), true, true
+				defer func() {
+					if t.Failed() {
+						t.Log(strings.Join(h.log, "\n"))
+					}
+				}()
+				steps := []func(){
+					h.render, h.render, h.render, h.handOut, h.handOut, h.handOut, h.editFile, h.editFile, h.replace, h.replace, h.remove, h.restore, h.bootRestore,
+					h.undoRestore, h.wait, h.copyState, h.putBackState, h.deleteOutput, h.pullColleaguesReplace,
 				}
-			}()
-			steps := []func(){
-				h.render, h.render, h.render, h.handOut, h.handOut, h.handOut, h.editFile, h.editFile, h.replace, h.replace, h.remove, h.restore, h.bootRestore,
-				h.undoRestore, h.wait, h.copyState, h.putBackState, h.deleteOutput, h.pullColleaguesReplace,
-			}
-			for range stepsPerHistory {
-				pick(h, steps...)()
-				h.checkLiveKeysOpen()
-			}
+				for range stepsPerHistory {
+					pick(h, steps...)()
+					h.checkLiveKeysOpen()
+				}
+			})
 		})
 	}
 }

@@ -21,11 +21,6 @@ import (
 	"example.com/bootsmith/pki"
 )
 
-func rotatableSite(t *testing.T, text string) *site {
-	t.Parallel()
-	return changeableSite(t, text)
-}
-
 var keyFiles = map[string]string{"ca": "ca.crt", "etcd-ca": "etcd/ca.crt", "front-proxy-ca": "front-proxy-ca.crt", "service-account": "sa.pub", "secrets": "encryption.yaml"}
 
 func (s *site) keysOnNode() map[string]string {
@@ -57,151 +52,167 @@ func (s *site) checkRotated(before map[string]string, names string) {
 const allKeys = "ca etcd-ca front-proxy-ca service-account secrets"
 
 func TestRotationResumesAfterAnInterruptionAtEveryStep(t *testing.T) {
-	s := rotatableSite(t, highlyAvailable)
-	before, random := s.keysOnNode(), rand.New(rand.NewPCG(*firstSeed, 0))
-	var mutex sync.Mutex
-	interrupted := map[string]bool{}
-	var olderStates []func()
-	for {
-		ctx, cancel := context.WithCancel(t.Context())
-		s.fake.OnRequest(func(r fakecluster.Request) {
-			node, script := r.Script()
-			step := node + " " + script
-			if script == "" && r.Method != http.MethodGet && (strings.Contains(r.Path, "/configmaps/") || strings.Contains(r.Path, "/secrets/")) {
-				step = r.Method + " " + r.Path
-			} else if !slices.Contains([]string{"download", "start", "result", "keys scrub ca", "cluster cluster-info"}, script) {
-				return
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, highlyAvailable)
+		before, random := s.keysOnNode(), rand.New(rand.NewPCG(*firstSeed, 0))
+		var mutex sync.Mutex
+		interrupted := map[string]bool{}
+		var olderStates []func()
+		for {
+			ctx, cancel := context.WithCancel(t.Context())
+			s.fake.OnRequest(func(r fakecluster.Request) {
+				node, script := r.Script()
+				step := node + " " + script
+				if script == "" && r.Method != http.MethodGet && (strings.Contains(r.Path, "/configmaps/") || strings.Contains(r.Path, "/secrets/")) {
+					step = r.Method + " " + r.Path
+				} else if !slices.Contains([]string{"download", "start", "result", "keys scrub ca", "cluster cluster-info"}, script) {
+					return
+				}
+				if record := s.fake.ConfigMap("kube-system", "bootsmith-keys"); record != nil {
+					step += record.Data["record"][:len(`{"epoch":1`)]
+				}
+				mutex.Lock()
+				defer mutex.Unlock()
+				if !interrupted[step] && ctx.Err() == nil {
+					interrupted[step] = true
+					cancel()
+				}
+			})
+			r := s.runUntil(ctx, "certs rotate --yes")
+			wasInterrupted := ctx.Err() != nil
+			if cancel(); r.status == 0 {
+				break
 			}
-			if record := s.fake.ConfigMap("kube-system", "bootsmith-keys"); record != nil {
-				step += record.Data["record"][:len(`{"epoch":1`)]
+			require.True(t, wasInterrupted, "seed %d: %s", *firstSeed, r.stderr)
+			require.Less(t, len(interrupted), 200)
+			// A colleague goes on, from a clone that was pulled at any earlier time of this rotation.
+			if strings.Contains(r.stdout+r.stderr, "Going on with") {
+				olderStates = append(olderStates, setAside(t, s.file, "state", "cluster.lock"))
 			}
-			mutex.Lock()
-			defer mutex.Unlock()
-			if !interrupted[step] && ctx.Err() == nil {
-				interrupted[step] = true
-				cancel()
+			if len(olderStates) > 0 && random.IntN(4) == 0 {
+				olderStates[random.IntN(len(olderStates))]()
+				require.NoError(t, os.RemoveAll(outPath(s.file)))
 			}
-		})
-		r := s.runUntil(ctx, "certs rotate --yes")
-		wasInterrupted := ctx.Err() != nil
-		if cancel(); r.status == 0 {
-			break
 		}
-		require.True(t, wasInterrupted, "seed %d: %s", *firstSeed, r.stderr)
-		require.Less(t, len(interrupted), 200)
-		// A colleague goes on, from a clone that was pulled at any earlier time of this rotation.
-		if strings.Contains(r.stdout+r.stderr, "Going on with") {
-			olderStates = append(olderStates, setAside(t, s.file, "state", "cluster.lock"))
-		}
-		if len(olderStates) > 0 && random.IntN(4) == 0 {
-			olderStates[random.IntN(len(olderStates))]()
-			require.NoError(t, os.RemoveAll(outPath(s.file)))
-		}
-	}
-	s.fake.OnRequest(nil)
-	t.Logf("interrupted at %d steps", len(interrupted))
-	assert.Greater(t, len(interrupted), 40)
-	s.checkRotated(before, allKeys)
+		s.fake.OnRequest(nil)
+		t.Logf("interrupted at %d steps", len(interrupted))
+		assert.Greater(t, len(interrupted), 40)
+		s.checkRotated(before, allKeys)
+	})
 }
 
 func TestEachKeyRotatesAlone(t *testing.T) {
-	s := rotatableSite(t, Pair)
-	for name := range keyFiles {
-		before := s.keysOnNode()
-		assert.Contains(t, s.ok("certs rotate --yes "+name), "Rotated")
-		s.checkRotated(before, name)
-	}
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		for name := range keyFiles {
+			before := s.keysOnNode()
+			assert.Contains(t, s.ok("certs rotate --yes "+name), "Rotated")
+			s.checkRotated(before, name)
+		}
+	})
 }
 
 func TestRotationPausesAndCanBeAbandoned(t *testing.T) {
-	s := rotatableSite(t, Pair)
-	before := s.keysOnNode()
-	s.refuses("certs rotate --abandon", "no rotation is under way")
-	said := s.pauses("certs rotate")
-	for _, want := range []string{"Paused", "Every kubeconfig", "Encrypted 1 Secret again"} {
-		assert.Contains(t, said, want)
-	}
-	for _, command := range []string{"status", "certs"} {
-		assert.Contains(t, s.ok(command), "pass 2 of 3")
-		assert.Contains(t, s.ok(command+" --json"), `"pass": "issue"`)
-	}
-	s.ok("render")
-	s.ok("verify")
-	s.ok("backup")
-	s.refuses("certs rotate secrets", "is not finished")
-	assert.Contains(t, s.ok("certs rotate --abandon"), "Abandoned")
-	s.checkRotated(before, "")
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		before := s.keysOnNode()
+		s.refuses("certs rotate --abandon", "no rotation is under way")
+		said := s.pauses("certs rotate")
+		for _, want := range []string{"Paused", "Every kubeconfig", "Encrypted 1 Secret again"} {
+			assert.Contains(t, said, want)
+		}
+		for _, command := range []string{"status", "certs"} {
+			assert.Contains(t, s.ok(command), "pass 2 of 3")
+			assert.Contains(t, s.ok(command+" --json"), `"pass": "issue"`)
+		}
+		s.ok("render")
+		s.ok("verify")
+		s.ok("backup")
+		s.refuses("certs rotate secrets", "is not finished")
+		assert.Contains(t, s.ok("certs rotate --abandon"), "Abandoned")
+		s.checkRotated(before, "")
+	})
 }
 
 func TestANodeThatIsDownStopsARotationUntilItIsReplaced(t *testing.T) {
-	s := rotatableSite(t, highlyAvailable)
-	before := s.keysOnNode()
-	s.kill("w1")
-	s.fails("certs rotate", "w1 cannot get the new keys", "bootsmith replace w1", "bootsmith remove w1")
-	assert.NotContains(t, s.ok("status"), "Unfinished")
-	s.fake.Machine("w1").PowerOn()
-	s.pauses("certs rotate")
-	s.kill("cp2")
-	s.fails("certs rotate --yes", "cp2 cannot get the new keys")
-	s.ok("replace cp2")
-	s.provision("cp2")
-	s.ok("wait --timeout 30s")
-	s.ok("certs rotate --yes")
-	s.checkRotated(before, allKeys)
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, highlyAvailable)
+		before := s.keysOnNode()
+		s.kill("w1")
+		s.fails("certs rotate", "w1 cannot get the new keys", "bootsmith replace w1", "bootsmith remove w1")
+		assert.NotContains(t, s.ok("status"), "Unfinished")
+		s.fake.Machine("w1").PowerOn()
+		s.pauses("certs rotate")
+		s.kill("cp2")
+		s.fails("certs rotate --yes", "cp2 cannot get the new keys")
+		s.ok("replace cp2")
+		s.provision("cp2")
+		s.ok("wait --timeout 30s")
+		s.ok("certs rotate --yes")
+		s.checkRotated(before, allKeys)
+	})
 }
 
 func TestRotationRefusesToCarryOtherChanges(t *testing.T) {
-	s := rotatableSite(t, Pair)
-	s.edit(Pair + "files: [{path: /etc/motd, content: a}]")
-	before := tree(t, s.file)
-	s.fails("certs rotate", "would apply that difference too", "bootsmith apply")
-	assert.Equal(t, before, tree(t, s.file))
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		s.edit(Pair + "files: [{path: /etc/motd, content: a}]")
+		before := tree(t, s.file)
+		s.fails("certs rotate", "would apply that difference too", "bootsmith apply")
+		assert.Equal(t, before, tree(t, s.file))
+	})
 }
 
 func TestStatesFromBeforeARotationOrOfAnotherClusterAreRefused(t *testing.T) {
 	for _, key := range []string{"ca", "secrets"} {
 		t.Run(key, func(t *testing.T) {
-			s := rotatableSite(t, Pair)
-			oldState, oldClone := setAside(t, s.file, "state"), setAside(t, s.file, "state", "cluster.lock", "out")
-			s.ok("certs rotate --yes " + key)
-			require.NoError(t, os.RemoveAll(outPath(s.file)))
-			oldState()
-			s.refuses("render", "cluster.lock")
-			copyPath(t, beside(renderedCluster(t, Pair), "state"), beside(s.file, "state"))
-			s.refuses("render", "another cluster")
-			oldClone()
-			s.fails("apply --yes", map[string]string{"ca": "certificate", "secrets": "rotated with another copy of the state"}[key])
-			assert.Empty(t, s.fake.Outages())
+			InVirtualTime(t, func(t *testing.T) {
+				s := changeableSite(t, Pair)
+				oldState, oldClone := setAside(t, s.file, "state"), setAside(t, s.file, "state", "cluster.lock", "out")
+				s.ok("certs rotate --yes " + key)
+				require.NoError(t, os.RemoveAll(outPath(s.file)))
+				oldState()
+				s.refuses("render", "cluster.lock")
+				copyPath(t, beside(renderedCluster(t, Pair), "state"), beside(s.file, "state"))
+				s.refuses("render", "another cluster")
+				oldClone()
+				s.fails("apply --yes", map[string]string{"ca": "certificate", "secrets": "rotated with another copy of the state"}[key])
+				assert.Empty(t, s.fake.Outages())
+			})
 		})
 	}
 }
 
 func TestABackupFromBeforeARotationRestores(t *testing.T) {
-	s := rotatableSite(t, Pair)
-	backup := strings.TrimSpace(s.run("backup").stdout)
-	s.ok("certs rotate --yes")
-	s.kill("cp1")
-	said := s.ok(fmt.Sprintf("restore %s --offline --url https://example.com/", backup))
-	assert.Contains(t, said, "certs rotate")
-	s.ok("verify")
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		backup := strings.TrimSpace(s.run("backup").stdout)
+		s.ok("certs rotate --yes")
+		s.kill("cp1")
+		said := s.ok(fmt.Sprintf("restore %s --offline --url https://example.com/", backup))
+		assert.Contains(t, said, "certs rotate")
+		s.ok("verify")
+	})
 }
 
 func TestAStateIsRecoveredAfterARotationButNotDuringOne(t *testing.T) {
-	s := rotatableSite(t, Pair)
-	recoverFromConfig := func() result {
-		lost := Write(t, Pair)
-		copyPath(t, beside(s.file, "cluster.lock"), beside(lost, "cluster.lock"))
-		r := run(lost, "recover", outPath(s.file, "nodes", "cp1.ign"), outPath(s.file, "nodes", "w1.ign"))
-		if r.status == 0 {
-			assert.Contains(t, (&site{t, lost, s.fake}).ok("apply"), "Nothing to do.")
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		recoverFromConfig := func() result {
+			lost := Write(t, Pair)
+			copyPath(t, beside(s.file, "cluster.lock"), beside(lost, "cluster.lock"))
+			r := run(lost, "recover", outPath(s.file, "nodes", "cp1.ign"), outPath(s.file, "nodes", "w1.ign"))
+			if r.status == 0 {
+				assert.Contains(t, (&site{t, lost, s.fake}).ok("apply"), "Nothing to do.")
+			}
+			return r
 		}
-		return r
-	}
-	s.pauses("certs rotate")
-	assert.Contains(t, recoverFromConfig().stderr, "from the middle of a rotation")
-	s.ok("certs rotate --yes")
-	r := recoverFromConfig()
-	assert.Zero(t, r.status, r.stderr)
+		s.pauses("certs rotate")
+		assert.Contains(t, recoverFromConfig().stderr, "from the middle of a rotation")
+		s.ok("certs rotate --yes")
+		r := recoverFromConfig()
+		assert.Zero(t, r.status, r.stderr)
+	})
 }
 
 func TestCertsWarnsAYearBeforeACAExpires(t *testing.T) {
@@ -221,10 +232,12 @@ func TestCertsWarnsAYearBeforeACAExpires(t *testing.T) {
 }
 
 func TestRotationWaitsForAControlPlaneWhoseAPIServerHasJustRestarted(t *testing.T) {
-	s := rotatableSite(t, highlyAvailable)
-	s.fake.Machine("cp2").MarkNotReady()
-	time.AfterFunc(2*time.Second, func() { s.fake.Machine("cp2").SetNodeReady(true, "") })
-	assert.Contains(t, s.pauses("certs rotate secrets"), "Paused")
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, highlyAvailable)
+		s.fake.Machine("cp2").MarkNotReady()
+		time.AfterFunc(2*time.Second, func() { s.fake.Machine("cp2").SetNodeReady(true, "") })
+		assert.Contains(t, s.pauses("certs rotate secrets"), "Paused")
+	})
 }
 
 // pauses runs a rotation that must stop before the drop, with the exit status that says so.

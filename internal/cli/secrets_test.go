@@ -83,27 +83,29 @@ func TestKubeconfigForANamedUserHasOnlyItsGroups(t *testing.T) {
 }
 
 func TestBackupKeepDeletesOnlyThisClustersOldBackups(t *testing.T) {
-	s, dir := runningSite(t, Pair), t.TempDir()
-	old := Read(t, s.backUp())
-	for _, name := range []string{"test-20200101-000000.db", "test-20200102-000000.db.age", "test-29990101-000000.db", "test-two-20200101-000000.db", "before-upgrade.db"} {
-		putFile(t, dir, name, old)
-	}
-	putFile(t, dir, "test-20190101-000000.db", "unreadable")
-	s.fails("backup --keep 1 --to "+filepath.Join(dir, "new.db"), "--keep needs a directory")
-	assert.Equal(t, 2, s.run("backup --keep 0").status)
+	InVirtualTime(t, func(t *testing.T) {
+		s, dir := runningSite(t, Pair), t.TempDir()
+		old := Read(t, s.backUp())
+		for _, name := range []string{"test-20200101-000000.db", "test-20200102-000000.db.age", "test-29990101-000000.db", "test-two-20200101-000000.db", "before-upgrade.db"} {
+			putFile(t, dir, name, old)
+		}
+		putFile(t, dir, "test-20190101-000000.db", "unreadable")
+		s.fails("backup --keep 1 --to "+filepath.Join(dir, "new.db"), "--keep needs a directory")
+		assert.Equal(t, 2, s.run("backup --keep 0").status)
 
-	saved := strings.TrimSpace(s.run("backup --keep 2 --to " + dir).stdout)
-	var left []string
-	entries, err := os.ReadDir(dir)
-	require.NoError(t, err)
-	for _, entry := range entries {
-		left = append(left, entry.Name())
-	}
-	assert.ElementsMatch(t, []string{filepath.Base(saved), "test-20190101-000000.db", "test-29990101-000000.db", "test-two-20200101-000000.db", "before-upgrade.db"}, left)
+		saved := strings.TrimSpace(s.run("backup --keep 2 --to " + dir).stdout)
+		var left []string
+		entries, err := os.ReadDir(dir)
+		require.NoError(t, err)
+		for _, entry := range entries {
+			left = append(left, entry.Name())
+		}
+		assert.ElementsMatch(t, []string{filepath.Base(saved), "test-20190101-000000.db", "test-29990101-000000.db", "test-two-20200101-000000.db", "before-upgrade.db"}, left)
 
-	s.kill("cp1")
-	other := t.TempDir()
-	putFile(t, other, "test-20200101-000000.db", "old")
-	s.fails("backup --keep 1 --to " + other)
-	assert.FileExists(t, filepath.Join(other, "test-20200101-000000.db"), "a failed backup deletes nothing")
+		s.kill("cp1")
+		other := t.TempDir()
+		putFile(t, other, "test-20200101-000000.db", "old")
+		s.fails("backup --keep 1 --to " + other)
+		assert.FileExists(t, filepath.Join(other, "test-20200101-000000.db"), "a failed backup deletes nothing")
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,9 +30,8 @@ func bootSite(t *testing.T, text string) *site {
 	return s
 }
 
-// runningSite is like bootSite, but also marks the test as parallel and records the cluster as running.
+// runningSite is like bootSite, but also records the cluster as running.
 func runningSite(t *testing.T, text string) *site {
-	t.Parallel()
 	s := bootSite(t, text)
 	s.ok("wait --timeout 30s")
 	return s
@@ -39,8 +39,7 @@ func runningSite(t *testing.T, text string) *site {
 
 // changeableSite is a running site whose nodes `apply` can change.
 func changeableSite(t *testing.T, text string) *site {
-	s := &site{t, renderedCluster(t, text), fakecluster.New(t)}
-	s.fake.BootAll(outPath(s.file))
+	s := bootSite(t, text)
 	s.fake.AddSecret("one")
 	s.ok("wait --timeout 30s")
 	s.ok("apply --yes") // a fake machine boots without the files that kubeadm makes
@@ -50,7 +49,14 @@ func changeableSite(t *testing.T, text string) *site {
 func (s *site) run(command string) result { return s.runUntil(s.Context(), command) }
 
 func (s *site) runUntil(ctx context.Context, command string) result {
-	return runIn(ctx, cli.Environment{Dial: s.fake.Dial}, s.file, strings.Fields(command)...)
+	return runIn(ctx, cli.Environment{Network: s.fake.Network()}, s.file, strings.Fields(command)...)
+}
+
+// process returns a command that runs in a process of its own, and so in real time. It reaches the fake through a proxy.
+func (s *site) process(command string) *exec.Cmd {
+	process := exec.Command("bootsmith", append(strings.Fields(command), "-f", s.file)...)
+	process.Env = append(os.Environ(), "HTTPS_PROXY="+s.fake.ProxyURL(), "NO_PROXY=", "no_proxy=")
+	return process
 }
 
 // ok runs a command that must succeed, and returns all that it printed.

@@ -25,62 +25,68 @@ func TestStaleStateIsRefusedUntilCatchUp(t *testing.T) {
 		"seen in both": {"state"}, "seen in the output": {"state", "cluster.lock"}, "seen in the lock": {"state", "out"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := runningSite(t, withNetbootedWorker)
-			backup, putBack := s.backUp(), setAside(t, s.file, rolledBack...)
-			s.ok("replace ram --offline")
-			s.ok("rotate general")
-			putBack()
-			for _, command := range []string{
-				"render", "render w1", "diff", "verify", "arm ram", "certs renew", "rotate general", "revoke general", "replace w1 --offline", "remove w1", "upgrade --next",
-				"restore --force " + backup + publishAt, "export iso --to " + t.TempDir(), "export ipxe --to " + t.TempDir(), "export terraform --to " + t.TempDir(),
-			} {
-				s.refuses(command, "the state is older than", "retired configs of general, ram", "--catch-up")
-			}
-			s.ok("status")
-			s.backUp()
+			InVirtualTime(t, func(t *testing.T) {
+				s := runningSite(t, withNetbootedWorker)
+				backup, putBack := s.backUp(), setAside(t, s.file, rolledBack...)
+				s.ok("replace ram --offline")
+				s.ok("rotate general")
+				putBack()
+				for _, command := range []string{
+					"render", "render w1", "diff", "verify", "arm ram", "certs renew", "rotate general", "revoke general", "replace w1 --offline", "remove w1", "upgrade --next",
+					"restore --force " + backup + publishAt, "export iso --to " + t.TempDir(), "export ipxe --to " + t.TempDir(), "export terraform --to " + t.TempDir(),
+				} {
+					s.refuses(command, "the state is older than", "retired configs of general, ram", "--catch-up")
+				}
+				s.ok("status")
+				s.backUp()
 
-			s.ok("render --catch-up")
-			assert.Contains(t, s.ok("explain ram"), "Config 2 of ram")
-			s.ok("verify")
-			s.ok("wait")
-			assert.Equal(t, []string{"reserved-names", "revoked.ram.1"}, s.fake.ConfigMaps("bootsmith"), "a pool's old config is revoked only on request")
+				s.ok("render --catch-up")
+				assert.Contains(t, s.ok("explain ram"), "Config 2 of ram")
+				s.ok("verify")
+				s.ok("wait")
+				assert.Equal(t, []string{"reserved-names", "revoked.ram.1"}, s.fake.ConfigMaps("bootsmith"), "a pool's old config is revoked only on request")
+			})
 		})
 	}
 }
 
 func TestOutputFromBeforeAColleaguesReplaceIsNotUsed(t *testing.T) {
-	s := runningSite(t, withNetbootedWorker)
-	pull := setAside(t, s.file, "out")
-	s.ok("replace ram --offline")
-	pull()
-	check := func() {
-		s.refuses("arm ram", "ram: its config in", "is generation 1, which is retired")
-		s.refuses("verify", "ram: its config in", "which is retired")
-	}
-	check()
-	s.fails("export iso --to "+t.TempDir(), "out of date")
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, withNetbootedWorker)
+		pull := setAside(t, s.file, "out")
+		s.ok("replace ram --offline")
+		pull()
+		check := func() {
+			s.refuses("arm ram", "ram: its config in", "is generation 1, which is retired")
+			s.refuses("verify", "ram: its config in", "which is retired")
+		}
+		check()
+		s.fails("export iso --to "+t.TempDir(), "out of date")
 
-	// As on a boot server's host.
-	putBack := setAside(t, s.file, "state")
-	require.NoError(t, os.RemoveAll(beside(s.file, "state")))
-	check()
-	putBack()
+		// As on a boot server's host.
+		putBack := setAside(t, s.file, "state")
+		require.NoError(t, os.RemoveAll(beside(s.file, "state")))
+		check()
+		putBack()
 
-	assert.Contains(t, s.ok("render w1"), "Removed "+outPath(s.file, "nodes", "ram.ign"))
-	s.ok("render")
-	s.ok("arm ram")
-	assert.Contains(t, s.ok("replace ram --offline"), "ram is no longer armed")
+		assert.Contains(t, s.ok("render w1"), "Removed "+outPath(s.file, "nodes", "ram.ign"))
+		s.ok("render")
+		s.ok("arm ram")
+		assert.Contains(t, s.ok("replace ram --offline"), "ram is no longer armed")
+	})
 }
 
 func TestRecoverKeepsRetiredConfigsRetired(t *testing.T) {
-	s := runningSite(t, highlyAvailable)
-	oldConfigs := setAside(t, s.file, "out")
-	s.ok("replace w1 --offline")
-	oldConfigs()
-	require.NoError(t, os.RemoveAll(beside(s.file, "state")))
-	s.ok("recover " + outPath(s.file))
-	s.ok("render")
-	assert.Contains(t, s.ok("explain w1"), "Config 2 of w1")
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, highlyAvailable)
+		oldConfigs := setAside(t, s.file, "out")
+		s.ok("replace w1 --offline")
+		oldConfigs()
+		require.NoError(t, os.RemoveAll(beside(s.file, "state")))
+		s.ok("recover " + outPath(s.file))
+		s.ok("render")
+		assert.Contains(t, s.ok("explain w1"), "Config 2 of w1")
+	})
 }
 
 func TestFixedSettingsCannotChangeOnARunningCluster(t *testing.T) {
@@ -88,43 +94,46 @@ func TestFixedSettingsCannotChangeOnARunningCluster(t *testing.T) {
 		"pods": "[10.32.0.0/16]", "services": "[10.96.0.0/16]", "nodeMask": "25", "dnsDomain": "prod.local", "cni": "calico",
 	} {
 		t.Run(key, func(t *testing.T) {
-			t.Parallel()
-			edited := Pair + "network: {" + key + ": " + change + "}"
-			s := bootSite(t, edited)
-			s.edit(Pair)
-			s.ok("render") // until the cluster is known to run, anything may change
-			s.ok("wait")
-			s.edit(edited)
-			for _, command := range []string{"render", "diff", "replace w1 --force", "restore --force " + s.backUp() + publishAt} {
-				s.refuses(command, s.file+":9:", "network."+key+" cannot change on a running cluster", "--migrated network."+key)
-			}
-			s.refuses("render --migrated etcd", "cannot change")
-			s.ok("render --migrated network." + key)
-			s.ok("render")
-			s.edit(Pair)
-			s.refuses("render", "cannot change")
-			s.ok("refound --force")
-			s.ok("render")
+			InVirtualTime(t, func(t *testing.T) {
+				edited := Pair + "network: {" + key + ": " + change + "}"
+				s := bootSite(t, edited)
+				s.edit(Pair)
+				s.ok("render") // until the cluster is known to run, anything may change
+				s.ok("wait")
+				s.edit(edited)
+				for _, command := range []string{"render", "diff", "replace w1 --force", "restore --force " + s.backUp() + publishAt} {
+					s.refuses(command, s.file+":9:", "network."+key+" cannot change on a running cluster", "--migrated network."+key)
+				}
+				s.refuses("render --migrated etcd", "cannot change")
+				s.ok("render --migrated network." + key)
+				s.ok("render")
+				s.edit(Pair)
+				s.refuses("render", "cannot change")
+				s.ok("refound --force")
+				s.ok("render")
+			})
 		})
 	}
 }
 
 func TestEtcdCannotMoveToNodesThatLackItsData(t *testing.T) {
-	s := runningSite(t, Pair+"  - {name: w2}\n")
-	onlyWorker := strings.Replace(Read(t, s.file), "name: w1,", "name: w1, roles: [worker, etcd],", 1)
-	s.edit(onlyWorker)
-	s.refuses("render", s.file+":8:16: the cluster's data is on cp1, and none of those nodes has the etcd role")
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair+"  - {name: w2}\n")
+		onlyWorker := strings.Replace(Read(t, s.file), "name: w1,", "name: w1, roles: [worker, etcd],", 1)
+		s.edit(onlyWorker)
+		s.refuses("render", s.file+":8:16: the cluster's data is on cp1, and none of those nodes has the etcd role")
 
-	// Rendering a member does not give it the data.
-	s.replaceText("[control-plane]", "[control-plane, etcd]")
-	s.ok("render")
-	s.edit(onlyWorker)
-	s.refuses("render", "the cluster's data is on cp1")
-	s.replaceText("[control-plane]", "[control-plane, etcd]")
-	s.provision("w1")
-	s.ok("wait --timeout 30s")
-	s.edit(onlyWorker)
-	s.ok("render")
+		// Rendering a member does not give it the data.
+		s.replaceText("[control-plane]", "[control-plane, etcd]")
+		s.ok("render")
+		s.edit(onlyWorker)
+		s.refuses("render", "the cluster's data is on cp1")
+		s.replaceText("[control-plane]", "[control-plane, etcd]")
+		s.provision("w1")
+		s.ok("wait --timeout 30s")
+		s.edit(onlyWorker)
+		s.ok("render")
+	})
 }
 
 func TestServeStopsHandingOutAConfigThatAPullHasRetired(t *testing.T) {

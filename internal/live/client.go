@@ -19,8 +19,8 @@ import (
 // Options say how a Client reaches the cluster.
 type Options = wire.Options
 
-// A Dialer opens a TCP connection.
-type Dialer = wire.Dialer
+// A Network leads to the machines.
+type Network = wire.Network
 
 type Client struct {
 	conn     *wire.Conn

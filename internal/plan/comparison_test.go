@@ -93,7 +93,7 @@ func (m *machine) compare(text string) *Comparison {
 	n := Node{Name: m.name, Source: c.Nodes[map[string]int{"cp1": 0, "w1": 1}[m.name]]}
 	spec, err := describer.Spec(n.Source)
 	require.NoError(m, err)
-	client, err := live.New(c, &m.state, live.Options{Now: time.Now(), Lifetime: time.Hour, Dial: m.fake.Dial})
+	client, err := live.New(c, &m.state, live.Options{Now: time.Now(), Lifetime: time.Hour, Network: m.fake.Network()})
 	require.NoError(m, err)
 	require.NoError(m, client.Connect(m.Context()))
 	n.Live, err = client.Refresh(m.Context(), live.Node{Name: m.name})

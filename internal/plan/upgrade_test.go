@@ -68,7 +68,7 @@ func survey(t *testing.T, c *cluster.Cluster, state *pki.State, memberID, down s
 			}
 		})
 	}
-	client, err := live.New(c, state, live.Options{Now: time.Now(), Lifetime: time.Hour, Dial: fake.Dial})
+	client, err := live.New(c, state, live.Options{Now: time.Now(), Lifetime: time.Hour, Network: fake.Network()})
 	require.NoError(t, err)
 	s := client.Survey(t.Context())
 	require.True(t, s.API.Ready, s.API.Error)

@@ -25,8 +25,7 @@ type Folder struct {
 
 	// Each of the fields below may be nil.
 
-	// Dial replaces the system's dialer.
-	Dial live.Dialer
+	Network live.Network
 	// Report receives the workflow's events, from several goroutines at once.
 	Report func(Event)
 	// Confirm asks the operator a yes-or-no question.

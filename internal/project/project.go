@@ -107,7 +107,7 @@ func (p *Project) Lend(run func() error) error {
 // Connection returns options for a connection whose certificates outlast a command of the given length.
 func (p *Project) Connection(length time.Duration) live.Options {
 	progress := func(message string) { p.Tell(Progress, p.Masked(message)) }
-	return live.Options{Server: p.Server, Now: p.Now, Lifetime: length + time.Hour, Dial: p.Dial, Progress: progress}
+	return live.Options{Server: p.Server, Now: p.Now, Lifetime: length + time.Hour, Network: p.Network, Progress: progress}
 }
 
 func (p *Project) Record() *lifecycle.Record { return lifecycle.Of(p.State) }

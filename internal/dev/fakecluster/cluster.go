@@ -1,7 +1,7 @@
 // Package fakecluster is a running cluster for tests: API servers and etcd
-// members on loopback, which serve the certificates in rendered configs.
+// members on a network in memory, which serve the certificates in rendered configs.
 //
-// Make one with New, start machines with BootAll, and give Dial to the code
+// Make one with New, start machines with BootAll, and give Network to the code
 // under test. Then break it with the methods of Machine and Cluster. Every
 // method may be called from any goroutine, and from an OnRequest hook.
 //
@@ -35,7 +35,6 @@ type Cluster struct {
 	poisons      map[string]Harm
 	charts       map[string]Chart // by SHA-256
 
-	listeners    map[string]*listener // by loopback address
 	endpoints    map[string]bool
 	balanced     int // connections that went through an endpoint
 	proxy        *httptest.Server
@@ -61,7 +60,6 @@ func New(t testing.TB) *Cluster {
 		poisons:        map[string]Harm{},
 		charts:         map[string]Chart{},
 		leaseSeconds:   defaultLeaseSeconds,
-		listeners:      map[string]*listener{},
 		endpoints:      map[string]bool{},
 		watchesDropped: make(chan struct{}),
 	}

@@ -22,8 +22,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/remotecommand"
-	"k8s.io/streaming/pkg/httpstream"
-	"k8s.io/streaming/pkg/httpstream/spdy"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
@@ -99,29 +98,16 @@ func deleteHelperPods(call apiCall) (int, any, error) {
 
 func (m *Machine) serveExec(w http.ResponseWriter, r *http.Request) {
 	node, script := Request{Path: r.URL.Path, Query: r.URL.Query()}.Script()
-	if _, err := httpstream.Handshake(r, w, []string{remotecommand.StreamProtocolV4Name}); err != nil {
-		return
-	}
-	opened := make(chan openingStream, 4) // stdin, stdout, stderr and the status
-	conn := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replySent <-chan struct{}) error {
-		opened <- openingStream{stream, replySent}
-		return nil
+	in, out := wsstream.ReadChannel, wsstream.WriteChannel
+	conn := wsstream.NewConn(map[string]wsstream.ChannelProtocolConfig{
+		remotecommand.StreamProtocolV5Name: {Binary: true, Channels: []wsstream.ChannelType{in, out, out, out}},
 	})
-	if conn == nil {
+	_, streams, err := conn.Open(w, r)
+	if err != nil {
 		return
 	}
 	defer func() { _ = conn.Close() }()
-	streams := map[string]httpstream.Stream{}
-	for len(streams) < cap(opened) {
-		select {
-		case stream := <-opened:
-			<-stream.replySent
-			streams[stream.Headers().Get(corev1.StreamType)] = stream
-		case <-conn.CloseChan():
-			return
-		}
-	}
-	stdin, err := io.ReadAll(streams[corev1.StreamTypeStdin])
+	stdin, err := io.ReadAll(streams[remotecommand.StreamStdIn])
 	if err != nil {
 		return
 	}
@@ -133,16 +119,12 @@ func (m *Machine) serveExec(w http.ResponseWriter, r *http.Request) {
 		status = metav1.Status{
 			Status: metav1.StatusFailure, Reason: remotecommand.NonZeroExitCodeReason, Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{code}},
 		}
-		_, _ = io.WriteString(streams[corev1.StreamTypeStderr], exit.stderr)
+		_, _ = io.WriteString(streams[remotecommand.StreamStdErr], exit.stderr)
 	} else if err != nil {
 		status = *statusOf(err)
 	}
-	_, _ = io.WriteString(streams[corev1.StreamTypeStdout], stdout) // fails only if the client has left
-	_ = json.NewEncoder(streams[corev1.StreamTypeError]).Encode(status)
-	for _, stream := range streams {
-		_ = stream.Close()
-	}
-	<-conn.CloseChan()
+	_, _ = io.WriteString(streams[remotecommand.StreamStdOut], stdout) // fails only if the client has left
+	_ = json.NewEncoder(streams[remotecommand.StreamErr]).Encode(status)
 }
 
 // installFiles gives a machine that has just booted the files of its config.

@@ -6,56 +6,62 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
 )
 
-// A listener stands on loopback for one port of a machine. It stays open while
-// the service is down, so that no other test is given its port.
+// A listener is one port of a machine. It stays open while the service is down.
 type listener struct {
-	net.Listener
 	machine  *Machine
 	port     int
 	tls      atomic.Pointer[tls.Config]
+	backlog  chan net.Conn
+	closed   chan struct{}
 	accepted connSet // the server's end of every connection
 	dialled  connSet // the operator's end of those made to the machine's own address
 }
 
 func (m *Machine) listen(port int) *listener {
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(m.cluster.t, err)
-	l := &listener{Listener: socket, machine: m, port: port}
+	l := &listener{machine: m, port: port, backlog: make(chan net.Conn), closed: make(chan struct{})}
 	m.listeners[port] = l
-	m.cluster.listeners[socket.Addr().String()] = l
 	return l
 }
 
-// Accept hands over only the connections that the service would answer.
-func (l *listener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		var accepts, hangs bool
-		l.machine.cluster.locked(func() {
-			conn = l.accepted.add(conn)
-			accepts, hangs = l.machine.accepts(l.port), l.machine.hangs(l.port)
-		})
-		switch {
-		case !accepts:
-			_ = conn.Close()
-		case hangs:
-			go func() {
-				_, _ = io.Copy(io.Discard, conn)
-				_ = conn.Close()
-			}()
-		default:
-			return conn, nil
-		}
+// connect returns the client's end of a new connection.
+func (l *listener) connect() net.Conn {
+	client, server := newConnection()
+	server = l.accepted.add(server)
+	if l.machine.hangs(l.port) {
+		go func() {
+			_, _ = io.Copy(io.Discard, server)
+			_ = server.Close()
+		}()
+		return client
 	}
+	select {
+	case l.backlog <- server:
+	case <-l.closed:
+	}
+	return client
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.backlog:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+// Close is for http.Server, which calls it once Accept has failed. The machine's destroy closes the listener.
+func (l *listener) Close() error { return nil }
+
+func (l *listener) Addr() net.Addr {
+	return tcpAddress(net.JoinHostPort(l.machine.config.address, strconv.Itoa(l.port)))
 }
 
 func (l *listener) serveHTTPS(handler http.Handler) {
@@ -104,14 +110,4 @@ type trackedConn struct {
 func (c *trackedConn) Close() error {
 	c.set.open.Delete(c)
 	return c.Conn.Close()
-}
-
-// splice copies both ways until either side ends, and then closes both.
-func splice(a, b io.ReadWriteCloser) {
-	pump := func(to, from io.ReadWriteCloser) {
-		_, _ = io.Copy(to, from)
-		_, _ = a.Close(), b.Close()
-	}
-	go pump(a, b)
-	pump(b, a)
 }

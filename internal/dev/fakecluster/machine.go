@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -60,15 +61,9 @@ func (m *Machine) EtcdCA() string { return m.Keys("etcd/ca.crt") }
 // Config is the config that the machine booted from.
 func (m *Machine) Config() []byte { return slices.Clone(m.config.raw) }
 
-// APIAddress is the host:port on loopback where the API server really listens. Partition does not affect it.
+// APIAddress is the host:port of a tunnel to the machine's API server. Partition does not affect it.
 func (m *Machine) APIAddress() string {
-	m.cluster.t.Helper()
-	m.cluster.mu.Lock()
-	defer m.cluster.mu.Unlock()
-	if !m.config.runsAPIServer {
-		m.cluster.t.Fatalf("fakecluster: %s is not a control plane", m.config.name)
-	}
-	return m.listeners[kube.APIPort].Addr().String()
+	return net.JoinHostPort(m.config.name+tunnelDomain, strconv.Itoa(kube.APIPort))
 }
 
 // PowerOff makes the machine unreachable and stops its Lease. Its Node stays Ready until MarkNotReady.
@@ -95,14 +90,14 @@ func (m *Machine) PowerOn() {
 }
 
 func (m *Machine) destroy() {
+	if m.destroyed {
+		return
+	}
 	m.destroyed = true
 	m.powerOff()
 	c := m.cluster
 	for _, l := range m.listeners {
-		_ = l.Close()
-		if address := l.Addr().String(); c.listeners[address] == l {
-			delete(c.listeners, address)
-		}
+		close(l.closed)
 	}
 	if c.addresses[m.config.address] == m {
 		delete(c.addresses, m.config.address)

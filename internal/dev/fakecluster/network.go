@@ -9,46 +9,46 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"example.com/bootsmith/internal/base/kube"
 )
+
+const tunnelDomain = ".tunnel.invalid"
 
 var (
 	errUnreachable = os.ErrDeadlineExceeded
 	errRefused     = os.NewSyscallError("connect", syscall.ECONNREFUSED)
 )
 
-// Dial is the operator's network. It reaches machines, endpoints and the fake's own
-// listeners. Any other address times out at once, and is neither resolved nor dialled.
-func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	// Connecting on loopback does not wait for Accept, and the lock keeps a fault from missing this connection.
+// Dial is the operator's network. It reaches machines, endpoints and each APIAddress.
+// Any other address times out at once, and is neither resolved nor dialled.
+func (c *Cluster) Dial(_ context.Context, network, address string) (net.Conn, error) {
+	// The lock keeps a fault from missing this connection.
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	conn, err := c.route(ctx, address)
+	conn, err := c.route(address)
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Addr: tcpAddress(address), Err: err}
 	}
 	return conn, nil
 }
 
-func (c *Cluster) route(ctx context.Context, address string) (net.Conn, error) {
-	if c.proxy != nil && address == c.proxy.Listener.Addr().String() {
-		return dialLoopback(ctx, c.proxy.Listener)
-	}
-	if l := c.listeners[address]; l != nil {
-		return l.machine.connect(ctx, l.port)
-	}
+func (c *Cluster) route(address string) (net.Conn, error) {
 	if c.endpoints[address] {
-		return c.balance(ctx)
+		return c.balance()
 	}
 	host, portText, _ := net.SplitHostPort(address) // a malformed address is no machine's
 	port, _ := strconv.Atoi(portText)
+	if name, isTunnel := strings.CutSuffix(host, tunnelDomain); isTunnel && c.machines[name] != nil {
+		return c.machines[name].connect(port)
+	}
 	m := c.addresses[host]
 	if m == nil || m.isPartitioned(port) {
 		return nil, errUnreachable
 	}
-	conn, err := m.connect(ctx, port)
+	conn, err := m.connect(port)
 	if err != nil {
 		return nil, err
 	}
@@ -56,18 +56,14 @@ func (c *Cluster) route(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // connect reaches a port from inside the cluster.
-func (m *Machine) connect(ctx context.Context, port int) (net.Conn, error) {
+func (m *Machine) connect(port int) (net.Conn, error) {
 	switch {
 	case m.off:
 		return nil, errUnreachable
 	case !m.accepts(port):
 		return nil, errRefused
 	}
-	return dialLoopback(ctx, m.listeners[port])
-}
-
-func dialLoopback(ctx context.Context, to net.Listener) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", to.Addr().String())
+	return m.listeners[port].connect(), nil
 }
 
 type tcpAddress string
@@ -82,7 +78,7 @@ func (c *Cluster) Endpoint(address string) { c.locked(func() { c.endpoints[addre
 // RemoveEndpoint makes the load balancer unreachable for new connections.
 func (c *Cluster) RemoveEndpoint(address string) { c.locked(func() { delete(c.endpoints, address) }) }
 
-func (c *Cluster) balance(ctx context.Context) (net.Conn, error) {
+func (c *Cluster) balance() (net.Conn, error) {
 	var ready, listening []*Machine
 	for _, m := range c.apiServers {
 		if m.apiServerReady() {
@@ -100,10 +96,11 @@ func (c *Cluster) balance(ctx context.Context) (net.Conn, error) {
 	}
 	backend := backends[c.balanced%len(backends)]
 	c.balanced++
-	return backend.connect(ctx, kube.APIPort)
+	return backend.connect(kube.APIPort)
 }
 
 // ProxyURL returns the URL of an HTTP CONNECT proxy on loopback, which connects through Dial.
+// It lets another process reach the fake, and does not work in virtual time.
 func (c *Cluster) ProxyURL() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -50,7 +50,7 @@ func TestPartitionCutsOnlyTheMachinesOwnAddress(t *testing.T) {
 	cp1.Partition()
 	assertTimeout(t, f.dialError("10.0.0.11:6443"))
 	_, err = io.ReadAll(watch.Body)
-	assert.ErrorIs(t, err, net.ErrClosed)
+	assert.ErrorIs(t, err, io.ErrClosedPipe)
 	assert.Equal(t, "ok", f.get("https://"+cp1.APIAddress()+"/readyz").body)
 	assert.Equal(t, "ok", f.get("https://10.0.0.10:8443/readyz").body)
 
@@ -89,7 +89,8 @@ func TestProxyGoesThroughDial(t *testing.T) {
 	proxy, err := url.Parse(f.ProxyURL())
 	require.NoError(t, err)
 	client := f.apiClient()
-	client.Transport.(*http.Transport).Proxy = http.ProxyURL(proxy)
+	transport := client.Transport.(*http.Transport)
+	transport.Proxy, transport.DialContext = http.ProxyURL(proxy), nil
 
 	_, err = try(client, http.MethodGet, cp1API+"/readyz", "")
 	assert.NoError(t, err)

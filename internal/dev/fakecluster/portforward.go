@@ -1,7 +1,6 @@
 package fakecluster
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -118,7 +117,7 @@ func (s *portForwardSession) forward(port int, data, errorStream openingStream) 
 	defer func() { _, _ = errorStream.Close(), data.Close() }()
 	var conn net.Conn
 	var err error
-	s.target.cluster.locked(func() { conn, err = s.target.connect(context.Background(), port) })
+	s.target.cluster.locked(func() { conn, err = s.target.connect(port) })
 	if err != nil {
 		_, _ = fmt.Fprintf(errorStream, "error forwarding port %d to pod etcd-%s: %v", port, s.target.config.name, err)
 		return

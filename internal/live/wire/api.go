@@ -51,7 +51,8 @@ func (c *Conn) initAPI(admin pki.Credentials, servers []string) error {
 			GroupVersion: &core.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
 			AcceptContentTypes: runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON, ContentType: runtime.ContentTypeJSON,
 		},
-		UserAgent: "bootsmith", Dial: c.options.Dial, WarningHandler: rest.NoWarnings{},
+		UserAgent: "bootsmith", WarningHandler: rest.NoWarnings{},
+		Dial: c.options.Dial, WrapTransport: c.options.WrapTransport,
 		QPS: -1, // the API server's own flow control decides
 	}
 	config := rest.CopyConfig(c.restConfig)

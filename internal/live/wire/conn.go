@@ -36,6 +36,13 @@ const (
 // A Dialer opens a TCP connection, as net.Dialer's DialContext does.
 type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 
+// A Network leads to the machines. Its zero value is the system's.
+type Network struct {
+	Dial Dialer
+	// WrapTransport is rest.Config's. Only it can redirect exec and port-forward, which ignore Dial.
+	WrapTransport func(http.RoundTripper) http.RoundTripper
+}
+
 // Options say how a Conn reaches the cluster.
 type Options struct {
 	// Server is the API server's URL, for an operator who cannot reach the nodes' own addresses.
@@ -43,17 +50,15 @@ type Options struct {
 	// The client's certificates are valid from Now, for Lifetime.
 	Now      time.Time
 	Lifetime time.Duration
-	// Dial connects to the machines. If it is nil, the system's dialer is used.
-	Dial Dialer
+	Network
 	// Progress, if it is not nil, is told why a call is taking long.
 	Progress func(message string)
 }
 
 // A Conn talks to one cluster with admin rights.
 type Conn struct {
-	options      Options
-	hasOwnDialer bool
-	topology     *topology.Topology
+	options  Options
+	topology *topology.Topology
 	// candidates are the URLs at which an API server may answer, and found holds the one that Connect found.
 	candidates []string
 	found      atomic.Value
@@ -72,13 +77,12 @@ func New(c *cluster.Cluster, state *pki.State, options Options) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	hasOwnDialer := options.Dial != nil
-	if !hasOwnDialer {
+	if options.Dial == nil {
 		options.Dial = (&net.Dialer{Timeout: RequestTimeout}).DialContext
 	}
 	t := topology.Of(c)
 	t.Adopted = lifecycle.Of(state).Adopted()
-	client := &Conn{options: options, hasOwnDialer: hasOwnDialer, topology: t, candidates: []string{options.Server}}
+	client := &Conn{options: options, topology: t, candidates: []string{options.Server}}
 	var direct []string
 	for _, node := range t.ControlPlanes {
 		direct = append(direct, DirectURL(node))

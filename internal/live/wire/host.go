@@ -13,12 +13,9 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
-	clientspdy "k8s.io/client-go/transport/spdy"
 	"k8s.io/client-go/util/exec"
 	"k8s.io/streaming/pkg/httpstream"
-	"k8s.io/streaming/pkg/httpstream/spdy"
 
 	"example.com/bootsmith/internal/base/kube"
 )
@@ -95,19 +92,8 @@ func (h *Host) Exec(ctx context.Context, argv []string, stdin []byte, stdout io.
 // The API server quotes its request to the kubelet, which holds a whole script.
 var commandInURL = regexp.MustCompile(`\?command=[^\s"]*`)
 
-// executor tries WebSocket and then SPDY, as kubectl does. Only SPDY can be given a dialer.
+// executor tries WebSocket and then SPDY, as kubectl does.
 func (c *Conn) executor(address *url.URL) (remotecommand.Executor, error) {
-	if c.hasOwnDialer {
-		config, err := rest.TLSConfigFor(c.restConfig)
-		if err != nil {
-			return nil, err
-		}
-		transport, err := spdy.NewRoundTripperWithConfig(spdy.RoundTripperConfig{UpgradeTransport: &http.Transport{TLSClientConfig: config, DialContext: c.options.Dial}})
-		if err != nil {
-			return nil, err
-		}
-		return remotecommand.NewSPDYExecutorForTransports(transport, clientspdy.NewUpgraderForStreaming(transport), http.MethodPost, address)
-	}
 	websocket, err := remotecommand.NewWebSocketExecutor(c.restConfig, http.MethodGet, address.String())
 	if err != nil {
 		return nil, err

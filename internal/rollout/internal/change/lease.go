@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	coordination "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,7 +43,8 @@ type Lease struct {
 	// borrowed means that the command that started this one holds the Lease, and renews it.
 	borrowed bool
 	renewing sync.WaitGroup
-	mutex    sync.Mutex
+	// turn lets one renewal run at a time. Unlike a mutex, the wait for it ends with the context.
+	turn *semaphore.Weighted
 }
 
 func locked(holder string) error {
@@ -52,7 +54,7 @@ func locked(holder string) error {
 // Lock takes the Lease, unless parent holds it. No clocks are compared: a Lease is free once it is seen not to be renewed.
 func (c *Cluster) Lock(ctx context.Context, parent string) (*Lease, error) {
 	machine, _ := os.Hostname() // only for a message
-	l := &Lease{conn: c.conn}
+	l := &Lease{conn: c.conn, turn: semaphore.NewWeighted(1)}
 	l.Holder = fmt.Sprintf("process %d on %s, since %s (%.8s)", os.Getpid(), machine, time.Now().UTC().Format(time.RFC3339), rand.Text())
 	l.Lost, l.lose = context.WithCancelCause(context.Background())
 	stored, err := l.read(ctx)
@@ -90,8 +92,10 @@ func (c *Cluster) Lock(ctx context.Context, parent string) (*Lease, error) {
 
 // Renew proves that the Lease is this command's at this moment.
 func (l *Lease) Renew(ctx context.Context) error {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
+	if err := l.turn.Acquire(ctx, 1); err != nil {
+		return cmp.Or(context.Cause(l.Lost), err)
+	}
+	defer l.turn.Release(1)
 	if err := cmp.Or(context.Cause(l.Lost), l.conn.Connect(ctx)); err != nil {
 		return err
 	}
