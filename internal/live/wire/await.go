@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,9 @@ import (
 
 // A wait that ends this soon needs no explanation.
 const quietWait = 2 * time.Second
+
+// Each try has another helper pod or sandbox, whose name does not make its failure a new one.
+var generatedName = regexp.MustCompile(helperPrefix + `[a-z0-9]+|[0-9a-f]{64}`)
 
 // A FinalError ends a wait at once, because no waiting mends it.
 type FinalError struct{ Cause error }
@@ -35,8 +39,11 @@ func (c *Conn) Await(ctx context.Context, what string, longestPause time.Duratio
 			final = err
 			return nil
 		}
-		if err != nil && ctx.Err() == nil && time.Since(start) > quietWait && !told[err.Error()] {
-			told[err.Error()] = true
+		if err == nil || ctx.Err() != nil || time.Since(start) <= quietWait {
+			return err
+		}
+		if reason := generatedName.ReplaceAllString(err.Error(), ""); !told[reason] {
+			told[reason] = true
 			c.Progress("Waiting for %s: %s", what, Printable(err.Error()))
 		}
 		return err

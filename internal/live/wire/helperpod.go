@@ -16,7 +16,8 @@ import (
 
 const (
 	// HelperLabel marks the helper pods.
-	HelperLabel = "bootsmith/helper"
+	HelperLabel  = "bootsmith/helper"
+	helperPrefix = "bootsmith-helper-"
 	// The kubelet ends a helper pod after this long, in case its command was killed. A Host replaces its pod at half that.
 	helperLifetime = 30 * time.Minute
 	helperStart    = 90 * time.Second
@@ -63,7 +64,7 @@ func (h *Host) helperPod(node *core.Node) *core.Pod {
 	pod := &core.Pod{
 		TypeMeta: meta.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: meta.ObjectMeta{
-			Namespace: meta.NamespaceSystem, GenerateName: "bootsmith-helper-", Labels: map[string]string{HelperLabel: "true"},
+			Namespace: meta.NamespaceSystem, GenerateName: helperPrefix, Labels: map[string]string{HelperLabel: "true"},
 		},
 		Spec: core.PodSpec{
 			NodeName:                      node.Name,
