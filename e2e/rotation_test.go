@@ -170,14 +170,22 @@ func TestRotationOfASingleControlPlaneSurvivesAKillAndAPowerCut(t *testing.T) {
 			return err
 		})
 	}
-	const settled = "! test -e /var/lib/bootsmith/apply/state && curl -fsk https://localhost:6443/readyz"
-	clone := t.TempDir()
-
-	step("a kill in the first pass", func(t *testing.T) {
-		kill := c.StartBootsmith("certs", "rotate", "--yes")
+	killDuringSwitch := func(t *testing.T, healthTimeout string) {
+		kill := c.StartBootsmith("certs", "rotate", "--yes", "--health-timeout", healthTimeout)
 		await(t, cp1, "test -e /var/lib/bootsmith/apply/state")
 		kill()
-		await(t, cp1, settled)
+		await(t, cp1, "grep -qx confirmation /var/lib/bootsmith/apply/waiting")
+	}
+	clone := t.TempDir()
+
+	step("a kill in the first pass, and nobody returns", func(t *testing.T) {
+		killDuringSwitch(t, "70s")
+		await(t, cp1, "! test -e /var/lib/bootsmith/apply/state")
+		assert.Contains(t, on(t, cp1, "cat /var/lib/bootsmith/apply-result"), "reverted no new helper pod confirmed the change")
+		checkTraces(t, c)
+	})
+	step("another kill, which leaves its switch for the next command to confirm", func(t *testing.T) {
+		killDuringSwitch(t, "5m")
 		assert.Contains(t, c.Bootsmith("status"), "pass 1 of 3")
 		lab.Run(t, "cp", "-a", filepath.Join(c.Dir, "state"), filepath.Join(c.Dir, "cluster.lock"), clone)
 	})
