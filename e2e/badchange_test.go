@@ -44,10 +44,7 @@ func awaitAddons(t *testing.T, c *lab.Cluster) {
 	kubectl(t, c, "-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout=2m", "--request-timeout=0")
 	// A Node is Ready before its Flannel runs, which loses half a minute if it starts before kube-proxy.
 	for name, m := range c.Machines {
-		lab.Eventually(t, 2*time.Minute, "Flannel on "+name, func() error {
-			_, err := m.Try("test -e /run/flannel/subnet.env")
-			return err
-		})
+		eventuallyOn(t, m, "Flannel on "+name, "test -e /run/flannel/subnet.env")
 	}
 	awaitConfigStates(t, c, strings.TrimSpace(strings.Repeat("current ", len(c.Nodes))))
 }
