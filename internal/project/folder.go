@@ -19,13 +19,14 @@ type Folder struct {
 	StateFlag, OutFlag string
 	// Server is the API server's URL, for an operator who cannot reach the nodes' own addresses.
 	Server string
+	// Network leads to the cluster's machines.
+	Network live.Network
 
 	// ParentRollout holds the Lease, if this command was started by its --provision.
 	ParentRollout string
 
 	// Each of the fields below may be nil.
 
-	Network live.Network
 	// Report receives the workflow's events, from several goroutines at once.
 	Report func(Event)
 	// Confirm asks the operator a yes-or-no question.

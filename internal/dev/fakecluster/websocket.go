@@ -29,6 +29,7 @@ func NetworkOver(dial dialer) live.Network {
 	return live.Network{Dial: dial, WrapTransport: wrap}
 }
 
+// dialer repeats wire.Dialer, because only live and the rollout may import wire.
 type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
 
 type webSocketOpener struct {
