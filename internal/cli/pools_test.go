@@ -136,10 +136,11 @@ func TestPoolLabelsNeedEvidence(t *testing.T) {
 			s.fake.ExpireCertificateRequests()
 		}, false},
 		{"a revoked config", func(s *site) {
-			revoked := s.poolConfig("vault")
+			m := s.fake.BootPoolMachine(s.poolConfig("vault"), "m")
+			s.fake.DeleteNode("m") // or `revoke` would keep it in the pool
 			s.ok("rotate vault")
 			s.ok("revoke vault")
-			s.fake.BootPoolMachine(revoked, "m")
+			m.PowerOn()
 		}, false},
 		{"another pool's config", fromOtherPool, false},
 		{"another machine's proof", func(s *site) {

@@ -366,6 +366,7 @@ func TestARestoreOfAnOlderMinorVersionNamesTheWorkersThatAreNewer(t *testing.T) 
 		s.kill("cp1")
 		assert.Contains(t, s.ok("restore "+backup+" --offline"+publishAt), "workers that run Kubernetes 1.36.4 will be newer")
 		s.provision("cp1")
+		s.fake.Machine("w1").PowerOn() // this snapshot has no Node
 		s.fails("wait --timeout 2s", "w1: its kubelet runs 1.36.4, which is newer than the API server's")
 	})
 }

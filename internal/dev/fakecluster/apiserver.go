@@ -1,7 +1,6 @@
 package fakecluster
 
 import (
-	"crypto/x509"
 	"errors"
 	"io"
 	"net/http"
@@ -76,7 +75,7 @@ func serveNotFound(w http.ResponseWriter, r *http.Request) {
 func authenticate(l *listener, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if chain := r.TLS.PeerCertificates; len(chain) > 0 {
-			if _, err := chain[0].Verify(x509.VerifyOptions{Roots: l.tls.Load().ClientCAs, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}); err != nil {
+			if !l.acceptsClient(chain[0]) {
 				writeError(w, apierrors.NewUnauthorized("Unauthorized"))
 				return
 			}
@@ -121,7 +120,9 @@ func (m *Machine) serveReadyz(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (m *Machine) serveVersion(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, http.StatusOK, version.Info{Major: "1", Minor: strconv.Itoa(kube.Minor(m.config.version)), GitVersion: "v" + m.config.version})
+	var runs string
+	m.cluster.locked(func() { runs = m.config.version })
+	writeJSON(w, http.StatusOK, version.Info{Major: "1", Minor: strconv.Itoa(kube.Minor(runs)), GitVersion: "v" + runs})
 }
 
 // An apiCall is a request for a resource.
@@ -170,7 +171,11 @@ func (m *Machine) serve(resource *resource, handle verb) http.HandlerFunc {
 		var code int
 		var body any
 		err := m.withStorage(func() (err error) {
-			code, body, err = handle(m.newCall(resource, r))
+			call := m.newCall(resource, r)
+			tell := m.cluster.prepareFor(r, call)
+			if code, body, err = handle(call); err == nil {
+				tell()
+			}
 			return err
 		})
 		if err != nil {

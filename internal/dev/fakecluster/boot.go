@@ -1,10 +1,8 @@
 package fakecluster
 
 import (
-	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
 
 // BootAll boots every config in outDir/nodes, in the order of their names.
@@ -29,100 +28,90 @@ func (c *Cluster) BootAll(outDir string) {
 }
 
 // Boot installs a machine from a rendered config, in place of any with the same name or address.
-// It always joins: revocations, founding windows and a lost quorum do not stop it.
-// A worker that is booted before any control plane registers when the first one is.
+// The machine bootstraps a cluster, joins one, or waits, as a real one would. While it waits, its status port says why.
 func (c *Cluster) Boot(config []byte) *Machine {
 	c.t.Helper()
-	parsed, err := parseConfig(config)
+	parsed, image, err := parseConfig(config)
 	require.NoError(c.t, err)
-	defer c.runControllers()
-	return c.boot(parsed)
+	defer c.locked(c.settle)
+	return c.boot(parsed, image)
 }
 
 // AddWorkers adds live workers that have no config and no address. Thousands are cheap.
 func (c *Cluster) AddWorkers(names []string, version string) {
 	c.t.Helper()
 	for _, name := range names {
-		c.boot(nodeConfig{name: name, version: kube.Release(version), runsKubelet: true})
+		c.boot(nodeConfig{name: name, version: kube.Release(version), runsKubelet: true}, unpack.Machine{})
 	}
 	c.runControllers() // once, because each run visits every Node
 }
 
-func (c *Cluster) boot(config nodeConfig) *Machine {
+func (c *Cluster) boot(config nodeConfig, image unpack.Machine) *Machine {
 	c.t.Helper()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m := &Machine{cluster: c, config: config, listeners: map[int]*listener{}, etcdVersion: etcdVersionFor(config)}
-	for _, earlier := range []*Machine{c.machines[config.name], c.addresses[config.address]} {
-		if earlier != nil {
-			earlier.destroy()
-		}
-	}
-	c.machines[config.name] = m
 	if config.raw != nil {
-		require.NoError(c.t, m.installFiles())
+		m.installFiles(image)
 	}
-	if config.address != "" {
-		c.addresses[config.address] = m
-	}
-
-	if config.runsEtcd || config.runsAPIServer {
-		m.etcd = c.etcdClusterFor(config)
-	}
-	if config.runsEtcd {
-		m.listen(etcdPort).serveHTTPS(m.etcdGateway())
-		m.etcd.join(m)
-	}
-	if config.pki["kubelet-server.crt"] != "" {
-		m.listen(kube.KubeletPort).serveHTTPS(http.NotFoundHandler())
-	}
-	if config.runsAPIServer {
-		api := m.listen(kube.APIPort)
-		api.serveHTTPS(m.apiHandler(api))
-		c.apiServers = append(c.apiServers, m)
-		if !m.etcd.initialized {
-			c.initialize(m.etcd, config)
-			m.publishCAs()
-			m.applyManifests()
-		}
-	}
-	m.register()
+	c.everyMachine = append(c.everyMachine, m)
+	m.serial = len(c.everyMachine)
+	c.plugIn(m)
+	c.advanceBoots()
 	return m
 }
 
-// etcdClusterFor returns the etcd cluster of the config's etcd CA. It bootstraps a new one for a CA that it has not seen.
-func (c *Cluster) etcdClusterFor(config nodeConfig) *etcdCluster {
-	ca := config.pki["etcd/ca.crt"]
-	if i := slices.IndexFunc(c.etcdClusters, func(e *etcdCluster) bool { return e.ca == ca }); i >= 0 {
-		return c.etcdClusters[i]
-	}
-	created := newEtcdCluster(ca)
-	c.etcdClusters = append(c.etcdClusters, created)
-	return created
-}
-
-// initialize creates the objects that `kubeadm init` and the first API server create, and registers the running workers.
-func (c *Cluster) initialize(etcd *etcdCluster, config nodeConfig) {
-	etcd.initialized, etcd.clusterCA = true, config.pki["ca.crt"]
+// initialize creates the objects that `kubeadm init` and the first API server create.
+func (m *Machine) initialize() {
+	etcd := m.etcd
+	etcd.initialized = true
 	system := func(name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}
 	}
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
 		etcd.store.ensureNamespace(name)
 	}
-	etcd.store.put(configMaps, &corev1.ConfigMap{
-		ObjectMeta: system("kubeadm-config"),
-		Data:       map[string]string{"ClusterConfiguration": config.clusterConfiguration},
-	})
+	m.storeKubeadmConfig()
 	for _, name := range []string{"system:node-bootstrapper", "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", "kubeadm:get-nodes"} {
 		etcd.store.put(clusterRoles, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
 	for _, name := range []string{"kubeadm:nodes-kubeadm-config", "kubeadm:kubelet-config"} {
 		etcd.store.put(roles, &rbacv1.Role{ObjectMeta: system(name)})
 	}
-	for _, m := range c.machines {
-		if !m.off && !m.config.runsAPIServer {
-			m.register()
+	m.publishCAs()
+}
+
+// storedVersion returns the Kubernetes version in kubeadm's stored config.
+func (e *etcdCluster) storedVersion() string {
+	return kube.StoredVersion([]byte(dataOf(e.store.get(configMaps, metav1.NamespaceSystem, "kubeadm-config"))["ClusterConfiguration"]))
+}
+
+// follow stands in for `control-plane.sh follow`: once all control planes have a newer version, so does the stored config.
+func (m *Machine) follow() {
+	if !m.apiServerWorks() || m.followed == m.config.version {
+		return
+	}
+	for _, o := range m.etcd.store.all(nodes) {
+		if _, isControlPlane := o.GetLabels()[controlPlaneLabel]; isControlPlane && o.(*corev1.Node).Status.NodeInfo.KubeletVersion != "v"+m.config.version {
+			return
 		}
 	}
+	if m.followed = m.config.version; kube.CompareVersions(m.etcd.storedVersion(), m.config.version) < 0 {
+		m.storeKubeadmConfig()
+	}
+}
+
+func (m *Machine) storeKubeadmConfig() {
+	m.etcd.store.put(configMaps, &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "kubeadm-config"},
+		Data:       map[string]string{"ClusterConfiguration": m.config.clusterConfiguration},
+	})
+}
+
+// dataOf returns the data of a ConfigMap, which may be nil.
+func dataOf(o object) map[string]string {
+	if configMap, ok := o.(*corev1.ConfigMap); ok {
+		return configMap.Data
+	}
+	return nil
 }

@@ -35,30 +35,27 @@ pools: [{name: general}]
 	assert.Nil(t, f.Node("e1"))
 	assert.Len(t, f.Members(), 3)
 
+	pool := f.spec.Configured()[len(f.spec.Nodes)]
+	f.BootPoolMachine(f.render(pool).Data, "general-x")
+	assert.Equal(t, "general", f.Node("general-x").Labels[kube.PoolLabel])
+
 	f.Machine("e1").PowerOff()
 	assert.Equal(t, http.StatusOK, f.get(cp1API+"/readyz").code)
 	f.Machine("e2").PowerOff()
 	assert.Equal(t, http.StatusInternalServerError, f.get(cp1API+"/readyz").code)
-
-	pool := f.spec.Configured()[len(f.spec.Nodes)]
-	f.BootPoolMachine(f.render(pool).Data, "general-x")
-	assert.Equal(t, "general", f.Node("general-x").Labels[kube.PoolLabel])
 }
 
 func TestBootReplacesTheEarlierMachine(t *testing.T) {
 	t.Parallel()
 	f := boot(t, highlyAvailable)
-	f.AddPod(fakecluster.Pod{Name: "old", Node: "cp2"})
-	f.AddLearner("https://10.0.0.42:2380")
-	oldUID := f.Node("cp2").UID
+	old, oldUID := f.Machine("cp2"), f.Node("cp2").UID
 
 	lifecycle.Of(f.state).MarkRunning()
 	lifecycle.Of(f.state).Retire("cp2")
 	f.spec.Nodes[2].Address = "10.0.0.42"
 	assert.Equal(t, 2, f.reinstall("cp2").Generation())
 
-	assert.NotEqual(t, oldUID, f.Node("cp2").UID)
-	assert.Empty(t, f.Pods("cp2"))
+	assert.Equal(t, oldUID, f.Node("cp2").UID)
 	assert.Equal(t, []fakecluster.Member{
 		{Name: "cp1", PeerURL: "https://10.0.0.11:2380", Leader: true},
 		{Name: "cp2", PeerURL: "https://10.0.0.42:2380"},
@@ -66,24 +63,30 @@ func TestBootReplacesTheEarlierMachine(t *testing.T) {
 	}, f.Members())
 	assertTimeout(t, f.dialError("10.0.0.12:6443"))
 	assert.Equal(t, "ok", f.get("https://10.0.0.42:6443/readyz").body)
+
+	old.PowerOn()
+	assert.Same(t, old, f.Machine("cp2"))
+	assert.False(t, f.Truth().Machine("cp2").IsMember)
 }
 
-func TestNewEtcdCABootstrapsAnotherCluster(t *testing.T) {
+func TestRestoredMembersWaitForEachOtherAndForTheOldClusterToEnd(t *testing.T) {
 	t.Parallel()
 	f := boot(t, highlyAvailable)
 	f.SetConfigMap("default", "old", nil)
-	require.NoError(t, lifecycle.Of(f.state).Restore(f.spec, lifecycle.Snapshot{URL: "https://example.com/etcd.db"}, nil, time.Now(), time.Now().Add(time.Hour)))
+	unknown := lifecycle.Snapshot{URL: "https://example.com/etcd.db"}
+	require.NoError(t, lifecycle.Of(f.state).Restore(f.spec, unknown, nil, time.Now(), time.Now().Add(time.Hour)))
 
 	assert.NotEqual(t, f.Machine("cp2").EtcdCA(), f.reinstall("cp1").EtcdCA())
-	assert.Len(t, f.Members(), 1)
-	assert.Empty(t, f.ConfigMaps("default"))
-	assert.NotNil(t, f.Node("w1"), "workers follow")
-	assert.Nil(t, f.Node("cp2"))
-	const old = "/api/v1/namespaces/default/configmaps/old"
-	assert.Equal(t, http.StatusNotFound, f.get(cp1API+old).code)
-	assert.Equal(t, http.StatusOK, f.get(cp2API+old).code, "the old cluster still has a quorum")
+	assert.False(t, f.Truth().Machine("cp1").HasBooted)
+	assert.Equal(t, http.StatusOK, f.get(cp2API+"/api/v1/namespaces/default/configmaps/old").code, "the old cluster still has a quorum")
 	_, err := try(f.etcdClient(), http.MethodPost, cp2Etcd+"maintenance/status", "{}")
 	assert.ErrorContains(t, err, "unknown authority")
+
+	f.reinstall("cp2")
+	f.reinstall("cp3")
+	assert.Equal(t, 2, f.Truth().Etcd.Number)
+	assert.Len(t, f.Members(), 3)
+	assert.Empty(t, f.ConfigMaps("default"))
 }
 
 func TestBootIssuesCertificatesThatTheConfigOmits(t *testing.T) {
@@ -106,23 +109,24 @@ func TestALongerLeaseDurationReachesTheLeasesAtOnce(t *testing.T) {
 }
 
 func TestThousandsOfWorkersRenewTheirLeases(t *testing.T) {
-	t.Parallel()
-	f := boot(t, Pair)
-	f.SetLeaseDuration(4)
-	names := make([]string, 5000)
-	for i := range names {
-		names[i] = fmt.Sprintf("bulk-%d", i)
-	}
-	f.AddWorkers(names, "1.35.2")
-	added := time.Now()
-	assert.Equal(t, "v1.35.2", f.Node("bulk-4999").Status.NodeInfo.KubeletVersion)
-	for f.lease("bulk-0").Spec.RenewTime.Time.Before(added) {
-		require.Less(t, time.Since(added), patience)
-		time.Sleep(100 * time.Millisecond)
-	}
-	leases := decode[coordinationv1.LeaseList](t, f.get(cp1API+leasesPath))
-	require.Len(t, leases.Items, 5002)
-	for _, lease := range leases.Items {
-		require.True(t, lease.Spec.RenewTime.After(added), lease.Name)
-	}
+	InVirtualTime(t, func(t *testing.T) {
+		f := boot(t, Pair)
+		f.SetLeaseDuration(4)
+		names := make([]string, 5000)
+		for i := range names {
+			names[i] = fmt.Sprintf("bulk-%d", i)
+		}
+		f.AddWorkers(names, "1.35.2")
+		added := time.Now()
+		assert.Equal(t, "v1.35.2", f.Node("bulk-4999").Status.NodeInfo.KubeletVersion)
+		for f.lease("bulk-0").Spec.RenewTime.Time.Before(added) {
+			require.Less(t, time.Since(added), patience)
+			time.Sleep(100 * time.Millisecond)
+		}
+		leases := decode[coordinationv1.LeaseList](t, f.get(cp1API+leasesPath))
+		require.Len(t, leases.Items, 5002)
+		for _, lease := range leases.Items {
+			require.True(t, lease.Spec.RenewTime.After(added), lease.Name)
+		}
+	})
 }

@@ -10,7 +10,10 @@
 package fakecluster
 
 import (
+	"cmp"
+	"maps"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -28,9 +31,13 @@ type Cluster struct {
 	mu           sync.Mutex
 	machines     map[string]*Machine // by name
 	addresses    map[string]*Machine
+	everyMachine []*Machine // also those that were replaced
+	booting      []*Machine
 	apiServers   []*Machine     // in boot order
 	etcdClusters []*etcdCluster // oldest first
 	leaseSeconds int
+	rebootTime   time.Duration
+	snapshots    map[string]*store // by SHA-256
 	outages      []string
 	poisons      map[string]Harm
 	charts       map[string]Chart // by SHA-256
@@ -42,6 +49,7 @@ type Cluster struct {
 
 	requests       []Request
 	onRequest      func(Request)
+	onEffect       func(Effect)
 	throttled      int
 	retryAfter     bool
 	stallSnapshots bool
@@ -59,11 +67,12 @@ func New(t testing.TB) *Cluster {
 		addresses:      map[string]*Machine{},
 		poisons:        map[string]Harm{},
 		charts:         map[string]Chart{},
+		snapshots:      map[string]*store{},
 		leaseSeconds:   defaultLeaseSeconds,
 		endpoints:      map[string]bool{},
 		watchesDropped: make(chan struct{}),
 	}
-	go c.runKubelets()
+	go c.runClock()
 	t.Cleanup(c.Close)
 	return c
 }
@@ -77,9 +86,9 @@ func (c *Cluster) Close() {
 		close(c.closed)
 	}
 	c.renewal.Stop()
-	c.onRequest = nil
-	for _, m := range c.machines {
-		m.destroy()
+	c.onRequest, c.onEffect = nil, nil
+	for _, m := range c.everyMachine {
+		m.shelve()
 	}
 	proxy := c.proxy
 	c.mu.Unlock()
@@ -116,7 +125,51 @@ func (c *Cluster) locked(do func()) {
 // newest returns the etcd cluster that was bootstrapped last, or an empty one before any was.
 func (c *Cluster) newest() *etcdCluster {
 	if len(c.etcdClusters) == 0 {
-		return newEtcdCluster("")
+		return newEtcdCluster(0)
 	}
 	return c.etcdClusters[len(c.etcdClusters)-1]
+}
+
+// sortedMachines gives the same order in every run, so that a seeded test replays.
+func (c *Cluster) sortedMachines() []*Machine {
+	return slices.SortedFunc(maps.Values(c.machines), func(a, b *Machine) int { return cmp.Compare(a.config.name, b.config.name) })
+}
+
+func (c *Cluster) runClock() {
+	for {
+		select {
+		case <-c.closed:
+			return
+		case <-c.renewal.C:
+			c.locked(c.tick)
+		}
+	}
+}
+
+// tick does what the machines do again and again.
+func (c *Cluster) tick() {
+	c.settle()
+	for _, m := range c.machines {
+		m.finishRetiring()
+		m.renewLease()
+		m.watchSwitch()
+	}
+	for _, server := range c.apiServers {
+		server.follow()
+	}
+	c.markSilentNodes()
+	c.syncPods()
+}
+
+// settle lets the machines find each other.
+func (c *Cluster) settle() {
+	c.advanceBoots()
+	for _, server := range c.apiServers {
+		server.followEtcd()
+	}
+	for _, m := range c.everyMachine {
+		if m.mustRegister && !m.off {
+			m.register()
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,7 +25,7 @@ import (
 
 const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 
-// A nodeConfig is what the fake takes from a rendered config. A switch changes pki and what comes from kubeadm.yaml.
+// A nodeConfig is what the fake takes from a rendered config. A switch changes what readFiles sets.
 type nodeConfig struct {
 	raw        []byte
 	pki        map[string]string // by path under /etc/kubernetes/pki
@@ -33,6 +34,8 @@ type nodeConfig struct {
 	version    string // of Kubernetes, without the v
 	etcdTag    string
 	generation int
+	keyEpoch   int
+	settings   unpack.Files // only node.env
 
 	runsAPIServer, runsEtcd, runsKubelet bool
 
@@ -57,34 +60,41 @@ type kubeadmDocument struct {
 	Etcd      struct{ External *struct{ Endpoints []string } }
 }
 
-func parseConfig(raw []byte) (nodeConfig, error) {
-	files, err := unpack.Config(raw)
+func parseConfig(raw []byte) (nodeConfig, unpack.Machine, error) {
+	image, err := unpack.Config(raw)
 	if err != nil {
-		return nodeConfig{}, err
+		return nodeConfig{}, image, err
 	}
 	config := nodeConfig{
 		raw:           slices.Clone(raw),
-		pki:           files.Keys(),
-		name:          files.Node(),
-		address:       files.Setting("ADDRESS"),
-		version:       files.Setting("KUBERNETES_VERSION"),
-		etcdTag:       files.Setting("ETCD_TAG"),
-		runsAPIServer: files.Has(cluster.RoleControlPlane),
-		runsEtcd:      files.Has(cluster.RoleEtcd),
-		runsKubelet:   files.Has(cluster.RoleControlPlane) || files.Has(cluster.RoleWorker),
+		name:          image.Node(),
+		address:       image.Setting("ADDRESS"),
+		runsAPIServer: image.Has(cluster.RoleControlPlane),
+		runsEtcd:      image.Has(cluster.RoleEtcd),
+		runsKubelet:   image.Has(cluster.RoleControlPlane) || image.Has(cluster.RoleWorker),
 		labels:        map[string]string{},
 	}
 	if config.name == "" {
-		return config, errors.New("the config names no node")
+		return config, image, errors.New("the config names no node")
 	}
-	_, config.generation, _ = kube.ParseRevocation(files.Setting("REVOCATION"))
+	_, config.generation, _ = kube.ParseRevocation(image.Setting("REVOCATION"))
 	if config.runsAPIServer {
 		config.labels[controlPlaneLabel] = ""
-		config.localAPIServer = files.Setting("API_TARGETS") == config.address
+		config.localAPIServer = image.Setting("API_TARGETS") == config.address
 	}
-	config.addLabels(strings.Fields(files.Setting("ADMIN_LABELS")))
-	return config, config.readKubeadm(files.Files["/etc/bootsmith/kubeadm.yaml"])
+	config.addLabels(strings.Fields(image.Setting("ADMIN_LABELS")))
+	return config, image, config.readFiles(image.Files)
 }
+
+func (n *nodeConfig) readFiles(files unpack.Files) error {
+	n.settings, n.pki = unpack.Files{unpack.NodeEnv: files[unpack.NodeEnv]}, files.Keys()
+	n.version, n.etcdTag = files.Setting("KUBERNETES_VERSION"), files.Setting("ETCD_TAG")
+	n.keyEpoch, _ = strconv.Atoi(files.Setting("KEY_EPOCH")) // it is not set before the first rotation
+	return n.readKubeadm(files["/etc/bootsmith/kubeadm.yaml"])
+}
+
+// list returns the words of a setting in node.env.
+func (n *nodeConfig) list(name string) []string { return strings.Fields(n.settings.Setting(name)) }
 
 func (n *nodeConfig) readKubeadm(documents string) error {
 	for text := range strings.SplitSeq(documents, "\n---\n") {
@@ -131,7 +141,10 @@ func (n *nodeConfig) serverTLS(leaf, ca string, clientAuth tls.ClientAuthType) (
 	}
 	clientCAs := x509.NewCertPool()
 	clientCAs.AppendCertsFromPEM([]byte(n.pki[ca+".crt"]))
-	return &tls.Config{Certificates: []tls.Certificate{pair}, ClientCAs: clientCAs, ClientAuth: clientAuth}, nil
+	return &tls.Config{
+		Certificates: []tls.Certificate{pair}, ClientCAs: clientCAs, ClientAuth: clientAuth,
+		CurvePreferences: []tls.CurveID{tls.X25519}, // the cheapest, as handshakes are most of a test's work
+	}, nil
 }
 
 func (n *nodeConfig) keyPair(name string) (tls.Certificate, error) {

@@ -81,19 +81,20 @@ func TestDaemonSetStopsAtABrokenPodAndRollsBack(t *testing.T) {
 }
 
 func TestOnDeleteReplacesOnlyDeletedPods(t *testing.T) {
-	t.Parallel()
-	f := boot(t, Pair)
-	const onDelete = "updateStrategy: {type: OnDelete}"
-	f.ApplyAs("test", workload("DaemonSet", "v1", onDelete))
-	f.ApplyAs("test", workload("DaemonSet", "v2", onDelete))
-	f.SetConfigMap("default", "web", map[string]string{"mode": "crash"})
-	f.assertPods("v1", "v1")
+	InVirtualTime(t, func(t *testing.T) {
+		f := boot(t, Pair)
+		const onDelete = "updateStrategy: {type: OnDelete}"
+		f.ApplyAs("test", workload("DaemonSet", "v1", onDelete))
+		f.ApplyAs("test", workload("DaemonSet", "v2", onDelete))
+		f.SetConfigMap("default", "web", map[string]string{"mode": "crash"})
+		f.assertPods("v1", "v1")
 
-	name := f.webPods()[0].Name
-	_, err := try(f.apiClient(), http.MethodDelete, podsURL+"/"+name, "")
-	require.NoError(t, err)
-	require.Eventually(t, func() bool { return f.Object("Pod", "default", name) == nil }, patience, time.Millisecond)
-	f.assertPods("v1", "v2 CrashLoopBackOff")
+		name := f.webPods()[0].Name
+		_, err := try(f.apiClient(), http.MethodDelete, podsURL+"/"+name, "")
+		require.NoError(t, err)
+		require.Eventually(t, func() bool { return f.Object("Pod", "default", name) == nil }, patience, time.Millisecond)
+		f.assertPods("v1", "v2 CrashLoopBackOff")
+	})
 }
 
 func TestDeploymentKeepsAnOldPodWhileNewOnesCrash(t *testing.T) {

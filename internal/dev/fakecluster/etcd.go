@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/topology"
@@ -14,13 +15,15 @@ const (
 	etcdPeerPort = 2380
 )
 
-// An etcdCluster is the members that share an etcd CA, and their data.
+// An etcdCluster is what one bootstrap has started: its members of today, and their data.
 type etcdCluster struct {
 	id          uint64
-	ca          string
-	clusterCA   string
+	number      int  // counts the bootstraps
 	initialized bool // whether a control plane has started on it
 	store       *store
+
+	// heardAt has the time at which the node controller last heard of each Node.
+	heardAt map[string]time.Time
 
 	members []*member // in the order of joining
 	elected *member
@@ -35,10 +38,13 @@ type member struct {
 
 func (m *member) isLearner() bool { return m.machine == nil }
 
-func (m *member) runs() bool { return !m.isLearner() && m.machine.etcdRuns() }
+// runs reports whether the member takes part. A sole member needs no network.
+func (m *member) runs() bool {
+	return !m.isLearner() && m.machine.etcdRuns() && (!m.machine.isolated || len(m.machine.etcd.members) == 1)
+}
 
-func newEtcdCluster(ca string) *etcdCluster {
-	return &etcdCluster{id: rand.Uint64(), ca: ca, store: newStore(), term: 1}
+func newEtcdCluster(number int) *etcdCluster {
+	return &etcdCluster{id: rand.Uint64(), number: number, store: newStore(), heardAt: map[string]time.Time{}, term: 1}
 }
 
 // etcdVersionFor returns the version in the config's tag. For kubeadm's tag, it returns the newest of that series that bootsmith knows.
@@ -55,13 +61,23 @@ func (c *Cluster) AddLearner(peerURL string) {
 	})
 }
 
-// join adds a voter, in place of any member with the same name or peer URL.
+func (m *Machine) peerURL() string { return topology.URL(m.config.address, etcdPeerPort) }
+
+// predecessorOf returns the member that has a machine's name or peer URL, or nil.
+func (e *etcdCluster) predecessorOf(m *Machine) *member {
+	for _, earlier := range e.members {
+		if earlier.peerURL == m.peerURL() || !earlier.isLearner() && earlier.machine.config.name == m.config.name {
+			return earlier
+		}
+	}
+	return nil
+}
+
+// join starts a machine's etcd as a voter.
 func (e *etcdCluster) join(m *Machine) {
-	m.member = &member{id: rand.Uint64(), peerURL: topology.URL(m.config.address, etcdPeerPort), machine: m}
-	e.members = slices.DeleteFunc(e.members, func(earlier *member) bool {
-		return earlier.peerURL == m.member.peerURL || !earlier.isLearner() && earlier.machine.config.name == m.config.name
-	})
+	m.etcd, m.member = e, &member{id: rand.Uint64(), peerURL: m.peerURL(), machine: m}
 	e.members = append(e.members, m.member)
+	m.listen(etcdPort).serveHTTPS(m.etcdGateway())
 }
 
 func (e *etcdCluster) hasQuorum() bool { return e.hasQuorumWithout(nil) }

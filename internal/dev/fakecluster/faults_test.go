@@ -71,30 +71,32 @@ func TestThrottleCountsRequests(t *testing.T) {
 }
 
 func TestSlowDelaysAnswers(t *testing.T) {
-	t.Parallel()
-	f := boot(t, Pair)
-	const delay = 300 * time.Millisecond
-	f.Machine("cp1").Slow(delay)
-	start := time.Now()
-	f.get(cp1API + "/readyz")
-	assert.GreaterOrEqual(t, time.Since(start), delay)
+	InVirtualTime(t, func(t *testing.T) {
+		f := boot(t, Pair)
+		const delay = 300 * time.Millisecond
+		f.Machine("cp1").Slow(delay)
+		start := time.Now()
+		f.get(cp1API + "/readyz")
+		assert.GreaterOrEqual(t, time.Since(start), delay)
+	})
 }
 
 func TestHungEtcdAcceptsConnectionsAndLosesLeadership(t *testing.T) {
-	t.Parallel()
-	f := boot(t, highlyAvailable)
-	require.True(t, f.Members()[0].Leader)
-	f.Machine("cp1").HangEtcd()
-	assert.NoError(t, f.dialError("10.0.0.11:2379"))
-	impatient := f.etcdClient()
-	impatient.Timeout = 300 * time.Millisecond
-	_, err := try(impatient, http.MethodPost, cp1Etcd+"maintenance/status", "{}")
-	assertTimeout(t, err)
-	assert.True(t, f.Members()[1].Leader)
+	InVirtualTime(t, func(t *testing.T) {
+		f := boot(t, highlyAvailable)
+		require.True(t, f.Members()[0].Leader)
+		f.Machine("cp1").HangEtcd()
+		assert.NoError(t, f.dialError("10.0.0.11:2379"))
+		impatient := f.etcdClient()
+		impatient.Timeout = 300 * time.Millisecond
+		_, err := try(impatient, http.MethodPost, cp1Etcd+"maintenance/status", "{}")
+		assertTimeout(t, err)
+		assert.True(t, f.Members()[1].Leader)
 
-	f.Machine("cp1").StartEtcd()
-	_, err = try(f.etcdClient(), http.MethodPost, cp1Etcd+"maintenance/status", "{}")
-	assert.NoError(t, err)
+		f.Machine("cp1").StartEtcd()
+		_, err = try(f.etcdClient(), http.MethodPost, cp1Etcd+"maintenance/status", "{}")
+		assert.NoError(t, err)
+	})
 }
 
 func TestFaultFromAHookAppliesToThatRequest(t *testing.T) {
@@ -122,40 +124,42 @@ func TestDropWatchesEndsThemCleanly(t *testing.T) {
 }
 
 func TestStalledSnapshotSendsOneChunk(t *testing.T) {
-	t.Parallel()
-	f := boot(t, Pair)
-	f.StallSnapshots()
-	response, err := f.etcdClient().Post(cp1Etcd+"maintenance/snapshot", "", nil)
-	require.NoError(t, err)
-	messages := json.NewDecoder(response.Body)
-	var message struct{ Result struct{ Blob []byte } }
-	require.NoError(t, messages.Decode(&message))
-	assert.NotEmpty(t, message.Result.Blob)
-	time.AfterFunc(200*time.Millisecond, func() { _ = response.Body.Close() })
-	err = messages.Decode(&message)
-	assert.Error(t, err)
-	assert.NotErrorIs(t, err, io.EOF)
+	InVirtualTime(t, func(t *testing.T) {
+		f := boot(t, Pair)
+		f.StallSnapshots()
+		response, err := f.etcdClient().Post(cp1Etcd+"maintenance/snapshot", "", nil)
+		require.NoError(t, err)
+		messages := json.NewDecoder(response.Body)
+		var message struct{ Result struct{ Blob []byte } }
+		require.NoError(t, messages.Decode(&message))
+		assert.NotEmpty(t, message.Result.Blob)
+		time.AfterFunc(200*time.Millisecond, func() { _ = response.Body.Close() })
+		err = messages.Decode(&message)
+		assert.Error(t, err)
+		assert.NotErrorIs(t, err, io.EOF)
+	})
 }
 
 func TestEvictedPodsCanBeRecreatedOrStayTerminating(t *testing.T) {
-	t.Parallel()
-	f := boot(t, Pair)
-	const pods = cp1API + "/api/v1/namespaces/default/pods/"
-	f.AddPod(fakecluster.Pod{Name: "returns", Node: "w1", Controller: "StatefulSet", Returns: true})
-	f.AddPod(fakecluster.Pod{Name: "stuck", Node: "w1", Stuck: true})
-	f.AddPod(fakecluster.Pod{Name: "plain", Node: "w1"})
-	first := decode[corev1.Pod](t, f.get(pods+"returns"))
-	for _, name := range []string{"returns", "stuck", "stuck", "plain"} {
-		got, err := try(f.apiClient(), http.MethodPost, pods+name+"/eviction", `{"metadata": {"name": "`+name+`"}}`)
-		require.NoError(t, err)
-		require.Equal(t, http.StatusCreated, got.code, got.body)
-	}
-	require.Eventually(t, func() bool { return len(f.Pods("w1")) < 3 }, patience, 10*time.Millisecond)
+	InVirtualTime(t, func(t *testing.T) {
+		f := boot(t, Pair)
+		const pods = cp1API + "/api/v1/namespaces/default/pods/"
+		f.AddPod(fakecluster.Pod{Name: "returns", Node: "w1", Controller: "StatefulSet", Returns: true})
+		f.AddPod(fakecluster.Pod{Name: "stuck", Node: "w1", Stuck: true})
+		f.AddPod(fakecluster.Pod{Name: "plain", Node: "w1"})
+		first := decode[corev1.Pod](t, f.get(pods+"returns"))
+		for _, name := range []string{"returns", "stuck", "stuck", "plain"} {
+			got, err := try(f.apiClient(), http.MethodPost, pods+name+"/eviction", `{"metadata": {"name": "`+name+`"}}`)
+			require.NoError(t, err)
+			require.Equal(t, http.StatusCreated, got.code, got.body)
+		}
+		require.Eventually(t, func() bool { return len(f.Pods("w1")) < 3 }, patience, 10*time.Millisecond)
 
-	assert.Equal(t, []string{"default/returns", "default/stuck"}, f.Pods("w1"))
-	assert.Equal(t, []string{"default/returns", "default/stuck", "default/plain"}, f.Evicted())
-	second := decode[corev1.Pod](t, f.get(pods+"returns"))
-	assert.NotEqual(t, first.UID, second.UID)
-	assert.Nil(t, second.DeletionTimestamp)
-	assert.Equal(t, "StatefulSet", second.OwnerReferences[0].Kind)
+		assert.Equal(t, []string{"default/returns", "default/stuck"}, f.Pods("w1"))
+		assert.Equal(t, []string{"default/returns", "default/stuck", "default/plain"}, f.Evicted())
+		second := decode[corev1.Pod](t, f.get(pods+"returns"))
+		assert.NotEqual(t, first.UID, second.UID)
+		assert.Nil(t, second.DeletionTimestamp)
+		assert.Equal(t, "StatefulSet", second.OwnerReferences[0].Kind)
+	})
 }

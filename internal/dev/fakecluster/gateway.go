@@ -45,6 +45,7 @@ type etcdRequest struct {
 	ID           memberID
 	TargetID     memberID
 	Linearizable bool
+	from         string
 }
 
 // A memberID may be sent as a string or as a number.
@@ -98,7 +99,7 @@ func (m *Machine) etcdGateway() http.Handler {
 
 func (m *Machine) serveEtcd(handle func(etcdRequest) (any, *etcdError)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		var request etcdRequest
+		request := etcdRequest{from: r.RemoteAddr}
 		var response any
 		var failure *etcdError
 		if err := json.NewDecoder(r.Body).Decode(&request); err != nil && !errors.Is(err, io.EOF) {
@@ -125,7 +126,7 @@ func (m *Machine) etcdStatus(etcdRequest) (any, *etcdError) {
 	leader := m.etcd.ensureLeader()
 	status := statusResponse{Header: m.responseHeader(), Version: m.etcdVersion, RaftIndex: m.etcd.store.revision, RaftTerm: m.etcd.term}
 	status.Header.Revision = m.etcd.store.revision
-	if leader == nil {
+	if !m.hasQuorum() {
 		status.Errors = []string{"etcdserver: no leader"}
 	} else {
 		status.Leader = leader.id
@@ -134,7 +135,7 @@ func (m *Machine) etcdStatus(etcdRequest) (any, *etcdError) {
 }
 
 func (m *Machine) listMembers(request etcdRequest) (any, *etcdError) {
-	if request.Linearizable && !m.etcd.hasQuorum() {
+	if request.Linearizable && !m.hasQuorum() {
 		return nil, errTimedOut
 	}
 	response := membersResponse{Header: m.responseHeader()}
@@ -150,9 +151,18 @@ func (m *Machine) listMembers(request etcdRequest) (any, *etcdError) {
 }
 
 func (m *Machine) removeMember(request etcdRequest) (any, *etcdError) {
+	if !m.member.runs() {
+		return nil, errNeverAnswered
+	}
+	effect := Effect{From: request.from, Kind: RemovesMember}
+	if going := m.etcd.find(uint64(request.ID)); going != nil && !going.isLearner() {
+		effect.Machine = going.machine.config.name
+	}
+	tell := m.cluster.prepare(effect)
 	if err := m.etcd.remove(uint64(request.ID)); err != nil {
 		return nil, err
 	}
+	tell()
 	return m.listMembers(etcdRequest{})
 }
 

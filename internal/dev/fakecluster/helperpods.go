@@ -24,6 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/remotecommand"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
@@ -78,7 +79,9 @@ func (m *Machine) createHelperPod(call apiCall) (int, any, error) {
 		return 0, nil, apierrors.NewBadRequest(err.Error())
 	}
 	pod.Namespace, pod.Name, pod.Status.Phase = call.namespace, fmt.Sprint(helperPrefix, pod.Spec.NodeName, "--", call.store.revision), corev1.PodRunning
-	if node := m.cluster.machines[pod.Spec.NodeName]; node.full && pod.Spec.PriorityClassName == "" {
+	if node := m.cluster.machines[pod.Spec.NodeName]; node == nil || !node.kubeletReports() {
+		pod.Status.Phase = corev1.PodPending
+	} else if node.full && pod.Spec.PriorityClassName == "" {
 		pod.Status = corev1.PodStatus{Phase: corev1.PodFailed, Message: "Pod was rejected: Node didn't have enough resource: pods"}
 	} else if node.full {
 		call.store.evicted = append(call.store.evicted, "a pod on "+pod.Spec.NodeName)
@@ -112,7 +115,17 @@ func (m *Machine) serveExec(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var stdout string
-	m.cluster.locked(func() { stdout, err = m.cluster.machines[node].runScript(script, stdin) })
+	err = m.withStorage(func() (err error) {
+		host := m.cluster.machines[node]
+		if host == nil || !m.reaches(host) || !host.accepts(kube.KubeletPort) && host.config.pki["kubelet-server.crt"] != "" {
+			return fmt.Errorf("error dialing backend: %s does not answer", node)
+		}
+		if m.etcd.store.get(pods, r.PathValue("namespace"), r.PathValue("name")) == nil {
+			return apierrors.NewNotFound(pods.groupResource(), r.PathValue("name"))
+		}
+		stdout, err = host.runScript(r.RemoteAddr, script, stdin)
+		return err
+	})
 	status := metav1.Status{Status: metav1.StatusSuccess}
 	if exit, ran := errors.AsType[exitError](err); ran {
 		code := metav1.StatusCause{Type: remotecommand.ExitCodeCauseType, Message: strconv.Itoa(exit.status)}
@@ -128,24 +141,18 @@ func (m *Machine) serveExec(w http.ResponseWriter, r *http.Request) {
 }
 
 // installFiles gives a machine that has just booted the files of its config.
-func (m *Machine) installFiles() error {
-	config, err := unpack.Config(m.config.raw)
+func (m *Machine) installFiles(config unpack.Machine) {
 	m.files, m.units = map[string]nodefiles.File{}, config.Units
 	for name, text := range config.Files {
 		m.files[name] = nodefiles.File{Path: name, Mode: config.Modes[name], Content: text}
 	}
 	m.kubeletIssuer = firstSubject(m.config.pki["ca.crt"])
-	return err
 }
 
-func (m *Machine) runScript(script string, stdin []byte) (string, error) {
+func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 	name, _, _ := strings.Cut(script, " ")
 	var output strings.Builder
-	if m.off {
-		return "", fmt.Errorf("%s is off", m.config.name)
-	} else if err := m.followRejection(); err != nil {
-		return "", err
-	}
+	m.watchSwitch()
 	switch {
 	case m.suffers(BreaksHelperPods):
 		return "", errors.New("unable to upgrade connection: Debug endpoints are disabled")
@@ -180,16 +187,23 @@ func (m *Machine) runScript(script string, stdin []byte) (string, error) {
 	case name == "download":
 		m.result = ""
 	case name == "start":
-		return "", m.startSwitch(stdin)
+		return "", m.startSwitch(from, stdin)
 	case name == "result":
-		return m.switchResult(script == "result confirm"), nil
+		return m.switchResult(from, script == "result confirm"), nil
 	case name == "cluster":
+		if strings.HasPrefix(script, "cluster helm") || strings.HasPrefix(script, "cluster charts") && !strings.Contains(script, "preview") {
+			m.tell(from, RunsHelm)
+		}
 		return m.runClusterScript(strings.Fields(script)[1:], unpackArchive(stdin))
 	case script == "keys clients":
 		return kubeletCertificate + " - " + base64.StdEncoding.EncodeToString(certificateFrom(m.kubeletIssuer)), nil
 	case script == "system reboot":
-		m.editNode(func(node *corev1.Node) { node.Status.NodeInfo.BootID += "+" })
-	case !slices.Contains([]string{"keys", "retire", "true", "curl"}, name):
+		m.tell(from, Reboots)
+		m.reboot()
+	case name == "retire":
+		m.tell(from, Retires)
+		m.retiring = true
+	case !slices.Contains([]string{"keys", "true", "curl"}, name):
 		return "", fmt.Errorf("the fake cluster has no stand-in for %s.sh", name)
 	}
 	return output.String(), nil

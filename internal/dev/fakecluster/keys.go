@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,12 +27,15 @@ func (m *Machine) Keys(name string) (text string) {
 	return text
 }
 
-// AddSecret stores a Secret in the default namespace, through the first API server.
+// AddSecret stores a Secret in the default namespace, through the first API server that works.
 func (c *Cluster) AddSecret(name string) {
 	c.locked(func() {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name}}
-		c.newest().store.put(secrets, secret)
-		c.newest().store.encryptedWith[keyOf(secret)] = c.apiServers[0].secretsKeys()[0]
+		if i := slices.IndexFunc(c.apiServers, (*Machine).apiServerWorks); i >= 0 {
+			server := c.apiServers[i]
+			server.etcd.store.put(secrets, secret)
+			server.etcd.store.encryptedWith[keyOf(secret)] = server.secretsKeys()[0]
+		}
 	})
 }
 
@@ -39,6 +43,12 @@ func (c *Cluster) AddSecret(name string) {
 func (c *Cluster) Outages() (outages []string) {
 	c.locked(func() { outages = slices.Clone(c.outages) })
 	return outages
+}
+
+// SecretsKeys names the keys with which the machine's API server can decrypt a Secret. It encrypts with the first.
+func (m *Machine) SecretsKeys() (names []string) {
+	m.cluster.locked(func() { names = m.secretsKeys() })
+	return names
 }
 
 func (m *Machine) secretsKeys() (names []string) {
@@ -59,12 +69,15 @@ func (m *Machine) encrypting(write verb) verb {
 	}
 }
 
+// encryptedWith returns the start of a Secret as etcd holds it.
+func encryptedWith(key string) []byte { return []byte("k8s:enc:secretbox:v1:" + key + ":") }
+
 // rangeSecrets answers any range with all Secrets.
 func (m *Machine) rangeSecrets(etcdRequest) (any, *etcdError) {
 	type pair struct{ Key, Value []byte }
 	var page struct{ KVs []pair }
 	for key, name := range m.etcd.store.encryptedWith {
-		page.KVs = append(page.KVs, pair{[]byte(kube.SecretsPrefix + key), []byte("k8s:enc:secretbox:v1:" + name + ":")})
+		page.KVs = append(page.KVs, pair{[]byte(kube.SecretsPrefix + key), encryptedWith(name)})
 	}
 	return page, nil
 }
@@ -78,13 +91,14 @@ func (m *Machine) restartWithNewKeys() error {
 			return err
 		}
 	}
-	if m.config.runsAPIServer {
-		m.etcd.ca, m.etcd.clusterCA = m.config.pki["etcd/ca.crt"], m.config.pki["ca.crt"]
+	if m.config.runsAPIServer && m.reachesEtcd() {
 		m.publishCAs()
 	}
 	for _, other := range m.cluster.machines {
-		m.checkAccepts(other)
-		other.checkAccepts(m)
+		if other.hasBooted {
+			m.checkAccepts(other)
+			other.checkAccepts(m)
+		}
 	}
 	return nil
 }
@@ -156,4 +170,21 @@ func (l *listener) loadKeys() error {
 		l.tls.Store(config)
 	}
 	return err
+}
+
+// acceptsClient remembers each certificate that it has verified, as that takes longer than most requests.
+func (l *listener) acceptsClient(client *x509.Certificate) bool {
+	type verdict struct {
+		roots     *x509.CertPool
+		signature string
+	}
+	key := verdict{l.tls.Load().ClientCAs, string(client.Signature)}
+	if _, verified := l.verified.Load(key); verified {
+		return time.Now().Before(client.NotAfter)
+	}
+	_, err := client.Verify(x509.VerifyOptions{Roots: key.roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	if err == nil {
+		l.verified.Store(key, nil)
+	}
+	return err == nil
 }

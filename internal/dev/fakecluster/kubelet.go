@@ -5,16 +5,18 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"example.com/bootsmith/internal/base/kube"
 )
 
-const kubeletReady = "kubelet is posting ready status"
+const (
+	kubeletReady  = "kubelet is posting ready status"
+	kubeletSilent = "Kubelet stopped posting node status."
+)
 
 func renewInterval(leaseSeconds int) time.Duration {
 	return time.Duration(leaseSeconds) * time.Second / 4
@@ -32,105 +34,116 @@ func (c *Cluster) SetLeaseDuration(seconds int) {
 	})
 }
 
-func (c *Cluster) runKubelets() {
-	for {
-		select {
-		case <-c.closed:
-			return
-		case <-c.renewal.C:
-			c.locked(func() {
-				for _, m := range c.machines {
-					m.renewLease()
-				}
-				c.finishTerminations()
-			})
-		}
-	}
-}
-
-// joinable returns the cluster that the machine's kubelet would reach and trust, or nil.
-func (m *Machine) joinable() *etcdCluster {
-	if m.config.runsAPIServer {
-		return m.etcd
-	}
-	ca := m.config.pki["ca.crt"]
-	for _, etcd := range slices.Backward(m.cluster.etcdClusters) {
-		if m.config.runsKubelet && etcd.initialized && (ca == "" || ca == etcd.clusterCA) {
-			return etcd
-		}
-	}
-	return nil
-}
-
-// register makes a new Node, in place of any with the machine's name.
+// register makes a Node, or takes over the one that has the machine's name, as soon as an API server answers.
 func (m *Machine) register() {
-	if m.registeredIn = m.joinable(); m.registeredIn == nil {
+	server := m.apiServer()
+	if m.mustRegister = server == nil && !m.retired; server == nil || m.retired {
 		return
 	}
-	name := m.config.name
-	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux"}},
-		Spec:       corev1.NodeSpec{Taints: slices.Clone(m.config.taints)},
-		Status:     corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v" + m.config.version, OperatingSystem: "linux", Architecture: "amd64"}},
+	m.registeredIn = server.etcd
+	name, node := m.config.name, m.node().DeepCopy()
+	if node == nil {
+		node = &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux"}},
+			Spec:       corev1.NodeSpec{Taints: slices.Clone(m.config.taints)},
+		}
+		node.CreationTimestamp = metav1.NewTime(time.Now().Add(-cmp.Or(m.cluster.nodeAge, time.Hour))).Rfc3339Copy()
 	}
-	node.CreationTimestamp = metav1.NewTime(time.Now().Add(-cmp.Or(m.cluster.nodeAge, time.Hour))).Rfc3339Copy()
-	maps.Copy(node.Labels, m.config.labels)
-	if net.ParseIP(m.config.address) != nil {
-		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: m.config.address}}
+	if node.UID == "" || !m.hasBooted {
+		maps.Copy(node.Labels, m.config.labels)
 	}
-	node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeHostName, Address: name})
-	setReadyCondition(node, corev1.ConditionTrue, "KubeletReady", kubeletReady, m.now())
-	m.registeredIn.store.deleteNode(name)
-	m.registeredIn.store.put(nodes, node)
-	m.nodeUID = node.UID
+	m.postStatus(node)
 	m.writeLease()
 }
 
-func (m *Machine) restartKubelet() {
-	if m.node() == nil || m.registeredIn != m.joinable() {
-		m.register()
-		return
+func (m *Machine) postStatus(node *corev1.Node) {
+	info := &node.Status.NodeInfo
+	info.KubeletVersion, info.OperatingSystem, info.Architecture = "v"+m.config.version, "linux", "amd64"
+	info.BootID = m.bootID()
+	node.Status.Addresses = nil
+	if net.ParseIP(m.config.address) != nil {
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: m.config.address}}
 	}
-	m.reportReady(corev1.ConditionTrue, "KubeletReady", kubeletReady)
-	m.renewLease()
+	node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeHostName, Address: m.config.name})
+	setReadyCondition(node, corev1.ConditionTrue, "KubeletReady", kubeletReady, m.now())
+	m.registeredIn.store.put(nodes, node)
 }
+
+func (m *Machine) bootID() string { return strconv.Itoa(m.serial) + "-" + strconv.Itoa(m.boots) }
 
 // node returns nil once the Node is deleted: a kubelet registers only when it starts.
 func (m *Machine) node() *corev1.Node {
 	if m.registeredIn == nil {
 		return nil
 	}
-	if node, ok := m.registeredIn.store.get(nodes, "", m.config.name).(*corev1.Node); ok && node.UID == m.nodeUID {
-		return node
-	}
-	return nil
+	node, _ := m.registeredIn.store.get(nodes, "", m.config.name).(*corev1.Node)
+	return node
 }
 
 // kubeletReports reports whether the kubelet can write.
 func (m *Machine) kubeletReports() bool {
-	if m.config.localAPIServer && (!m.accepts(kube.APIPort) || !m.reachesEtcd()) {
+	if m.off || m.retired || m.node() == nil {
 		return false
 	}
-	return !m.off && m.node() != nil && m.registeredIn.hasQuorum()
+	server := m.apiServer()
+	return server != nil && server.etcd == m.registeredIn
 }
 
+// renewLease also follows the API servers to a restored cluster, and corrects a Node that has another's status.
 func (m *Machine) renewLease() {
-	if m.kubeletReports() {
-		m.writeLease()
+	if m.off || m.registeredIn == nil {
+		return
+	}
+	if server := m.apiServer(); server != nil {
+		m.registeredIn = server.etcd
+	}
+	if !m.kubeletReports() {
+		return
+	}
+	m.writeLease()
+	node := m.node()
+	info := node.Status.NodeInfo
+	if readyCondition(node).Status == corev1.ConditionUnknown || info.BootID != m.bootID() || m.postsVersion {
+		m.postsVersion = false
+		m.postStatus(node.DeepCopy())
+	}
+}
+
+// nodeMonitorGrace is the default of the controller manager's --node-monitor-grace-period.
+const nodeMonitorGrace = 50 * time.Second
+
+// markSilentNodes stands in for the node controller, which runs beside a working API server.
+func (c *Cluster) markSilentNodes() {
+	etcd := c.newest()
+	if !slices.ContainsFunc(c.apiServers, func(m *Machine) bool { return m.etcd == etcd && m.apiServerWorks() }) {
+		clear(etcd.heardAt)
+		return
+	}
+	for name, o := range etcd.store.collections[nodes].objects {
+		node := o.(*corev1.Node)
+		switch heardAt, watched := etcd.heardAt[name]; {
+		case !watched:
+			etcd.heardAt[name] = time.Now()
+		case time.Since(heardAt) > nodeMonitorGrace && readyCondition(node).Status != corev1.ConditionUnknown:
+			node = node.DeepCopy()
+			setReadyCondition(node, corev1.ConditionUnknown, "NodeStatusUnknown", kubeletSilent, time.Now())
+			etcd.store.put(nodes, node)
+		}
 	}
 }
 
 func (m *Machine) writeLease() {
+	m.registeredIn.heardAt[m.config.name] = time.Now()
 	m.registeredIn.store.put(leases, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       corev1.NamespaceNodeLease,
 			Name:            m.config.name,
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: m.config.name, UID: m.nodeUID}},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: m.config.name, UID: m.node().UID}},
 			ManagedFields: []metav1.ManagedFieldsEntry{{
 				Manager:    "kubelet",
 				Operation:  metav1.ManagedFieldsOperationUpdate,
 				APIVersion: leases.version.String(),
-				Time:       new(metav1.NewTime(m.apiServerTime())),
+				Time:       new(metav1.NewTime(m.apiServer().now())),
 			}},
 		},
 		Spec: coordinationv1.LeaseSpec{
@@ -139,19 +152,6 @@ func (m *Machine) writeLease() {
 			RenewTime:            new(metav1.NewMicroTime(m.now())),
 		},
 	})
-}
-
-// apiServerTime reads the clock of the API server that the kubelet uses: its own, or else the first that is ready.
-func (m *Machine) apiServerTime() time.Time {
-	if m.config.localAPIServer {
-		return m.now()
-	}
-	for _, server := range m.cluster.apiServers {
-		if server.etcd == m.registeredIn && server.apiServerReady() {
-			return server.now()
-		}
-	}
-	return time.Now()
 }
 
 // AgeLease moves a Lease's times back, as if its kubelet had stopped that much earlier.
@@ -174,7 +174,7 @@ func (c *Cluster) AgeLease(name string, d time.Duration) {
 // MarkNotReady sets the Node's Ready condition to Unknown, as the node controller does when a kubelet falls silent.
 func (m *Machine) MarkNotReady() {
 	m.cluster.locked(func() {
-		m.reportReady(corev1.ConditionUnknown, "NodeStatusUnknown", "Kubelet stopped posting node status.")
+		m.reportReady(corev1.ConditionUnknown, "NodeStatusUnknown", kubeletSilent)
 	})
 }
 
@@ -201,6 +201,10 @@ func setReadyCondition(node *corev1.Node, status corev1.ConditionStatus, reason,
 		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory", LastHeartbeatTime: at, LastTransitionTime: at},
 		{Type: corev1.NodeReady, Status: status, Reason: reason, Message: message, LastHeartbeatTime: at, LastTransitionTime: at},
 	}
+}
+
+func readyCondition(node *corev1.Node) corev1.NodeCondition {
+	return node.Status.Conditions[slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })]
 }
 
 // deleteNode also does at once what the garbage collectors do within a minute.

@@ -19,21 +19,22 @@ type listener struct {
 	port     int
 	tls      atomic.Pointer[tls.Config]
 	backlog  chan net.Conn
-	closed   chan struct{}
-	accepted connSet // the server's end of every connection
-	dialled  connSet // the operator's end of those made to the machine's own address
+	verified sync.Map
+	closed   chan struct{} // the cluster's
+	accepted connSet       // the server's end of every connection
+	dialled  connSet       // the operator's end of those made to the machine's own address
 }
 
 func (m *Machine) listen(port int) *listener {
-	l := &listener{machine: m, port: port, backlog: make(chan net.Conn), closed: make(chan struct{})}
+	l := &listener{machine: m, port: port, backlog: make(chan net.Conn), closed: m.cluster.closed}
 	m.listeners[port] = l
 	return l
 }
 
 // connect returns the client's end of a new connection.
-func (l *listener) connect() net.Conn {
+func (l *listener) connect(from string) net.Conn {
 	client, server := newConnection()
-	server = l.accepted.add(server)
+	server = l.accepted.add(server, from)
 	if l.machine.hangs(l.port) {
 		go func() {
 			_, _ = io.Copy(io.Discard, server)
@@ -57,7 +58,7 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 }
 
-// Close is for http.Server, which calls it once Accept has failed. The machine's destroy closes the listener.
+// Close is for http.Server, which calls it once Accept has failed. The listener ends with the cluster.
 func (l *listener) Close() error { return nil }
 
 func (l *listener) Addr() net.Addr {
@@ -90,8 +91,8 @@ func (l *listener) serveEach(handle func(net.Conn)) {
 // A connSet holds connections until they are closed.
 type connSet struct{ open sync.Map }
 
-func (s *connSet) add(conn net.Conn) net.Conn {
-	tracked := &trackedConn{conn, s}
+func (s *connSet) add(conn net.Conn, peer string) net.Conn {
+	tracked := &trackedConn{conn, s, peer}
 	s.open.Store(tracked, nil)
 	return tracked
 }
@@ -104,8 +105,11 @@ func (s *connSet) closeAll() {
 
 type trackedConn struct {
 	net.Conn
-	set *connSet
+	set  *connSet
+	peer string
 }
+
+func (c *trackedConn) RemoteAddr() net.Addr { return tcpAddress(c.peer) }
 
 func (c *trackedConn) Close() error {
 	c.set.open.Delete(c)

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 )
@@ -19,13 +17,23 @@ type Machine struct {
 	cluster *Cluster
 	config  nodeConfig
 
-	etcd        *etcdCluster // of its etcd CA; nil for a worker
+	serial int // counts the cluster's machines
+	boots  int
+	// netboot is nil unless the machine runs from RAM.
+	netboot func() []byte
+
+	etcd        *etcdCluster // that its member or its API server uses
 	member      *member      // nil unless it runs etcd
 	etcdVersion string
 	listeners   map[int]*listener // by the port that they stand for
 
 	registeredIn *etcdCluster
-	nodeUID      types.UID
+	// mustRegister means that its kubelet has started, and has yet to reach an API server.
+	mustRegister bool
+	// postsVersion means that its kubelet was upgraded, and has yet to say so.
+	postsVersion bool
+	// followed is the version that it has found on every control plane.
+	followed string
 
 	// These are used only with helper pods.
 	files         map[string]nodefiles.File
@@ -36,11 +44,14 @@ type Machine struct {
 	previous *generation
 	result   string
 
-	off, destroyed bool
-	services       serviceFaults
-	partitioned    []int
-	skew, delay    time.Duration
-	bootstrap      string // what the status port says, or "" while it is closed
+	// A shelved machine was replaced. A retired one has deleted its keys.
+	hasBooted, off, rebooting, shelved bool
+	retiring, retired                  bool
+	isolated                           bool
+	services                           serviceFaults
+	partitioned                        []int
+	skew, delay                        time.Duration
+	bootstrap                          string // what the status port says, or "" while it is closed
 }
 
 // serviceFaults holds the injected faults that a reboot clears.
@@ -64,44 +75,6 @@ func (m *Machine) Config() []byte { return slices.Clone(m.config.raw) }
 // APIAddress is the host:port of a tunnel to the machine's API server. Partition does not affect it.
 func (m *Machine) APIAddress() string {
 	return net.JoinHostPort(m.config.name+tunnelDomain, strconv.Itoa(kube.APIPort))
-}
-
-// PowerOff makes the machine unreachable and stops its Lease. Its Node stays Ready until MarkNotReady.
-func (m *Machine) PowerOff() { m.cluster.locked(m.powerOff) }
-
-func (m *Machine) powerOff() {
-	m.off = true
-	for _, l := range m.listeners {
-		l.accepted.closeAll()
-	}
-}
-
-// PowerOn starts the machine with all of its services healthy. Its kubelet
-// reports Ready, and registers again if its Node was deleted.
-func (m *Machine) PowerOn() {
-	m.cluster.locked(func() {
-		if m.destroyed {
-			m.cluster.t.Errorf("fakecluster: this %s was replaced; get the new one from Cluster.Machine", m.config.name)
-			return
-		}
-		m.off, m.services = false, serviceFaults{}
-		m.restartKubelet()
-	})
-}
-
-func (m *Machine) destroy() {
-	if m.destroyed {
-		return
-	}
-	m.destroyed = true
-	m.powerOff()
-	c := m.cluster
-	for _, l := range m.listeners {
-		close(l.closed)
-	}
-	if c.addresses[m.config.address] == m {
-		delete(c.addresses, m.config.address)
-	}
 }
 
 // SkewClock sets how far the machine's clock is ahead, or behind if d is negative.
@@ -133,8 +106,8 @@ func (m *Machine) Partition(ports ...int) {
 	})
 }
 
-// Heal undoes Partition.
-func (m *Machine) Heal() { m.cluster.locked(func() { m.partitioned = nil }) }
+// Heal undoes Partition and Isolate.
+func (m *Machine) Heal() { m.cluster.locked(func() { m.partitioned, m.isolated = nil, false }) }
 
 const anyPort = 0
 
@@ -183,18 +156,20 @@ func (m *Machine) SetEtcdVersion(version string) {
 
 // SetBootstrap opens the status port, which reports these fields. It changes nothing else.
 func (m *Machine) SetBootstrap(step, message, err string) {
+	m.cluster.locked(func() { m.setBootstrap(step, message, err) })
+}
+
+func (m *Machine) setBootstrap(step, message, err string) {
 	var report strings.Builder
 	for _, field := range [][2]string{{"node", m.config.name}, {"step", step}, {"message", message}, {"error", err}} {
 		for line := range strings.Lines(field[1]) {
 			fmt.Fprintf(&report, "%s:%s\n", field[0], strings.TrimSuffix(line, "\n"))
 		}
 	}
-	m.cluster.locked(func() {
-		m.bootstrap = report.String()
-		if m.listeners[kube.StatusPort] == nil && !m.destroyed {
-			m.listen(kube.StatusPort).serveEach(m.reportBootstrap)
-		}
-	})
+	m.bootstrap = report.String()
+	if m.listeners[kube.StatusPort] == nil {
+		m.listen(kube.StatusPort).serveEach(m.reportBootstrap)
+	}
 }
 
 // FinishBootstrap closes the status port again.
@@ -220,14 +195,14 @@ func (m *Machine) disconnect(port int) {
 // accepts reports whether a process has the port open.
 func (m *Machine) accepts(port int) bool {
 	switch {
-	case m.off || m.listeners[port] == nil:
+	case m.off || m.retired || m.listeners[port] == nil:
 		return false
 	case port == kube.APIPort:
 		return !m.services.apiServerStopped
 	case port == kube.KubeletPort:
 		return true
 	case port == etcdPort:
-		return !m.services.etcdStopped && slices.Contains(m.etcd.members, m.member)
+		return !m.services.etcdStopped && m.isMember()
 	}
 	return m.bootstrap != ""
 }
@@ -236,11 +211,6 @@ func (m *Machine) hangs(port int) bool { return port == etcdPort && m.services.e
 
 func (m *Machine) etcdRuns() bool { return m.accepts(etcdPort) && !m.hangs(etcdPort) }
 
-// reachesEtcd reports whether the machine's API server can read and write.
-func (m *Machine) reachesEtcd() bool {
-	return m.etcd.hasQuorum() && (!m.config.localEtcd || m.etcdRuns())
-}
-
-func (m *Machine) apiServerReady() bool {
-	return m.accepts(kube.APIPort) && !m.services.readyzFails && m.reachesEtcd()
+func (m *Machine) isMember() bool {
+	return m.member != nil && slices.Contains(m.etcd.members, m.member)
 }

@@ -25,45 +25,50 @@ var (
 // Dial is the operator's network. It reaches machines, endpoints and each APIAddress.
 // Any other address times out at once, and is neither resolved nor dialled.
 func (c *Cluster) Dial(_ context.Context, network, address string) (net.Conn, error) {
+	return c.DialFrom("operator", network, address)
+}
+
+// DialFrom is Dial for a client that has a name, which its Effects then carry.
+func (c *Cluster) DialFrom(from, network, address string) (net.Conn, error) {
 	// The lock keeps a fault from missing this connection.
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	conn, err := c.route(address)
+	conn, err := c.route(from, address)
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Addr: tcpAddress(address), Err: err}
 	}
 	return conn, nil
 }
 
-func (c *Cluster) route(address string) (net.Conn, error) {
+func (c *Cluster) route(from, address string) (net.Conn, error) {
 	if c.endpoints[address] {
-		return c.balance()
+		return c.balance(from)
 	}
 	host, portText, _ := net.SplitHostPort(address) // a malformed address is no machine's
 	port, _ := strconv.Atoi(portText)
 	if name, isTunnel := strings.CutSuffix(host, tunnelDomain); isTunnel && c.machines[name] != nil {
-		return c.machines[name].connect(port)
+		return c.machines[name].connect(from, port)
 	}
 	m := c.addresses[host]
 	if m == nil || m.isPartitioned(port) {
 		return nil, errUnreachable
 	}
-	conn, err := m.connect(port)
+	conn, err := m.connect(from, port)
 	if err != nil {
 		return nil, err
 	}
-	return m.listeners[port].dialled.add(conn), nil
+	return m.listeners[port].dialled.add(conn, address), nil
 }
 
 // connect reaches a port from inside the cluster.
-func (m *Machine) connect(port int) (net.Conn, error) {
+func (m *Machine) connect(from string, port int) (net.Conn, error) {
 	switch {
 	case m.off:
 		return nil, errUnreachable
 	case !m.accepts(port):
 		return nil, errRefused
 	}
-	return m.listeners[port].connect(), nil
+	return m.listeners[port].connect(from), nil
 }
 
 type tcpAddress string
@@ -78,7 +83,7 @@ func (c *Cluster) Endpoint(address string) { c.locked(func() { c.endpoints[addre
 // RemoveEndpoint makes the load balancer unreachable for new connections.
 func (c *Cluster) RemoveEndpoint(address string) { c.locked(func() { delete(c.endpoints, address) }) }
 
-func (c *Cluster) balance() (net.Conn, error) {
+func (c *Cluster) balance(from string) (net.Conn, error) {
 	var ready, listening []*Machine
 	for _, m := range c.apiServers {
 		if m.apiServerReady() {
@@ -96,7 +101,7 @@ func (c *Cluster) balance() (net.Conn, error) {
 	}
 	backend := backends[c.balanced%len(backends)]
 	c.balanced++
-	return backend.connect(kube.APIPort)
+	return backend.connect(from, kube.APIPort)
 }
 
 // ProxyURL returns the URL of an HTTP CONNECT proxy on loopback, which connects through Dial.

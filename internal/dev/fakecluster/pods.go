@@ -164,20 +164,25 @@ func (m *Machine) deletePod(pod *corev1.Pod, options *metav1.DeleteOptions) {
 		pod.DeletionTimestamp = new(metav1.NewTime(m.now().Add(time.Duration(graceSeconds) * time.Second)))
 		pod.DeletionGracePeriodSeconds = &graceSeconds
 		store.put(pods, pod)
-		time.AfterFunc(terminationTime, func() { m.cluster.locked(m.cluster.finishTerminations) })
+		time.AfterFunc(terminationTime, func() { m.cluster.locked(m.cluster.syncPods) })
 	}
 }
 
-// finishTerminations has each live kubelet confirm that its terminating pods have stopped.
-func (c *Cluster) finishTerminations() {
+// syncPods has each live kubelet start its helper pods, and confirm that its terminating pods have stopped.
+func (c *Cluster) syncPods() {
 	for _, etcd := range c.etcdClusters {
 		for key, o := range etcd.store.collections[pods].objects {
 			pod := o.(*corev1.Pod)
-			if pod.DeletionTimestamp == nil || etcd.store.podTraits[key].Stuck {
-				continue
-			}
-			if m := c.machines[pod.Spec.NodeName]; m != nil && m.registeredIn == etcd && m.kubeletReports() {
+			stops := pod.DeletionTimestamp != nil && !etcd.store.podTraits[key].Stuck
+			starts := pod.Status.Phase == corev1.PodPending && strings.HasPrefix(pod.Name, helperPrefix)
+			switch m := c.machines[pod.Spec.NodeName]; {
+			case !stops && !starts, m == nil, m.registeredIn != etcd, !m.kubeletReports():
+			case stops:
 				etcd.store.remove(pods, pod.Namespace, pod.Name)
+			default:
+				pod = pod.DeepCopy()
+				pod.Status.Phase = corev1.PodRunning
+				etcd.store.put(pods, pod)
 			}
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // newest etcd cluster. The machine has no address that Dial knows. No admission policy applies to it.
 func (c *Cluster) BootPoolMachine(config []byte, name string) *Machine {
 	c.t.Helper()
-	parsed, err := parseConfig(config)
+	parsed, image, err := parseConfig(config)
 	require.NoError(c.t, err)
 	enrol, err := parsed.keyPair("enrol")
 	require.NoError(c.t, err)
@@ -37,7 +37,7 @@ func (c *Cluster) BootPoolMachine(config []byte, name string) *Machine {
 	parsed.labels[kube.PoolProofLabel] = fmt.Sprintf("%.16x", sha256.Sum256([]byte(parsed.pki["enrol.key"]+name)))
 	parsed.name = name
 	defer c.runControllers()
-	return c.boot(parsed)
+	return c.boot(parsed, image)
 }
 
 // UpdateCertificateRequest edits the request of a pool's machine. The function must not call the Cluster.

@@ -33,7 +33,7 @@ func (m *Machine) servePortForward(w http.ResponseWriter, r *http.Request) {
 		writeError(w, apierrors.NewBadRequest("Upgrade request required"))
 		return
 	}
-	session := &portForwardSession{target: target, unpaired: map[string]openingStream{}}
+	session := &portForwardSession{from: r.RemoteAddr, target: target, unpaired: map[string]openingStream{}}
 	if conn := upgrade(w, r, session.accept); conn != nil {
 		<-conn.CloseChan()
 		_ = conn.Close()
@@ -46,7 +46,7 @@ func (m *Machine) hostOfEtcdPod(namespace, pod string) (*Machine, error) {
 	switch {
 	case namespace != metav1.NamespaceSystem || !isEtcd || host == nil || !host.config.runsEtcd || host.registeredIn != m.etcd || host.node() == nil:
 		return nil, apierrors.NewNotFound(pods.groupResource(), pod)
-	case host.off:
+	case !m.reaches(host):
 		return nil, fmt.Errorf("error dialing backend: dial tcp %s: i/o timeout", net.JoinHostPort(host.config.address, "10250"))
 	}
 	return host, nil
@@ -74,6 +74,7 @@ func upgrade(w http.ResponseWriter, r *http.Request, accept httpstream.NewStream
 
 // A portForwardSession pairs each data stream with its error stream. Like a kubelet, it forwards nothing until it has both.
 type portForwardSession struct {
+	from     string
 	target   *Machine
 	mu       sync.Mutex
 	unpaired map[string]openingStream // by request ID
@@ -117,7 +118,7 @@ func (s *portForwardSession) forward(port int, data, errorStream openingStream) 
 	defer func() { _, _ = errorStream.Close(), data.Close() }()
 	var conn net.Conn
 	var err error
-	s.target.cluster.locked(func() { conn, err = s.target.connect(port) })
+	s.target.cluster.locked(func() { conn, err = s.target.connect(s.from, port) })
 	if err != nil {
 		_, _ = fmt.Fprintf(errorStream, "error forwarding port %d to pod etcd-%s: %v", port, s.target.config.name, err)
 		return

@@ -40,6 +40,7 @@ var (
 	secrets      = &resource{core, "secrets", "Secret", true, &corev1.Secret{}}
 	namespaces   = &resource{core, "namespaces", "Namespace", false, &corev1.Namespace{}}
 	leases       = &resource{coordinationv1.SchemeGroupVersion, "leases", "Lease", true, &coordinationv1.Lease{}}
+	volumeClaims = &resource{core, "persistentvolumeclaims", "PersistentVolumeClaim", true, &corev1.PersistentVolumeClaim{}}
 	roles        = &resource{rbac, "roles", "Role", true, &rbacv1.Role{}}
 	clusterRoles = &resource{rbac, "clusterroles", "ClusterRole", false, &rbacv1.ClusterRole{}}
 
@@ -58,10 +59,9 @@ var (
 
 	resources = []*resource{
 		nodes, pods, configMaps, secrets, namespaces, leases, roles, clusterRoles, certificateRequests,
-		deployments, daemonSets, statefulSets, controllerRevisions, definitions,
+		deployments, daemonSets, statefulSets, controllerRevisions, definitions, volumeClaims,
 		{core, "services", "Service", true, &corev1.Service{}},
 		{core, "serviceaccounts", "ServiceAccount", true, &corev1.ServiceAccount{}},
-		{core, "persistentvolumeclaims", "PersistentVolumeClaim", true, &corev1.PersistentVolumeClaim{}},
 		{core, "events", "Event", true, &corev1.Event{}},
 		{batchv1.SchemeGroupVersion, "jobs", "Job", true, &batchv1.Job{}},
 		{rbac, "rolebindings", "RoleBinding", true, &rbacv1.RoleBinding{}},

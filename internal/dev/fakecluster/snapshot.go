@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/encoding/protowire"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -35,14 +37,14 @@ func (c *Cluster) StallSnapshots() { c.locked(func() { c.stallSnapshots = true }
 func (c *Cluster) ResumeSnapshots() { c.locked(func() { c.stallSnapshots = false }) }
 
 func (m *Machine) serveSnapshot(w http.ResponseWriter, r *http.Request) {
-	var objects []object
+	var saved *store
 	var etcdVersion string
 	var stall bool
 	m.cluster.locked(func() {
-		objects = slices.Concat(m.etcd.store.all(namespaces), m.etcd.store.all(configMaps))
+		saved = m.etcd.store.copy()
 		etcdVersion, stall = m.etcdVersion, m.cluster.stallSnapshots
 	})
-	database, err := buildDatabase(objects, etcdVersion)
+	database, err := buildDatabase(saved, etcdVersion)
 	if err != nil {
 		writeJSON(w, http.StatusInternalServerError, etcdError{Code: grpcUnknown, Message: err.Error()})
 		return
@@ -59,12 +61,15 @@ func (m *Machine) serveSnapshot(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	checksum := sha256.Sum256(database)
+	m.cluster.locked(func() {
+		m.cluster.snapshots[fmt.Sprintf("%x", sha256.Sum256(slices.Concat(database, checksum[:])))] = saved
+	})
 	message.Result.Blob = checksum[:]
 	writeMessage(w, message)
 }
 
-// buildDatabase returns a bbolt file in etcd's layout, which holds these objects.
-func buildDatabase(objects []object, etcdVersion string) ([]byte, error) {
+// buildDatabase returns a bbolt file in etcd's layout, which holds the kinds of object that bootsmith reads from a snapshot.
+func buildDatabase(s *store, etcdVersion string) ([]byte, error) {
 	release, err := version.ParseGeneric(etcdVersion)
 	if err != nil {
 		return nil, err
@@ -80,7 +85,7 @@ func buildDatabase(objects []object, etcdVersion string) ([]byte, error) {
 		return nil, err
 	}
 	err = db.Update(func(tx *bolt.Tx) error {
-		return errors.Join(writeMetaBucket(tx, release), writeKeyBucket(tx, objects))
+		return errors.Join(writeMetaBucket(tx, release), writeKeyBucket(tx, s))
 	})
 	if err := errors.Join(err, db.Close()); err != nil {
 		return nil, err
@@ -96,16 +101,23 @@ func writeMetaBucket(tx *bolt.Tx, release *version.Version) error {
 	return bucket.Put([]byte("storageVersion"), []byte(release.WithPatch(0).String()))
 }
 
-func writeKeyBucket(tx *bolt.Tx, objects []object) error {
+func writeKeyBucket(tx *bolt.Tx, s *store) error {
 	const keyField, valueField = 1, 5 // of etcd's KeyValue message
 	bucket, err := tx.CreateBucket([]byte("key"))
 	if err != nil {
 		return err
 	}
-	for _, o := range objects {
+	for _, o := range slices.Concat(s.all(namespaces), s.all(configMaps), s.all(secrets)) {
 		value, err := runtime.Encode(protobuf.NewSerializer(nil, nil), o)
 		if err != nil {
 			return err
+		}
+		if _, isSecret := o.(*corev1.Secret); isSecret {
+			name, encrypted := s.encryptedWith[keyOf(o)]
+			if !encrypted {
+				continue
+			}
+			value = encryptedWith(name)
 		}
 		key := "/registry/" + strings.ToLower(o.GetObjectKind().GroupVersionKind().Kind) + "s/" + keyOf(o)
 		pair := protowire.AppendString(protowire.AppendTag(nil, keyField, protowire.BytesType), key)

@@ -71,6 +71,18 @@ func newStore() *store {
 	return s
 }
 
+// copy returns what a restore of a snapshot gives: the same objects, at a later revision, with no history.
+func (s *store) copy() *store {
+	const revisionBump = 1_000_000
+	copied := newStore()
+	copied.revision = s.revision + revisionBump
+	copied.custom, copied.podTraits, copied.encryptedWith = maps.Clone(s.custom), maps.Clone(s.podTraits), maps.Clone(s.encryptedWith)
+	for r, original := range s.collections {
+		copied.collections[r] = &collection{objects: maps.Clone(original.objects), compacted: copied.revision}
+	}
+	return copied
+}
+
 // get returns nil if there is no such object.
 func (s *store) get(r *resource, namespace, name string) object {
 	return s.collections[r].objects[path.Join(namespace, name)]

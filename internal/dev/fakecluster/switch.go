@@ -5,8 +5,11 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
 	"example.com/bootsmith/internal/base/kube"
@@ -31,41 +34,74 @@ func (c *Cluster) Poison(text string, harm Harm) { c.locked(func() { c.poisons[t
 
 func (m *Machine) suffers(harm Harm) bool {
 	for text, does := range m.cluster.poisons {
-		holds := func(file nodefiles.File) bool { return strings.Contains(file.Content, text) }
-		if does == harm && slices.ContainsFunc(slices.Collect(maps.Values(m.files)), holds) {
-			return true
+		if does != harm {
+			continue
+		}
+		for _, file := range m.files {
+			if strings.Contains(file.Content, text) {
+				return true
+			}
 		}
 	}
 	return false
 }
 
-const switchAnnotation = "bootsmith/switch"
+const (
+	switchAnnotation = "bootsmith/switch"
+	endOfCertificate = "-----END CERTIFICATE-----\n"
+)
 
 // A generation is what a switch replaces.
 type generation struct {
 	files         map[string]nodefiles.File
 	kubeletIssuer []byte
+	// deadline is when the machine goes back, unless the switch is confirmed.
+	deadline time.Time
 }
 
-// startSwitch stands in for switch.sh, up to its request for a confirmation. Its time for that never runs out.
-func (m *Machine) startSwitch(archive []byte) error {
+// startSwitch stands in for switch.sh, up to its request for a confirmation.
+func (m *Machine) startSwitch(from string, archive []byte) error {
 	input := unpackArchive(archive)
 	if input["switch.sh"].Content == "" || input["operations"].Content == "" || input["helper.json"].Content == "" {
 		return io.ErrUnexpectedEOF
 	}
-	m.previous = &generation{maps.Clone(m.files), m.kubeletIssuer}
+	if m.previous != nil {
+		return exitError{1, "another change is under way"}
+	}
+	plan := unpack.Files{unpack.NodeEnv: input["plan.env"].Content}
+	m.tell(from, kindOfSwitch(plan))
+	patience, err := strconv.Atoi(plan.Setting("PROOF_DEADLINE"))
+	if err != nil {
+		return err
+	}
+	m.previous = &generation{
+		files: maps.Clone(m.files), kubeletIssuer: m.kubeletIssuer,
+		deadline: time.Now().Add(time.Duration(patience) * time.Second),
+	}
 	m.placeFiles(input)
 	if m.suffers(FailsOwnChecks) {
 		return m.goBack("a unit has failed")
 	}
-	plan := unpack.Files{unpack.NodeEnv: input["plan.env"].Content}
 	m.editNode(func(node *corev1.Node) {
 		node.Annotations[switchAnnotation] = "confirm new " + plan.Setting("POD_NETWORK")
-		if plan.Setting("REBOOT") != "" {
-			node.Status.NodeInfo.BootID += "+"
-		}
 	})
+	if plan.Setting("REBOOT") != "" {
+		m.previous.deadline = m.previous.deadline.Add(m.cluster.rebootTime)
+		defer m.reboot()
+	}
 	return m.restartComponents()
+}
+
+func kindOfSwitch(plan unpack.Files) EffectKind {
+	switch components := strings.Fields(plan.Setting("COMPONENTS")); {
+	case plan.Setting("REBOOT") != "":
+		return Reboots
+	case slices.Contains(components, "etcd"):
+		return RestartsEtcd
+	case slices.Contains(components, "kube-apiserver"):
+		return RestartsAPIServer
+	}
+	return Switches
 }
 
 func (m *Machine) editNode(edit func(*corev1.Node)) {
@@ -89,18 +125,22 @@ func (m *Machine) goBack(reason string) error {
 	return m.restartComponents()
 }
 
-// followRejection takes the machine back if its Node says so.
-func (m *Machine) followRejection() error {
-	if node := m.node(); m.previous != nil && node != nil && node.Annotations[switchAnnotation] == "rejected" {
-		return m.goBack("no new helper pod confirmed the change")
+// watchSwitch takes the machine back if its Node says so, or if no confirmation has come in time.
+func (m *Machine) watchSwitch() {
+	if m.previous == nil || m.off {
+		return
 	}
-	return nil
+	node := m.node()
+	if node != nil && node.Annotations[switchAnnotation] == "rejected" || time.Now().After(m.previous.deadline) {
+		assert.NoError(m.cluster.t, m.goBack("no new helper pod confirmed the change"))
+	}
 }
 
 // switchResult stands in for result.sh.
-func (m *Machine) switchResult(confirm bool) string {
+func (m *Machine) switchResult(from string, confirm bool) string {
 	switch {
 	case m.previous != nil && confirm:
+		m.tell(from, Confirms)
 		m.endSwitch("applied")
 	case m.previous != nil:
 		return "waiting confirmation"
@@ -127,21 +167,26 @@ func (m *Machine) placeFiles(input map[string]nodefiles.File) {
 	// As overlap.sh does.
 	for _, name := range kube.CrossSignedLeaves() {
 		if file, has := m.files[kube.PKIDir+name]; has {
-			file.Content = strings.SplitAfter(file.Content, "-----END CERTIFICATE-----\n")[0] + m.files[kube.PKIDir+kube.CrossSignedCertificate].Content
+			file.Content = strings.SplitAfter(file.Content, endOfCertificate)[0] + m.files[kube.PKIDir+kube.CrossSignedCertificate].Content
 			m.files[file.Path] = file
 		}
 	}
 }
 
 func (m *Machine) restartComponents() error {
-	if err := m.config.readKubeadm(m.files["/etc/bootsmith/kubeadm.yaml"].Content); err != nil {
+	texts, before := unpack.Files{}, m.config
+	for name, file := range m.files {
+		texts[name] = file.Content
+	}
+	if err := m.config.readFiles(texts); err != nil {
 		return err
 	}
-	m.config.pki = map[string]string{}
-	for name, file := range m.files {
-		if relative, inside := strings.CutPrefix(name, kube.PKIDir); inside {
-			m.config.pki[relative] = file.Content
-		}
+	if m.config.etcdTag != before.etcdTag {
+		m.etcdVersion = etcdVersionFor(m.config)
+	}
+	if m.config.version != before.version {
+		m.postsVersion = true
+		m.renewLease()
 	}
 	return m.restartWithNewKeys()
 }
