@@ -93,25 +93,58 @@ func TestProxyDHCPOffersTheLoaderForEachFirmware(t *testing.T) {
 	}
 }
 
+// TFTP's opcodes, from RFC 1350 and RFC 2347.
+const (
+	tftpData      = "\x00\x03"
+	tftpError     = "\x00\x05"
+	tftpOptionAck = "\x00\x06"
+)
+
+// breakOffTransfers ends each TFTP transfer that has reached a socket, until the socket is closed.
+func breakOffTransfers(conn net.PacketConn) {
+	packet := make([]byte, 1500)
+	for {
+		size, from, err := conn.ReadFrom(packet)
+		if err != nil {
+			return
+		}
+		opcode := string(packet[:min(size, 2)])
+		if opcode == tftpData || opcode == tftpOptionAck {
+			_, _ = conn.WriteTo([]byte(tftpError+"\x00\x00cancelled\x00"), from) // at worst, the transfer times out
+		}
+	}
+}
+
 func TestServerSurvivesMalformedDHCPAndTFTPPackets(t *testing.T) {
 	s := newSite(t, rackNodes)
 	random := rand.New(rand.NewPCG(1, 2))
-	for socket, whole := range map[net.PacketConn][]byte{
-		s.sockets.PXE:  pxeRequest("52:54:00:00:00:21", 0, dhcpv4.WithUserClass("iPXE", true), dhcpv4.WithGeneric(dhcpv4.OptionEtherboot, []byte{0x13, 1, 1})).ToBytes(),
-		s.sockets.TFTP: []byte("\x00\x01undionly.kpxe\x00octet\x00blksize\x001468\x00tsize\x000\x00"),
-	} {
-		conn, err := net.Dial("udp", socket.LocalAddr().String())
+	var clients []net.PacketConn
+	sendDamaged := func(to net.PacketConn, whole []byte) {
+		// One socket could not hold the answers to every batch.
+		client, err := net.ListenPacket("udp", "127.0.0.1:0")
 		require.NoError(t, err)
-		for i := range 3000 {
+		t.Cleanup(func() { _ = client.Close() })
+		clients = append(clients, client)
+		for range 50 {
 			packet := slices.Clone(whole[:len(whole)-random.IntN(2)*random.IntN(len(whole))])
 			for range 1 + random.IntN(4) {
 				packet[random.IntN(len(packet))] = byte(random.Uint32())
 			}
-			if _, _ = conn.Write(packet); i%50 == 0 {
-				time.Sleep(5 * time.Millisecond) // or the socket would drop most
-			}
+			_, err := client.WriteTo(packet, to.LocalAddr())
+			require.NoError(t, err)
 		}
-		require.NoError(t, conn.Close())
+	}
+	fromIPXE := pxeRequest("52:54:00:00:00:21", 0,
+		dhcpv4.WithUserClass("iPXE", true), dhcpv4.WithGeneric(dhcpv4.OptionEtherboot, []byte{0x13, 1, 1})).ToBytes()
+	// The server's socket would drop most of a flood. Each answer shows that it has read the batch before.
+	for range 60 {
+		sendDamaged(s.sockets.PXE, fromIPXE)
+		_, err := s.exchange(fromIPXE)
+		require.NoError(t, err)
+
+		sendDamaged(s.sockets.TFTP, []byte("\x00\x01undionly.kpxe\x00octet\x00blksize\x001468\x00tsize\x000\x00"))
+		_, err = s.download("missing")
+		require.ErrorContains(t, err, "no such file")
 	}
 	_, err := s.exchange(pxeRequest("52:54:00:00:00:21", 0).ToBytes())
 	assert.NoError(t, err)
@@ -122,6 +155,12 @@ func TestServerSurvivesMalformedDHCPAndTFTPPackets(t *testing.T) {
 		_, err := s.download(name)
 		assert.ErrorContains(t, err, "no such file")
 	}
+
+	// Some packets were whole enough to start a transfer, on which the server would spend its grace period.
+	for _, client := range clients {
+		go breakOffTransfers(client)
+	}
+	s.stop()
 }
 
 var assetURL = regexp.MustCompile(`http://\S+/files/\S+`)
