@@ -20,8 +20,9 @@ TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windo
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bootsmith ./cmd/bootsmith
 
+# The tests make much garbage and keep little, so by default they would spend a sixth of their time collecting it.
 test:
-	go test ./...
+	GOGC=400 go test ./...
 
 fuzz:
 	for package in ./cluster ./internal/importer ./internal/live ./internal/base/strictyaml ./internal/nodeconfig/unpack ./internal/spec/systemd ./internal/base/nodefiles ./internal/plan ./internal/rollout/internal/change; do \
