@@ -54,12 +54,27 @@ func manifest(flowYAML string) string { return "  - content: '" + flowYAML + "'\
 
 func breakFlannel(c *lab.Cluster) { c.WrongMirror = "ghcr.io" }
 
+var crashingKubeProxy = badEdit{
+	name:  "a kube-proxy that crashes",
+	patch: "{kubeProxy: {mode: ipvs}}",
+	cause: "kube-proxy was rolled back: .* on w1: .*Its log says: .*(?i:ipvs)",
+}
+
+var missingFlannel = badEdit{
+	name:  "Flannel from a wrong mirror",
+	edit:  breakFlannel,
+	cause: "the CNI was rolled back: .* on w1: .*(ImagePullBackOff|ErrImagePull)",
+}
+
+var missingCoreDNS = badEdit{
+	name:  "a CoreDNS image that is missing",
+	patch: "{kubeadm: {cluster: {dns: {imageTag: v1.12.99}}}}",
+	cause: "CoreDNS was rolled back: .*(ImagePullBackOff|ErrImagePull)",
+}
+
 func TestBadChangeToTheClusterIsRolledBack(t *testing.T) {
 	c := withWorkloads(t)
-	ipvs := badEdit{name: "a kube-proxy that crashes", patch: "{kubeProxy: {mode: ipvs}}", cause: "kube-proxy was rolled back: .* on w1: .*Its log says: .*(?i:ipvs)"}
-	tryEach(t, c, ipvs,
-		badEdit{name: "Flannel from a wrong mirror", edit: breakFlannel, cause: "the CNI was rolled back: .* on w1: .*(ImagePullBackOff|ErrImagePull)"},
-		badEdit{name: "a CoreDNS image that is missing", patch: "{kubeadm: {cluster: {dns: {imageTag: v1.12.99}}}}", cause: "CoreDNS was rolled back: .*(ImagePullBackOff|ErrImagePull)"},
+	tryEach(t, c, crashingKubeProxy, missingFlannel, missingCoreDNS,
 		badEdit{name: "a chart with a missing image", edit: replacing("greeting: hi", "tag: missing"), cause: "first/first was rolled back: .*(ImagePullBackOff|ErrImagePull)"},
 		badEdit{name: "a chart that does not render", edit: replacing("greeting: hi", "greeting: leak"), cause: "cannot upgrade the Helm release first/first: .*bad password"},
 		badEdit{

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,18 +104,23 @@ func lastSwitches(t *testing.T, c *lab.Cluster) map[string]string {
 	return marks
 }
 
-// try makes the edit, and checks that it does no harm. It then undoes the edit.
-func (e badEdit) try(t *testing.T, c *lab.Cluster) {
-	good, before, switches := c.Spec, asShown(t, c), lastSwitches(t, c)
-	good.Nodes = append([]lab.Node(nil), c.Nodes...)
-	defer func() { c.Spec = good }()
+// write makes the edit in cluster.yaml, and returns the Spec from before.
+func (e badEdit) write(c *lab.Cluster) (good lab.Spec) {
+	good = c.Spec
+	good.Nodes = slices.Clone(c.Nodes)
 	if e.patch != "" {
 		c.Patches += "  - " + e.patch + "\n"
 	}
-	if c.More += "\n" + e.more; e.edit != nil {
+	c.More += "\n" + e.more
+	if e.edit != nil {
 		e.edit(c)
 	}
 	c.WriteSpec()
+	return good
+}
+
+// checkApplyFails runs `apply` on the written edit, which must exit 1 and name the cause.
+func (e badEdit) checkApplyFails(t *testing.T, c *lab.Cluster) {
 	start, failed := time.Now(), make(chan error, 1)
 	go func() {
 		_, err := c.TryBootsmith(impatientApply...)
@@ -134,6 +140,14 @@ func (e badEdit) try(t *testing.T, c *lab.Cluster) {
 		assert.Regexp(t, e.cause, verdict)
 		assert.NotRegexp(t, "is not healthy|has not mended", verdict)
 	}
+}
+
+// try makes the edit, and checks that it does no harm. It then undoes the edit.
+func (e badEdit) try(t *testing.T, c *lab.Cluster) {
+	before, switches := asShown(t, c), lastSwitches(t, c)
+	good := e.write(c)
+	defer func() { c.Spec = good }()
+	e.checkApplyFails(t, c)
 	var reached []string
 	for name, mark := range lastSwitches(t, c) {
 		if mark != switches[name] {

@@ -4,10 +4,13 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +25,7 @@ import (
 var (
 	soakSeed   = flag.Uint64("seed", uint64(time.Now().Unix()), "picks the events")
 	soakEvents = flag.Int("events", 50, "how many events to run")
+	soakKinds  = flag.String("kinds", "", "names of events, with commas between, to run in turn instead of at random")
 )
 
 type soak struct {
@@ -32,11 +36,15 @@ type soak struct {
 
 func (s soak) pause() { time.Sleep(time.Duration(5+s.random.IntN(25)) * time.Second) }
 
-// Each event happens to one machine, and is over when it returns. Nothing is repaired.
-var events = []struct {
+func pick[T any](s soak, from []T) T { return from[s.random.IntN(len(from))] }
+
+// An event is over when it returns. No machine is repaired, and a bad edit is only undone.
+type event struct {
 	name string
 	run  func(s soak, m *lab.Machine)
-}{
+}
+
+var events = []event{
 	{"power cut", func(_ soak, m *lab.Machine) {
 		m.PowerOff()
 		m.PowerOn()
@@ -58,7 +66,7 @@ var events = []struct {
 		if m.Name != "w1" {
 			daemons = append(daemons, "etcd", "etcd", "kube-apiserver")
 		}
-		daemon := daemons[s.random.IntN(len(daemons))]
+		daemon := pick(s, daemons)
 		s.Logf("%s hangs", daemon)
 		m.Hang(daemon)
 		s.pause()
@@ -70,12 +78,81 @@ var events = []struct {
 		replaceDead(s.T, s.cluster, m.Name)
 		provisionAgain(s.cluster, m.Name)
 	}},
+	{"bad node edit", func(s soak, _ *lab.Machine) { s.failApply(pick(s, badNodeEdits)) }},
+	{"bad cluster edit", func(s soak, _ *lab.Machine) { s.failApply(pick(s, badClusterEdits)) }},
+	{"killed bad apply", func(s soak, _ *lab.Machine) { s.stopApply(pick(s, badEdits), os.Kill) }},
+	{"interrupted bad apply", func(s soak, _ *lab.Machine) { s.stopApply(pick(s, badEdits), os.Interrupt) }},
+}
+
+var (
+	badNodeEdits    = []badEdit{blockedAPI, wrongDNS}
+	badClusterEdits = []badEdit{crashingKubeProxy, missingFlannel, missingCoreDNS}
+	badEdits        = slices.Concat(badNodeEdits, badClusterEdits)
+)
+
+func (s soak) failApply(e badEdit) {
+	good := s.makeEdit(e)
+	e.checkApplyFails(s.T, s.cluster)
+	s.undoEdit(good)
+}
+
+func (s soak) stopApply(e badEdit, signal os.Signal) {
+	good := s.makeEdit(e)
+	before := s.lastApply()
+	stop := s.cluster.SpawnBootsmith(impatientApply...)
+	lab.Eventually(s, 2*time.Minute, "the rollout to begin", func() error {
+		if s.lastApply() == before {
+			return errors.New("cluster.lock records no new apply")
+		}
+		return nil
+	})
+	s.pause()
+	err := stop(signal)
+	s.Logf("apply ended with %v", err)
+	// A rollback may be over before the signal comes, so even a killed apply may have exited 1.
+	if signal == os.Kill {
+		require.Regexp(s, "^(signal: killed|exit status 1):", err)
+	} else {
+		require.Regexp(s, "^exit status 1:", err)
+	}
+	s.undoEdit(good)
+}
+
+func (s soak) lastApply() string {
+	return regexp.MustCompile(`lastApply: \d+`).FindString(read(s.T, s.cluster.Dir, "cluster.lock"))
+}
+
+func (s soak) makeEdit(e badEdit) (good lab.Spec) {
+	// What an earlier event has left broken is not held against a change, so the edit could pass.
+	awaitAddons(s.T, s.cluster)
+	s.Logf("the edit is %s", e.name)
+	return e.write(s.cluster)
+}
+
+func (s soak) undoEdit(good lab.Spec) {
+	s.cluster.Spec = good
+	s.Log(applyNow(s.T, s.cluster))
+	checkUpToDate(s.T, s.cluster)
+	checkHealthy(s.T, s.cluster)
+}
+
+func eventsNamed(t *testing.T, names string) (named []event) {
+	for name := range strings.FieldsFuncSeq(names, func(r rune) bool { return r == ',' }) {
+		i := slices.IndexFunc(events, func(e event) bool { return e.name == strings.TrimSpace(name) })
+		require.NotEqual(t, -1, i, "-kinds: no event is named %q", name)
+		named = append(named, events[i])
+	}
+	return named
 }
 
 func TestSoak(t *testing.T) {
+	inTurn := eventsNamed(t, *soakKinds)
 	t.Logf("seed %d", *soakSeed)
 	t.Cleanup(func() {
-		if t.Failed() {
+		switch {
+		case t.Failed() && len(inTurn) > 0:
+			t.Logf("repeat this with: -seed %d -events %d -kinds %q", *soakSeed, *soakEvents, *soakKinds)
+		case t.Failed():
 			t.Logf("repeat this with: make soak SEED=%d EVENTS=%d", *soakSeed, *soakEvents)
 		}
 	})
@@ -87,7 +164,10 @@ func TestSoak(t *testing.T) {
 	s, acknowledged := soak{t, c, rand.New(rand.NewPCG(*soakSeed, 0))}, keepWriting(t, c)
 
 	for i := 1; i <= *soakEvents; i++ {
-		event, m := events[s.random.IntN(len(events))], c.Machines[c.Nodes[s.random.IntN(len(c.Nodes))].Name]
+		event, m := pick(s, events), c.Machines[pick(s, c.Nodes).Name]
+		if len(inTurn) > 0 {
+			event = inTurn[(i-1)%len(inTurn)]
+		}
 		t.Logf("event %d: %s (%s)", i, event.name, m.Name)
 		event.run(s, m)
 		c.WaitReady(t)
@@ -95,6 +175,7 @@ func TestSoak(t *testing.T) {
 		for _, node := range c.Nodes[:3] {
 			checkStored(t, c, node, acknowledged())
 		}
+		require.False(t, t.Failed(), "event %d has failed a check", i)
 	}
 	checkServiceAcrossNodes(t, c, "cp1", "w1")
 	t.Logf("%d writes were acknowledged, and all are stored", len(acknowledged()))

@@ -167,10 +167,26 @@ func (c *Cluster) TryBootsmith(args ...string) (string, error) { return Try(c.co
 
 // StartBootsmith starts a command on this cluster. kill ends it as a dying laptop would, with no chance to clean up.
 func (c *Cluster) StartBootsmith(args ...string) (kill func()) {
+	stop := c.SpawnBootsmith(args...)
+	return func() { _ = stop(os.Kill) }
+}
+
+// SpawnBootsmith starts a command on this cluster. stop sends it a signal, and returns as TryBootsmith's error does.
+func (c *Cluster) SpawnBootsmith(args ...string) (stop func(os.Signal) error) {
 	argv := c.command(args)
+	var stderr strings.Builder
 	process := exec.Command(argv[0], argv[1:]...)
+	process.Stderr, process.WaitDelay = &stderr, time.Second
 	require.NoError(c.t, process.Start())
-	return func() { _, _ = process.Process.Kill(), process.Wait() }
+	return func(signal os.Signal) error {
+		_ = process.Process.Signal(signal) // it may have ended by itself
+		watchdog := time.AfterFunc(Patience, func() { _ = process.Process.Kill() })
+		defer watchdog.Stop()
+		if err := process.Wait(); err != nil {
+			return fmt.Errorf("%w: %s", err, strings.TrimSpace(stderr.String()))
+		}
+		return nil
+	}
 }
 
 // FollowBootsmith runs a command that must succeed, and passes on each line of its output and its progress as it comes.
