@@ -1,0 +1,81 @@
+package simulator_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/internal/dev/simulator"
+	"example.com/bootsmith/internal/dev/testkit"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
+	histories = flag.Uint64("histories", 60, "how many histories to run")
+	shorten   = flag.Bool("shorten", true, "shorten a history that fails")
+	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
+	printAll  = flag.Bool("print", false, "also print the histories that pass")
+)
+
+func TestMain(m *testing.M) {
+	// os/signal makes its channels when it is first used, which must not be in virtual time.
+	_, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	stop()
+	// A history has little live memory, and makes much garbage.
+	debug.SetGCPercent(800)
+	os.Exit(m.Run())
+}
+
+func newTeam(t *testing.T) simulator.Team {
+	own, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
+	stranger, err := age.GenerateX25519Identity()
+	require.NoError(t, err)
+	t.Setenv("BOOTSMITH_IDENTITY", testkit.Write(t, own.String()))
+	return simulator.Team{Own: own.Recipient().String(), Stranger: stranger.Recipient().String()}
+}
+
+func TestHistories(t *testing.T) {
+	team, counts, start := newTeam(t), simulator.Counts{}, time.Now()
+	var started, finished atomic.Uint64
+	var reporting sync.Mutex
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for next := started.Add(1) - 1; next < *histories && (*keepGoing || !t.Failed()); next = started.Add(1) - 1 {
+				history := simulator.Run(t, *firstSeed+next, team)
+				report(t, history)
+				finished.Add(1)
+				reporting.Lock()
+				counts.Add(history.Counts)
+				reporting.Unlock()
+			}
+		})
+	}
+	workers.Wait()
+	t.Logf("%d histories in %s\n%s", finished.Load(), time.Since(start).Round(time.Second), counts)
+}
+
+func report(t *testing.T, history *simulator.History) {
+	if history.Violation == nil {
+		if *printAll {
+			t.Log(history)
+		}
+		return
+	}
+	if t.Fail(); *shorten {
+		history = history.Shorten(t)
+	}
+	t.Errorf("%s\n%s", history, fmt.Sprintf("To replay it: make simulate SEED=%d HISTORIES=1", history.Seed))
+}
