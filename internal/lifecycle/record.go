@@ -59,7 +59,10 @@ type Node struct {
 	// Labels is the LabelsDigest of the last render. A state that has no Image does not know it.
 	Labels string `json:"labels,omitempty"`
 	// Host is, for a host that only runs etcd, the digest of the settings that its machine booted with.
+	// For any other etcd member, it is HostWithKubelet.
 	Host string `json:"host,omitempty"`
+	// HostCertificate is the fingerprint of the etcd certificate in the config that had those settings, if that is known.
+	HostCertificate string `json:"hostCertificate,omitempty"`
 	// InRAM means that the machine has booted with etcd's data in RAM, whatever cluster.yaml says now.
 	InRAM bool `json:"inRAM,omitempty"`
 	// Member is the ID of the etcd member that was last seen.

@@ -29,10 +29,28 @@ func LabelsDigest(node cluster.Node) string {
 	return fmt.Sprintf("%.5x", sha256.Sum256(fmt.Append(nil, node.Labels)))
 }
 
-// RecordHost records the settings of a host that only runs etcd. Once its machine has joined, they stay as they are.
-func (r *Record) RecordHost(node, digest string) {
-	if held := r.Nodes[node]; held.Unseen || held.Host == "" {
-		r.update(node, func(held *Node) { held.Host = digest })
+// HostWithKubelet is the Host of an etcd member that has another role too.
+const HostWithKubelet = "kubelet"
+
+// RecordHost records the settings of an etcd member's host, and the fingerprint of its certificate, which may be "".
+// Once its machine has joined, they stay as they are.
+func (r *Record) RecordHost(node, digest, certificate string) {
+	r.update(node, func(held *Node) {
+		// A state that was rebuilt from keys has issued other certificates than the hosts have.
+		if held.Unseen && !r.Imported {
+			held.HostCertificate = certificate
+		}
+		if held.Unseen || held.Host == "" {
+			held.Host = digest
+		}
+	})
+}
+
+// RekeyHost drops the keys of a host whose settings change before any command has seen its machine. That machine may
+// have booted already, and only its certificate can then tell from which config.
+func (r *Record) RekeyHost(node, digest string) {
+	if held := r.Nodes[node]; held.Unseen && held.Host != "" && held.Host != digest {
+		r.keys.Drop(node)
 	}
 }
 

@@ -75,11 +75,20 @@ func (c *Client) HasEtcdCAs(ctx context.Context, address, bundle string) (bool, 
 	if err != nil {
 		return false, err
 	}
-	issuer, accepted, err := c.conn.EtcdCAs(ctx, address)
+	served, accepted, err := c.conn.EtcdHandshake(ctx, address)
+	if err != nil {
+		return false, err
+	}
 	refused := func(ca *x509.Certificate) bool {
 		return !slices.ContainsFunc(accepted, func(subject []byte) bool { return bytes.Equal(subject, ca.RawSubject) })
 	}
-	return bytes.Equal(issuer, wanted[0].RawSubject) && len(accepted) == len(wanted) && !slices.ContainsFunc(wanted, refused), err
+	return bytes.Equal(served.RawIssuer, wanted[0].RawSubject) && len(accepted) == len(wanted) && !slices.ContainsFunc(wanted, refused), nil
+}
+
+// EtcdCertificate returns the certificate that a member serves.
+func (c *Client) EtcdCertificate(ctx context.Context, address string) (*x509.Certificate, error) {
+	served, _, err := c.conn.EtcdHandshake(ctx, address)
+	return served, err
 }
 
 // ReadRecord decodes one of the records, if the cluster has it.

@@ -82,7 +82,10 @@ func (c *Comparison) neededDownloads() []nodespec.Download {
 	})
 }
 
-var renewedLabel = regexp.MustCompile(`(?m)^    bootsmith/renewed: .*\n`)
+var (
+	renewedLabel     = regexp.MustCompile(`(?m)^    bootsmith/renewed: .*\n`)
+	advertiseAddress = regexp.MustCompile(`(?m)^  advertiseAddress: .*\n`)
+)
 
 // sameDerived ignores what differs between two ways of making the same file.
 func sameDerived(file, had, wanted string) bool {
@@ -90,6 +93,9 @@ func sameDerived(file, had, wanted string) bool {
 		switch {
 		case path.Ext(file) == ".env":
 			return fmt.Sprint(slices.Sorted(strings.FieldsSeq(strings.ReplaceAll(text, `"`, " "))))
+		// A node that gets a new address leaves this file alone, as a renewal takes the addresses from the old certificates.
+		case file == nodespec.VarDir+"preflight.yaml":
+			text = advertiseAddress.ReplaceAllString(text, "")
 		case strings.HasPrefix(file, nodespec.KubeletDir):
 			return fmt.Sprint(kubeadm.ReadDocument(text).Fields)
 		}

@@ -41,6 +41,8 @@ func Of(c *cluster.Cluster, record *lifecycle.Record, survey live.Survey) Plan {
 // presence tells a machine that has never joined from one that only says nothing.
 func (n Node) presence(c *cluster.Cluster, record *lifecycle.Record, etcd live.Etcd) (Cost, string) {
 	switch {
+	case n.Live.Registered() && n.Live.MayRunPods() && n.Tier() == EtcdTier:
+		return Replacement, losesKubelet
 	case n.Live.Registered() && n.Live.MayRunPods():
 		return "", ""
 	case n.Live.Registered():
@@ -67,6 +69,7 @@ func (n Node) presence(c *cluster.Cluster, record *lifecycle.Record, etcd live.E
 const (
 	awaitsBoot     = "its machine has yet to boot the new config"
 	unfinishedBoot = "it has not finished its first boot"
+	losesKubelet   = "its roles change"
 	onlyRunsEtcd   = "it only runs etcd, and "
 )
 
@@ -74,6 +77,8 @@ const (
 // digest of the config that it booted, which may be "".
 func HostVerdict(spec nodespec.Spec, booted string) Verdict {
 	switch setting, differs := nodespec.CompareHostDigests(booted, spec.HostDigest()); {
+	case booted == lifecycle.HostWithKubelet:
+		return Verdict{Cost: Replacement, Reason: losesKubelet}
 	case booted == "" || !differs:
 		return Verdict{Cost: Unchanged}
 	case setting != "":

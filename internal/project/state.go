@@ -36,7 +36,7 @@ func (p *Project) OpenOutput() (err error) {
 	for _, config := range configs {
 		if held := p.Record().Nodes[config.Node]; held.Host == "" && held.Rendered == config.Digest && p.Record().OnlyRunsEtcd(config.Node) {
 			machine, _ := unpack.ConfigFile(filepath.Join(p.OutDir(), config.Path))
-			p.Record().RecordHost(config.Node, nodespec.ReadHostDigest(machine))
+			p.Record().RecordHost(config.Node, nodespec.ReadHostDigest(machine), "")
 		}
 	}
 	return nil

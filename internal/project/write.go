@@ -10,7 +10,6 @@ import (
 	"example.com/bootsmith/internal/base/agefile"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/deliver/netboot"
-	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/render"
 )
@@ -37,6 +36,9 @@ type Rendered struct {
 // The user data of the nodes that mustFit picks must fit the cloud's limit. Any other node is left without user data.
 func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) bool) (Rendered, error) {
 	result := Rendered{Cluster: p.Cluster, Nodes: nodes, NewKeys: p.State.Fingerprint() == "", Expiries: make([]time.Time, len(nodes))}
+	if err := p.eachEtcdHost(nodes, p.Record().RekeyHost); err != nil {
+		return result, err
+	}
 	var done atomic.Int64
 	stopTracking := func() {}
 	if p.TrackRender != nil {
@@ -80,20 +82,6 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) 
 		result.FoundUntil = p.Record().FoundingDeadline()
 	}
 	return result, err
-}
-
-// recordHosts records the settings of the hosts that only run etcd, as no command can read those from the machines.
-func (p *Project) recordHosts(nodes []cluster.Node) error {
-	describer, err := nodespec.NewDescriber(p.Cluster, p.State)
-	for _, node := range nodes {
-		if err == nil && nodespec.OnlyRunsEtcd(node) {
-			var spec nodespec.Spec
-			if spec, err = describer.Spec(node); err == nil {
-				p.Record().RecordHost(node.Name, spec.HostDigest())
-			}
-		}
-	}
-	return err
 }
 
 // commitOutput commits a batch. It keeps the files of a node outside the

@@ -40,6 +40,7 @@ const (
 	Declined               Reason = "Check the cluster with `bootsmith status`, from a machine that can reach it"
 	NoSnapshotURL          Reason = "Give --url, with the URL of a web server or bucket that only your machines can read"
 	ClusterRecordedRunning Reason = "Do this only if the cluster and all its data are permanently lost"
+	StateOlderThanBackup   Reason = "Pull the newest state and cluster.lock, or use an earlier backup"
 	RestoreAbandoned       Reason = "Run `bootsmith restore` again instead"
 
 	AwaitingProvisioning  Reason = "Provision {node} from its new config, if you have not yet, and run `bootsmith wait`"

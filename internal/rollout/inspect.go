@@ -15,6 +15,7 @@ import (
 	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
+	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/plan"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/rollout/internal/change"
@@ -157,7 +158,7 @@ func (r *Rollout) complete(ctx context.Context, n *plan.Node, trustsReports bool
 	case err != nil || n.Cost != "":
 		return nil, err
 	case n.Tier() == plan.EtcdTier:
-		n.Verdict = plan.HostVerdict(spec, r.p.Record().Nodes[n.Name].Host)
+		n.Verdict = r.compareEtcdHost(ctx, spec)
 	case trustsReports && n.ReportsCurrent(spec):
 		n.Cost = plan.Unchanged
 	default:
@@ -174,6 +175,25 @@ func (r *Rollout) complete(ctx context.Context, n *plan.Node, trustsReports bool
 		}
 	}
 	return leader, ctx.Err()
+}
+
+// compareEtcdHost goes by the state's record of a host, if the host serves the certificate that went with that record.
+func (r *Rollout) compareEtcdHost(ctx context.Context, spec nodespec.Spec) plan.Verdict {
+	held := r.p.Record().Nodes[spec.Name]
+	foreign := plan.Verdict{Cost: plan.Replacement, Reason: "it only runs etcd, and has booted from another config than the state's"}
+	if held.Rendered == "" && held.Unseen && !r.p.Record().Imported {
+		return foreign
+	}
+	if held.HostCertificate != "" {
+		served, err := r.Live.EtcdCertificate(ctx, spec.Address)
+		if err != nil {
+			return plan.Verdict{Cost: plan.Unknown, Reason: "its etcd does not answer: " + err.Error()}
+		}
+		if lifecycle.Fingerprint(served) != held.HostCertificate {
+			return foreign
+		}
+	}
+	return plan.HostVerdict(spec, held.Host)
 }
 
 func (r *Rollout) compareEtcdCAs(ctx context.Context, host cluster.Node) plan.Verdict {

@@ -77,7 +77,15 @@ func New(p *project.Project, options Options) (*Rollout, error) {
 }
 
 func (r *Rollout) connect() (err error) {
-	r.cluster, r.Live, err = change.Connect(r.p.Cluster, r.p.State, r.p.Connection(lifetime))
+	options := r.p.Connection(lifetime)
+	// An Action makes many requests, and a laptop may sleep between any two.
+	options.BeforeChange = func(ctx context.Context) error {
+		if r.lease == nil {
+			return nil
+		}
+		return r.lease.Check(ctx)
+	}
+	r.cluster, r.Live, err = change.Connect(r.p.Cluster, r.p.State, options)
 	return err
 }
 

@@ -124,7 +124,7 @@ func (j judgement) checkWriter() {
 
 func (j judgement) checkIdentity() {
 	c, etcd := j.c, j.Before.Etcd
-	if j.clusterUID != "" && etcd.UID != j.clusterUID && !c.everSurprised {
+	if !j.isOwn(j.Before) && !c.everSurprised {
 		j.violate(Identity, "in a cluster that has started again empty")
 	}
 	if c.name() == "wait" {

@@ -66,7 +66,7 @@ type link struct {
 
 // An operator presses Ctrl-C after this much idleness. A request counts once, and a connection more.
 const (
-	patience       = 800
+	patience       = 4000
 	connectionCost = 4
 )
 

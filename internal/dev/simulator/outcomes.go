@@ -30,10 +30,9 @@ func (w *world) checkOutcome(c *command) {
 		}
 		return
 	}
-	isEmptyCluster := w.clusterUID != "" && truth.Etcd.UID != "" && truth.Etcd.UID != w.clusterUID
 	switch c.name() {
 	case "wait", "backup", "status":
-		if isEmptyCluster && !c.everSurprised && !c.has("--force") {
+		if !w.isOwn(truth) && !c.everSurprised && !c.has("--force") {
 			w.violate(Identity, "%s takes a cluster that has started again empty for the real one", c)
 		}
 	case "apply":
@@ -252,7 +251,7 @@ func (w *world) checkRotated(c *command, truth fakecluster.Truth) {
 	after := w.stateOf(c.operator)
 	for ca, old := range c.state.Authorities {
 		for _, m := range truth.Machines {
-			isInCluster := m.IsMember || m.Serves && m.Reports
+			isInCluster := m.IsMember && ca == "etcd/ca" || m.Reports && (m.Serves || m.IsMember)
 			if isInCluster && old != after.Authorities[ca] && strings.Contains(m.Machine.Keys(ca+".crt"), old.Certificate) {
 				w.violate(Keys, "%s exits with 0, but %s still trusts the old %s", c, m.Name, ca)
 			}

@@ -60,7 +60,7 @@ func (w *world) newestCopy() commit {
 		state := c.files.state()
 		var machines, generations int
 		for _, m := range truth.Machines {
-			if m.IsControlPlane && m.HasBooted && !w.dead[m.Machine] && state.holdsKeysOf(m.Machine) {
+			if m.IsControlPlane && m.HasBooted && !w.dead[m.Machine] && w.isOwn(truth) && state.holdsKeysOf(m.Machine) {
 				machines++
 			}
 		}
@@ -224,8 +224,7 @@ func (r *recovery) putBack(name string) {
 // restore takes the newest data that there is, or starts again empty if there is none.
 func (r *recovery) restore() bool {
 	truth := r.fake.Truth()
-	isOwnCluster := cmp.Or(r.clusterUID, truth.Etcd.UID) == truth.Etcd.UID
-	if isOwnCluster && slices.ContainsFunc(truth.Machines, func(m machine) bool { return m.Votes }) {
+	if r.isOwn(truth) && slices.ContainsFunc(truth.Machines, func(m machine) bool { return m.Votes }) {
 		r.run(r.o, "backup --to BACKUPS --force", mishap{})
 	}
 	if backup := r.newestBackup(r.clusterUID); backup != noBackup {

@@ -159,6 +159,11 @@ func (w *world) addPoolMachine(o *operator) {
 	}
 }
 
+// isOwn reports false of a cluster that has started again empty, unless an operator has agreed to that.
+func (w *world) isOwn(truth fakecluster.Truth) bool {
+	return w.clusterUID == "" || truth.Etcd.UID == "" || truth.Etcd.UID == w.clusterUID
+}
+
 func isPoolMachine(name string) bool { return strings.HasPrefix(name, "m") }
 
 // unlocked lets the other goroutines have their turn while this one waits.

@@ -35,6 +35,8 @@ type Summary struct {
 	NeedsEtcd36 bool
 	// Revoked has each node's newest revoked generation.
 	Revoked map[string]int
+	// OldestKeyEpoch is the first key epoch whose control planes it has not revoked.
+	OldestKeyEpoch int
 	// SecretsKeys names the keys with which its Secrets are encrypted.
 	SecretsKeys []string
 
@@ -141,6 +143,8 @@ func (s *Summary) note(key string, value []byte) {
 	case revokes:
 		if node, generation, ok := kube.ParseRevocation(name); ok {
 			s.Revoked[node] = max(s.Revoked[node], generation)
+		} else if epoch, ok := kube.ParseKeysRevocation(name); ok {
+			s.OldestKeyEpoch = max(s.OldestKeyEpoch, epoch+1)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -56,7 +57,7 @@ func (c *Conn) initAPI(admin pki.Credentials, servers []string) error {
 		QPS: -1, // the API server's own flow control decides
 	}
 	config := rest.CopyConfig(c.restConfig)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return responseObserver{next, c} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return apiTransport{next, c} })
 	var err error
 	if c.api, err = rest.HTTPClientFor(config); err != nil {
 		return err
@@ -71,13 +72,18 @@ func (c *Conn) initAPI(admin pki.Credentials, servers []string) error {
 	return nil
 }
 
-// A responseObserver reads the API server's clock, and has client-go retry every 429.
-type responseObserver struct {
+// An apiTransport calls BeforeChange, reads the API server's clock, and has client-go retry every 429.
+type apiTransport struct {
 	next http.RoundTripper
 	conn *Conn
 }
 
-func (o responseObserver) RoundTrip(request *http.Request) (*http.Response, error) {
+func (o apiTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet && !strings.Contains(request.URL.Path, LeasesPath) {
+		if err := o.conn.beforeChange(request.Context()); err != nil {
+			return nil, err
+		}
+	}
 	response, err := o.next.RoundTrip(request)
 	if err != nil {
 		return nil, err

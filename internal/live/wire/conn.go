@@ -51,6 +51,8 @@ type Options struct {
 	Now      time.Time
 	Lifetime time.Duration
 	Network
+	// BeforeChange, if it is not nil, is called just before each request that may change something, and can stop it.
+	BeforeChange func(context.Context) error
 	// Progress, if it is not nil, is told why a call is taking long.
 	Progress func(message string)
 }
@@ -110,6 +112,16 @@ func (c *Conn) Progress(format string, args ...any) {
 	if c.options.Progress != nil {
 		c.options.Progress(fmt.Sprintf(format, args...))
 	}
+}
+
+// LeasesPath is the collection of the Lease that BeforeChange guards, whose own requests are exempt.
+const LeasesPath = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+
+func (c *Conn) beforeChange(ctx context.Context) error {
+	if c.options.BeforeChange == nil {
+		return nil
+	}
+	return c.options.BeforeChange(ctx)
 }
 
 // DialNode opens a connection to a machine that may be off.

@@ -47,6 +47,14 @@ func (c *Conn) AskEtcd(ctx context.Context, member, path string, in, out any) er
 	return c.AskEtcdWithin(ctx, timeout, member, path, in, out)
 }
 
+// ChangeEtcd is AskEtcd for a call that changes something.
+func (c *Conn) ChangeEtcd(ctx context.Context, member, path string, in any) error {
+	if err := c.beforeChange(ctx); err != nil {
+		return err
+	}
+	return c.AskEtcd(ctx, member, path, in, &struct{}{})
+}
+
 func (c *Conn) AskEtcdWithin(ctx context.Context, timeout time.Duration, member, path string, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -13,8 +13,8 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 )
 
-// EtcdCAs asks a member, by a TLS handshake, which CA has issued its certificate and which CAs it accepts. Each is a DER subject.
-func (c *Conn) EtcdCAs(ctx context.Context, address string) (issuer []byte, accepted [][]byte, err error) {
+// EtcdHandshake returns the certificate that a member serves, and the DER subjects of the CAs that it accepts.
+func (c *Conn) EtcdHandshake(ctx context.Context, address string) (served *x509.Certificate, accepted [][]byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*ProbeTimeout)
 	defer cancel()
 	conn, err := c.dialEtcd(ctx, "tcp", net.JoinHostPort(address, "2379"))
@@ -31,7 +31,7 @@ func (c *Conn) EtcdCAs(ctx context.Context, address string) (issuer []byte, acce
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return nil, nil, err
 	}
-	return secure.ConnectionState().PeerCertificates[0].RawIssuer, accepted, nil
+	return secure.ConnectionState().PeerCertificates[0], accepted, nil
 }
 
 // ServedExpiry returns when the endpoint's certificate expires, even if that certificate fails verification.

@@ -73,6 +73,9 @@ func (h *Host) Exec(ctx context.Context, argv []string, stdin []byte, stdout io.
 		request.Param("command", word)
 	}
 	executor, err := h.conn.executor(request.URL())
+	if err == nil {
+		err = h.conn.beforeChange(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -19,9 +19,9 @@ func (c *Cluster) MoveLeader(ctx context.Context, etcd live.Etcd, name string) e
 	if !leader.Leads || next < 0 {
 		return nil
 	}
-	return c.conn.AskEtcd(ctx, leader.ClientURL, "maintenance/transfer-leadership", struct {
+	return c.conn.ChangeEtcd(ctx, leader.ClientURL, "maintenance/transfer-leadership", struct {
 		TargetID string `json:"targetID"`
-	}{etcd.Members[next].ID}, &struct{}{})
+	}{etcd.Members[next].ID})
 }
 
 // RemoveEtcdMember removes a node's etcd member, if it has one, even if that member never started.
@@ -51,7 +51,7 @@ func (c *Cluster) removeMembers(ctx context.Context, unwanted func(live.Member) 
 			return nil
 		}
 		request := struct{ ID string }{etcd.Members[going].ID}
-		if err := c.conn.AskEtcd(ctx, etcd.Members[staying].ClientURL, "cluster/member/remove", request, &struct{}{}); err != nil {
+		if err := c.conn.ChangeEtcd(ctx, etcd.Members[staying].ClientURL, "cluster/member/remove", request); err != nil {
 			return fmt.Errorf("cannot remove the etcd member %s: %w", etcd.Members[going].PeerURL, err)
 		}
 		return errors.New("etcd has not confirmed the member's removal yet")

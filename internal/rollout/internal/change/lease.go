@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -23,12 +24,13 @@ import (
 )
 
 const (
-	leasesPath = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
-	leaseName  = "bootsmith-rollout"
-	leasePath  = leasesPath + "/" + leaseName
+	leaseName = "bootsmith-rollout"
+	leasePath = wire.LeasesPath + "/" + leaseName
 
 	leaseRenewal  = 2 * time.Second
 	leaseDuration = 5 * leaseRenewal
+	// leaseTrust leaves a request some seconds to arrive, before another command could take the Lease.
+	leaseTrust = 3 * leaseRenewal
 )
 
 // A Lease is the right to change the cluster. It is renewed until it is released.
@@ -45,6 +47,8 @@ type Lease struct {
 	renewing sync.WaitGroup
 	// turn lets one renewal run at a time. Unlike a mutex, the wait for it ends with the context.
 	turn *semaphore.Weighted
+	// provenAt is when the last successful renewal began.
+	provenAt atomic.Pointer[time.Time]
 }
 
 func locked(holder string) error {
@@ -99,18 +103,30 @@ func (l *Lease) Renew(ctx context.Context) error {
 	if err := cmp.Or(context.Cause(l.Lost), l.conn.Connect(ctx)); err != nil {
 		return err
 	}
+	began := time.Now()
 	stored, err := l.read(ctx)
 	switch {
 	case err != nil:
-		return err
 	case stored.ResourceVersion == "":
 		l.lose(refusal.LeaseLost.For("", "this command has lost the rollout lock to another, which has finished since"))
 	case holderOf(stored) != l.Holder:
 		l.lose(locked(holderOf(stored)))
 	case !l.borrowed:
-		return l.write(ctx, stored)
+		err = l.write(ctx, stored)
 	}
-	return context.Cause(l.Lost)
+	if err = cmp.Or(err, context.Cause(l.Lost)); err == nil {
+		l.provenAt.Store(&began)
+	}
+	return err
+}
+
+// Check is a Renew that costs nothing while no other command can have taken the Lease.
+func (l *Lease) Check(ctx context.Context) error {
+	// The monotonic clock stands still while a laptop sleeps, and the wall clock can be set back.
+	if at := l.provenAt.Load(); at != nil && max(time.Since(*at), time.Since(at.Round(0))) < leaseTrust {
+		return context.Cause(l.Lost)
+	}
+	return l.Renew(ctx)
 }
 
 // Release gives the Lease up. It also works after the command was interrupted.
@@ -144,7 +160,7 @@ func (l *Lease) write(ctx context.Context, stored coordination.Lease) error {
 		HolderIdentity: &l.Holder, LeaseDurationSeconds: new(int32(leaseDuration.Seconds())), RenewTime: new(meta.NowMicro()),
 	}
 	if stored.ResourceVersion == "" {
-		return wire.Send(ctx, l.conn.Request(http.MethodPost, leasesPath), "application/json", stored)
+		return wire.Send(ctx, l.conn.Request(http.MethodPost, wire.LeasesPath), "application/json", stored)
 	}
 	return l.conn.MergePatch(ctx, leasePath, stored)
 }
