@@ -33,7 +33,7 @@ func TestFakeClusterContract(t *testing.T) {
 	node := func(name string) contract.Node {
 		return contract.Node{Name: name, Address: c.Address(c.Machines[name].Host)}
 	}
-	contract.Run(t, contract.Target{
+	target := contract.Target{
 		Driver:        labDriver{c},
 		ControlPlanes: [3]contract.Node{node("cp1"), node("cp2"), node("cp3")},
 		Worker:        node("w1"),
@@ -41,7 +41,9 @@ func TestFakeClusterContract(t *testing.T) {
 		Admin:         admin,
 		Dial:          new(net.Dialer).DialContext,
 		Patience:      3 * time.Minute,
-	})
+	}
+	t.Run("port-forward", func(t *testing.T) { contract.RunPortForward(t, target) })
+	contract.Run(t, target)
 }
 
 type labDriver struct{ cluster *lab.Cluster }

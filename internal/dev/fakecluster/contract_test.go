@@ -9,24 +9,41 @@ import (
 
 	"example.com/bootsmith/internal/dev/fakecluster"
 	"example.com/bootsmith/internal/dev/fakecluster/contract"
+	. "example.com/bootsmith/internal/dev/testkit"
 )
 
 func TestContract(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		f := boot(t, highlyAvailable)
+		f.SetLeaseDuration(40) // as a real kubelet's
+		contract.RunWithoutSubtests(t, f.contractTarget())
+	})
+}
+
+func TestPortForwardContract(t *testing.T) {
 	t.Parallel()
 	f := boot(t, highlyAvailable)
-	f.SetLeaseDuration(2) // the suite times renewals, and a busy machine must not upset that
 	proxy, err := url.Parse(f.ProxyURL())
 	require.NoError(t, err)
-	contract.Run(t, contract.Target{
-		Driver:        fakeDriver{f.Cluster},
-		ControlPlanes: [3]contract.Node{{Name: "cp1", Address: "10.0.0.11"}, {Name: "cp2", Address: "10.0.0.12"}, {Name: "cp3", Address: "10.0.0.13"}},
-		Worker:        contract.Node{Name: "w1", Address: "10.0.0.21"},
-		Version:       f.spec.Kubernetes.Version,
-		Admin:         f.admin,
-		Dial:          f.Dial,
-		Proxy:         proxy,
-		Patience:      10 * time.Second,
-	})
+	target := f.contractTarget()
+	target.Proxy = proxy
+	contract.RunPortForward(t, target)
+}
+
+func (f *fixture) contractTarget() contract.Target {
+	return contract.Target{
+		Driver: fakeDriver{f.Cluster},
+		ControlPlanes: [3]contract.Node{
+			{Name: "cp1", Address: "10.0.0.11"},
+			{Name: "cp2", Address: "10.0.0.12"},
+			{Name: "cp3", Address: "10.0.0.13"},
+		},
+		Worker:   contract.Node{Name: "w1", Address: "10.0.0.21"},
+		Version:  f.spec.Kubernetes.Version,
+		Admin:    f.admin,
+		Dial:     f.Dial,
+		Patience: 3 * time.Minute,
+	}
 }
 
 type fakeDriver struct{ fake *fakecluster.Cluster }

@@ -19,7 +19,7 @@ import (
 // A Node is one entry of cluster.yaml.
 type Node struct{ Name, Address string }
 
-// A Target is a healthy cluster with stacked etcd. The suite leaves it without a quorum.
+// A Target is a healthy cluster with stacked etcd.
 type Target struct {
 	Driver
 	ControlPlanes [3]Node
@@ -51,39 +51,67 @@ type suite struct {
 	api *apiClient // of the first control plane, which outlives the others
 }
 
-// Run runs the suite.
-func Run(t *testing.T, target Target) {
+func newSuite(t *testing.T, target Target) *suite {
 	s := &suite{Target: target}
 	s.api = s.apiClient(t, s.restConfig(s.ControlPlanes[0], "admin"))
+	return s
+}
 
-	t.Run("health and version", s.healthAndVersion)
-	t.Run("client certificates", s.clientCertificates)
-	t.Run("Nodes", s.nodes)
-	t.Run("kubeadm's objects", s.kubeadmObjects)
-	t.Run("Status errors", s.statusErrors)
-	t.Run("apply", s.apply)
-	t.Run("discovery", s.discovery)
-	t.Run("field ownership", s.fieldOwnership)
-	t.Run("update", s.update)
-	t.Run("dry run", s.dryRun)
-	t.Run("paging", s.paging)
-	t.Run("watch", s.watch)
-	t.Run("watch with initial events", s.watchList)
-	t.Run("Lease renewal", s.leaseRenewal)
-	t.Run("cordon", s.cordon)
-	t.Run("eviction", s.eviction)
-	t.Run("eviction of a finished pod", s.finishedPodEviction)
-	t.Run("port-forward", s.portForward)
-	t.Run("snapshot", s.snapshot)
-	t.Run("members", s.members)
-	t.Run("unstarted learner", s.unstartedLearner)
-	t.Run("leader transfer", s.leaderTransfer)
+// Run runs each step of the suite as a subtest. It leaves the cluster without a quorum.
+func Run(t *testing.T, target Target) {
+	for _, step := range newSuite(t, target).steps() {
+		t.Run(step.name, step.run)
+	}
+}
 
-	// Each of these builds on the damage of the one before.
-	t.Run("dead worker", s.deadWorker)
-	t.Run("watch from before a restart", s.expiredWatch)
-	t.Run("one member down", s.oneMemberDown)
-	t.Run("no quorum", s.noQuorum)
+// RunWithoutSubtests is Run for virtual time, which allows none.
+func RunWithoutSubtests(t *testing.T, target Target) {
+	for _, step := range newSuite(t, target).steps() {
+		t.Log("step:", step.name)
+		step.run(t)
+	}
+}
+
+// RunPortForward checks port-forwards, and harms nothing. It is not part of Run, because it needs real sockets.
+func RunPortForward(t *testing.T, target Target) {
+	newSuite(t, target).portForward(t)
+}
+
+type step struct {
+	name string
+	run  func(*testing.T)
+}
+
+func (s *suite) steps() []step {
+	return []step{
+		{"health and version", s.healthAndVersion},
+		{"client certificates", s.clientCertificates},
+		{"Nodes", s.nodes},
+		{"kubeadm's objects", s.kubeadmObjects},
+		{"Status errors", s.statusErrors},
+		{"apply", s.apply},
+		{"discovery", s.discovery},
+		{"field ownership", s.fieldOwnership},
+		{"update", s.update},
+		{"dry run", s.dryRun},
+		{"paging", s.paging},
+		{"watch", s.watch},
+		{"watch with initial events", s.watchList},
+		{"Lease renewal", s.leaseRenewal},
+		{"cordon", s.cordon},
+		{"eviction", s.eviction},
+		{"eviction of a finished pod", s.finishedPodEviction},
+		{"snapshot", s.snapshot},
+		{"members", s.members},
+		{"unstarted learner", s.unstartedLearner},
+		{"leader transfer", s.leaderTransfer},
+
+		// Each of these builds on the damage of the one before.
+		{"dead worker", s.deadWorker},
+		{"watch from before a restart", s.expiredWatch},
+		{"one member down", s.oneMemberDown},
+		{"no quorum", s.noQuorum},
+	}
 }
 
 func (s *suite) eventually(t *testing.T, check func(t *assert.CollectT)) {
