@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -111,6 +112,27 @@ func (d labDriver) RestartAPIServer(t *testing.T, node string) {
 }
 
 func (d labDriver) PowerOff(_ *testing.T, node string) { d.cluster.Machines[node].PowerOff() }
+
+func (d labDriver) PowerOn(_ *testing.T, node string) { d.cluster.PowerOn(node) }
+
+func (d labDriver) Reinstall(_ *testing.T, node string) { provisionAgain(d.cluster, node) }
+
+// Isolate uses the machine's firewall, because Unplug would cut the test off too.
+func (d labDriver) Isolate(t *testing.T, node string) (heal func()) {
+	var others []string
+	for name, machine := range d.cluster.Machines {
+		if name != node {
+			others = append(others, d.cluster.Address(machine.Host))
+		}
+	}
+	const rules = `iptables --wait %[1]s INPUT --source %[2]s --jump DROP
+iptables --wait %[1]s OUTPUT --destination %[2]s --jump DROP`
+	change := func(verb string) {
+		on(t, d.cluster.Machines[node], fmt.Sprintf(rules, verb, strings.Join(others, ",")))
+	}
+	change("--insert")
+	return func() { change("--delete") }
+}
 
 func (d labDriver) StopEtcd(t *testing.T, node string) {
 	stopStaticPod(t, d.cluster.Machines[node], "etcd")

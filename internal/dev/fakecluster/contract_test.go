@@ -54,3 +54,11 @@ func (d fakeDriver) AddLearner(_ *testing.T, peerURL string)      { d.fake.AddLe
 func (d fakeDriver) RestartAPIServer(*testing.T, string)          { d.fake.Compact() }
 func (d fakeDriver) PowerOff(_ *testing.T, node string)           { d.fake.Machine(node).PowerOff() }
 func (d fakeDriver) StopEtcd(_ *testing.T, node string)           { d.fake.Machine(node).StopEtcd() }
+func (d fakeDriver) PowerOn(_ *testing.T, node string)            { d.fake.Machine(node).PowerOn() }
+func (d fakeDriver) Reinstall(_ *testing.T, node string)          { d.fake.Boot(d.fake.Machine(node).Config()) }
+
+func (d fakeDriver) Isolate(_ *testing.T, node string) (heal func()) {
+	machine := d.fake.Machine(node)
+	machine.Isolate()
+	return machine.Heal
+}

@@ -43,6 +43,12 @@ type Driver interface {
 	// RestartAPIServer empties its watch cache.
 	RestartAPIServer(t *testing.T, node string)
 	PowerOff(t *testing.T, node string)
+	// PowerOn does not wait for the machine's services.
+	PowerOn(t *testing.T, node string)
+	// Reinstall wipes the machine and powers it on, with the config that it first booted from.
+	Reinstall(t *testing.T, node string)
+	// Isolate cuts the machine off from every other, but not from Dial.
+	Isolate(t *testing.T, node string) (heal func())
 	StopEtcd(t *testing.T, node string)
 }
 
@@ -107,10 +113,16 @@ func (s *suite) steps() []step {
 		{"leader transfer", s.leaderTransfer},
 
 		// Each of these builds on the damage of the one before.
+		{"silent and deleted Nodes", s.silentAndDeletedNodes},
 		{"dead worker", s.deadWorker},
+		{"revoked worker", s.revokedWorker},
+		{"wiped control plane", s.wipedControlPlane},
+		{"isolated member", s.isolatedMember},
+		{"remains of the dead worker", s.deadWorkersRemains}, // late, as the garbage collectors take a minute
 		{"watch from before a restart", s.expiredWatch},
 		{"one member down", s.oneMemberDown},
 		{"no quorum", s.noQuorum},
+		{"wiped members without a quorum", s.wipedWithoutQuorum},
 	}
 }
 

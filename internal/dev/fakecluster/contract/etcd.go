@@ -32,11 +32,17 @@ const (
 	grpcUnavailable        = 14
 )
 
-func (s *suite) memberID(t *testing.T, member Node) string {
+var errTimedOut = etcdError{http.StatusServiceUnavailable, grpcUnavailable, "etcdserver: request timed out"}
+
+func (s *suite) etcdStatus(t *testing.T, member Node) etcdAnswer {
 	status, err := s.etcdClient(t, member).status(t.Context())
 	require.NoError(t, err)
 	require.NotEmpty(t, status.Header.MemberID)
-	return status.Header.MemberID
+	return status
+}
+
+func (s *suite) memberID(t *testing.T, member Node) string {
+	return s.etcdStatus(t, member).Header.MemberID
 }
 
 func (s *suite) takeSnapshot(t *testing.T, member Node) snapshot.Summary {
@@ -159,6 +165,47 @@ func (s *suite) awaitUnready(t *testing.T, server Node) {
 	})
 }
 
+func (s *suite) awaitNoLeader(t *testing.T, member Node) {
+	ctx, etcd := t.Context(), s.etcdClient(t, member)
+	s.eventually(t, func(t *assert.CollectT) {
+		status, err := etcd.status(ctx)
+		require.NoError(t, err)
+		assert.Empty(t, status.Leader)
+		assert.Equal(t, []string{"etcdserver: no leader"}, status.Errors)
+	})
+}
+
+// awaitHealthy waits until a control plane's member has a quorum, and its API server is ready.
+func (s *suite) awaitHealthy(t *testing.T, server Node) {
+	ctx, etcd, api := t.Context(), s.etcdClient(t, server), s.apiClient(t, s.restConfig(server, "admin"))
+	s.eventually(t, func(t *assert.CollectT) {
+		_, err := etcd.members(ctx)
+		require.NoError(t, err, server.Name)
+		assert.NoError(t, api.check(ctx, "/readyz"), server.Name)
+	})
+}
+
+func (s *suite) awaitHealthyControlPlanes(t *testing.T) {
+	for _, server := range s.ControlPlanes {
+		s.awaitHealthy(t, server)
+	}
+}
+
+func (s *suite) isolatedMember(t *testing.T) {
+	isolated, others := s.ControlPlanes[2], s.ControlPlanes[:2]
+	heal := s.Isolate(t, isolated.Name)
+	s.awaitNoLeader(t, isolated)
+	_, err := s.etcdClient(t, isolated).members(t.Context())
+	assert.Equal(t, errTimedOut, err)
+	s.awaitUnready(t, isolated)
+	for _, other := range others {
+		s.awaitHealthy(t, other)
+	}
+
+	heal()
+	s.awaitHealthyControlPlanes(t)
+}
+
 func (s *suite) oneMemberDown(t *testing.T) {
 	ctx, etcd := t.Context(), s.etcdClient(t, s.ControlPlanes[0])
 	healthy, dead := s.memberID(t, s.ControlPlanes[1]), s.memberID(t, s.ControlPlanes[2])
@@ -183,12 +230,7 @@ func (s *suite) noQuorum(t *testing.T) {
 	ctx, etcd := t.Context(), s.etcdClient(t, survivor)
 	dead := s.memberID(t, s.ControlPlanes[1])
 	s.stopEtcd(t, s.ControlPlanes[1])
-	s.eventually(t, func(t *assert.CollectT) {
-		status, err := etcd.status(ctx)
-		require.NoError(t, err)
-		assert.Empty(t, status.Leader)
-		assert.Equal(t, []string{"etcdserver: no leader"}, status.Errors)
-	})
+	s.awaitNoLeader(t, survivor)
 	s.awaitUnready(t, survivor)
 
 	// A real API server stays silent for up to a minute, which the fake skips.
@@ -197,7 +239,7 @@ func (s *suite) noQuorum(t *testing.T) {
 	assert.False(t, apierrors.IsNotFound(err))
 
 	_, err = etcd.members(ctx)
-	assert.Equal(t, etcdError{http.StatusServiceUnavailable, grpcUnavailable, "etcdserver: request timed out"}, err)
+	assert.Equal(t, errTimedOut, err)
 	briefly, cancel := context.WithTimeout(ctx, s.Patience/20)
 	defer cancel()
 	_, err = etcd.remove(briefly, dead)

@@ -20,13 +20,18 @@ import (
 	"example.com/bootsmith/internal/dev/fakecluster"
 )
 
-func readiness(node corev1.Node) corev1.ConditionStatus {
+const (
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	strandedPod       = "stranded"
+)
+
+func readyCondition(node corev1.Node) corev1.NodeCondition {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			return condition.Status
+			return condition
 		}
 	}
-	return ""
+	return corev1.NodeCondition{}
 }
 
 func (s *suite) nodes(t *testing.T) {
@@ -35,9 +40,9 @@ func (s *suite) nodes(t *testing.T) {
 	var registered []Node
 	for _, node := range list.Items {
 		registered = append(registered, Node{node.Name, node.Status.Addresses[0].Address})
-		assert.Equal(t, corev1.ConditionTrue, readiness(node), node.Name)
+		assert.Equal(t, corev1.ConditionTrue, readyCondition(node).Status, node.Name)
 		assert.Equal(t, s.Version, kube.Release(node.Status.NodeInfo.KubeletVersion))
-		_, labelled := node.Labels["node-role.kubernetes.io/control-plane"]
+		_, labelled := node.Labels[controlPlaneLabel]
 		assert.Equal(t, node.Name != s.Worker.Name, labelled, node.Name)
 	}
 	assert.ElementsMatch(t, append(s.ControlPlanes[:], s.Worker), registered)
@@ -158,21 +163,25 @@ func (s *suite) finishedPodEviction(t *testing.T) {
 
 func (s *suite) deadWorker(t *testing.T) {
 	ctx, path := t.Context(), nodesPath+"/"+s.Worker.Name
-	pod := s.addPod(t, fakecluster.Pod{Namespace: "default", Name: "stranded", Node: s.Worker.Name})
+	pod := s.addPod(t, fakecluster.Pod{Namespace: "default", Name: strandedPod, Node: s.Worker.Name})
 	s.PowerOff(t, s.Worker.Name)
 	require.NoError(t, s.evict(ctx, pod.Name, pod.UID))
 	s.assertLeaseStopped(t, s.Worker)
 
 	var node corev1.Node
 	require.NoError(t, s.api.get(ctx, path, &node))
-	assert.Equal(t, corev1.ConditionTrue, readiness(node), "the Node stays Ready for a while")
+	assert.Equal(t, corev1.ConditionTrue, readyCondition(node).Status, "the Node stays Ready for a while")
 	require.NoError(t, s.api.get(ctx, podPath(pod.Namespace, pod.Name), &pod), "only its kubelet can finish a pod's termination")
 	assert.NotNil(t, pod.DeletionTimestamp)
 	assert.NoError(t, s.evict(ctx, pod.Name, pod.UID), "a terminating pod can be evicted again")
 
 	require.NoError(t, s.api.delete(ctx, path, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(node.UID))}))
+}
+
+func (s *suite) deadWorkersRemains(t *testing.T) {
+	ctx, name := t.Context(), s.Worker.Name
 	s.eventually(t, func(t *assert.CollectT) {
-		for _, gone := range []string{path, leasesPath + "/" + s.Worker.Name, podPath(pod.Namespace, pod.Name)} {
+		for _, gone := range []string{nodesPath + "/" + name, leasesPath + "/" + name, podPath("default", strandedPod)} {
 			requireStatus(t, s.api.check(ctx, gone), http.StatusNotFound, metav1.StatusReasonNotFound)
 		}
 	})
