@@ -81,6 +81,7 @@ func (s *suite) silentAndDeletedNodes(t *testing.T) {
 	assert.Equal(t, silent.UID, s.awaitNextBoot(t, silent).UID)
 	registered := s.awaitNextBoot(t, deleted)
 	assert.NotEqual(t, deleted.UID, registered.UID)
+	assert.NotContains(t, registered.Labels, controlPlaneLabel, "only a first boot sets it, and a kubelet may not")
 	s.awaitHealthyControlPlanes(t)
 }
 
@@ -119,6 +120,7 @@ func (s *suite) revokedWorker(t *testing.T) {
 		assert.Equal(t, s.Worker.Name, status["node"])
 		assert.Equal(t, "join", status["step"])
 		assert.Contains(t, status["message"], revoked)
+		assert.Equal(t, revoked, status["error"], "a revocation is an error, not something to wait for")
 	})
 	s.requireAbsent(t, nodesPath+"/"+s.Worker.Name)
 }
