@@ -33,11 +33,10 @@ func LabelsDigest(node cluster.Node) string {
 const HostWithKubelet = "kubelet"
 
 // RecordHost records the settings of an etcd member's host, and the fingerprint of its certificate, which may be "".
-// Once its machine has joined, they stay as they are.
+// Once its machine has joined, they stay as they are. It must come before RecordRendered.
 func (r *Record) RecordHost(node, digest, certificate string) {
 	r.update(node, func(held *Node) {
-		// A state that was rebuilt from keys has issued other certificates than the hosts have.
-		if held.Unseen && !r.Imported {
+		if held.Unseen || held.Rendered == "" {
 			held.HostCertificate = certificate
 		}
 		if held.Unseen || held.Host == "" {

@@ -43,15 +43,13 @@ func (c *Comparison) difference() difference {
 		if path == nodespec.VIPTemplate {
 			file.Content = c.vipManifest()
 		}
-		sameWhileRunning := c.text[path] != "" &&
-			nodespec.WithoutFirstBootLines(path, c.text[path]) == nodespec.WithoutFirstBootLines(path, file.Content)
 		switch had := c.files[path]; {
 		case c.isLeaf(path):
 			if c.needsLeaf(path) {
 				d.put[path] = file
 			}
 		case had == fileState{file.Mode, digestOf(file.Content)}:
-		case had.mode == file.Mode && sameWhileRunning:
+		case had.mode == file.Mode && sameWhileRunning(path, c.text[path], file.Content):
 			d.incidental[path] = file
 		default:
 			d.put[path] = file
@@ -70,6 +68,10 @@ func (c *Comparison) difference() difference {
 	}
 	c.compareUnits(&d)
 	return d
+}
+
+func sameWhileRunning(file, had, wanted string) bool {
+	return had != "" && nodespec.WithoutFirstBootLines(file, had) == nodespec.WithoutFirstBootLines(file, wanted)
 }
 
 // neededDownloads compares each binary with its digest. Of an archive, only the digest that the node was given is known.
@@ -101,7 +103,7 @@ func sameDerived(file, had, wanted string) bool {
 		}
 		return nodespec.WithoutFirstBootLines(file, renewedLabel.ReplaceAllString(text, ""))
 	}
-	return normal(had) == normal(wanted)
+	return had == wanted || normal(had) == normal(wanted)
 }
 
 // ownFile matches the files that only bootsmith writes, for nodes whose inventory does not list them.

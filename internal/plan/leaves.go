@@ -32,6 +32,9 @@ func (c *Comparison) needsLeaf(file string) bool {
 	if certificate == apiCertificate && c.issuesAPICertificate() {
 		return false
 	}
+	if c.text[certificate] == c.want[certificate].Content {
+		return !c.has(keyOf(file))
+	}
 	had, wanted := c.text.Certificate(certificate), kube.FirstCertificate(c.want[certificate].Content)
 	if had == nil || !c.has(keyOf(file)) {
 		return true

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 )
 
@@ -54,6 +56,10 @@ func (c *Comparison) Metadata() *Metadata {
 	}
 	before, unfinished := c.given()
 	m := &Metadata{setLabels: c.node.Live.MissingLabels(c.Spec.Node), given: before, unfinished: unfinished}
+	// Only a first boot sets this one, so a Node that was deleted comes back without it.
+	if _, has := object.Labels[live.ControlPlaneRole]; !has && c.isControlPlane() {
+		m.setLabels = labels.Merge(m.setLabels, labels.Set{live.ControlPlaneRole: ""})
+	}
 	for _, label := range slices.Concat(before.Labels, c.node.Live.AdminLabelKeys()) {
 		key, _, _ := strings.Cut(label, "=")
 		_, wanted := c.Spec.Node.Labels[key]

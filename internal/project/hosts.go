@@ -37,8 +37,20 @@ func (p *Project) recordHosts(nodes []cluster.Node) error {
 			p.Record().RecordHost(node.Name, lifecycle.HostWithKubelet, "")
 		}
 	}
-	return p.eachEtcdHost(nodes, func(name, digest string) {
-		issued, _ := p.State.Credentials(cluster.Node{Name: name, Roles: []cluster.Role{cluster.RoleEtcd}}) // it was just rendered
-		p.Record().RecordHost(name, digest, lifecycle.Fingerprint(kube.FirstCertificate(issued.Files["etcd/server.crt"])))
-	})
+	return p.eachEtcdHost(nodes, func(name, digest string) { p.Record().RecordHost(name, digest, p.issuedEtcdCertificate(name)) })
+}
+
+// HostCertificate returns the fingerprint of the certificate that a host which only runs etcd serves, if it has booted
+// from this state's config. It returns "" if a state of an older format does not know.
+func (p *Project) HostCertificate(name string) string {
+	if held := p.Record().Nodes[name]; held.Rendered != "" {
+		return held.HostCertificate
+	}
+	return p.issuedEtcdCertificate(name)
+}
+
+// issuedEtcdCertificate must follow a call of Describer, which issues it.
+func (p *Project) issuedEtcdCertificate(name string) string {
+	issued, _ := p.State.Credentials(cluster.Node{Name: name, Roles: []cluster.Role{cluster.RoleEtcd}})
+	return lifecycle.Fingerprint(kube.FirstCertificate(issued.Files["etcd/server.crt"]))
 }

@@ -56,11 +56,11 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) 
 	if err != nil {
 		return result, err
 	}
-	for i, node := range nodes {
-		p.Record().RecordRendered(p.Cluster, node, digests[i], deliveries[i])
-	}
 	if err := p.recordHosts(nodes); err != nil {
 		return result, err
+	}
+	for i, node := range nodes {
+		p.Record().RecordRendered(p.Cluster, node, digests[i], deliveries[i])
 	}
 
 	stopTracking()

@@ -24,6 +24,8 @@ const (
 
 	APIUnreachable           Reason = "Fix the API server first. If it is up but unreachable from here, give --server"
 	APIUnreachableForReplace Reason = "If the API server is up but unreachable from here, give --server. To skip all cluster checks, add --offline. If the cluster was never bootstrapped, use `bootsmith refound` instead"
+	OtherKeys Reason = "The API server has other keys than the state. Pull the newest state and cluster.lock. " +
+"If the control planes were rebuilt from old configs, run `bootsmith restore` on a backup"
 	RestoreUnfinished        Reason = "Finish the restore and run `bootsmith wait`. To undo the restore, copy the .before-restore file in the state directory over the state file, and run `bootsmith render`"
 	NodeAlive                Reason = "Check the node's name. If it is the right node, power its machine off first"
 	LastControlPlane         Reason = "Add or fix another control plane first"
@@ -83,6 +85,7 @@ const (
 	ReplacedElsewhere    Reason = "Pull the newest state and cluster.lock. If that state is lost, `bootsmith wait --catch-up` records the revocations in this one"
 	OtherCluster         Reason = "Run `bootsmith restore` on a backup. To keep the empty cluster instead, run `bootsmith refound --force` and `bootsmith wait`"
 	Unlisted             Reason = "If a colleague has added it, pull their files. Otherwise put {node} back in {file}, or run `bootsmith remove {node}`"
+	RemovalUnfinished    Reason = "Run `bootsmith remove {node}` again"
 	StillListed          Reason = "Delete it from {file}. To give a new machine its name, run `bootsmith render`"
 	MachineInUse         Reason = "If its machine is dead or may be wiped, run `bootsmith replace {node}`, and then this command again"
 	OnlyKnownMember      Reason = "Run `bootsmith apply` on the control planes first, with the other etcd members in {file}"

@@ -33,8 +33,13 @@ func (reason Reason) For(node, format string, args ...any) Refusals {
 	return Refusals{{Reason: reason, Node: node, Problem: fmt.Sprintf(format, args...)}}
 }
 
+// NoAPIServer takes what each API server has answered.
 func NoAPIServer(cause string) error {
-	return APIUnreachable.For("", "no API server is ready: %s", cause)
+	reason := APIUnreachable
+	if strings.Contains(cause, "HTTP 401") || strings.Contains(cause, "unknown authority") {
+		reason = OtherKeys
+	}
+	return reason.For("", "no API server is ready: %s", cause)
 }
 
 // Unless lets a flag waive the refusals.

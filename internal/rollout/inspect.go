@@ -179,21 +179,16 @@ func (r *Rollout) complete(ctx context.Context, n *plan.Node, trustsReports bool
 
 // compareEtcdHost goes by the state's record of a host, if the host serves the certificate that went with that record.
 func (r *Rollout) compareEtcdHost(ctx context.Context, spec nodespec.Spec) plan.Verdict {
-	held := r.p.Record().Nodes[spec.Name]
-	foreign := plan.Verdict{Cost: plan.Replacement, Reason: "it only runs etcd, and has booted from another config than the state's"}
-	if held.Rendered == "" && held.Unseen && !r.p.Record().Imported {
-		return foreign
-	}
-	if held.HostCertificate != "" {
+	if expected := r.p.HostCertificate(spec.Name); expected != "" {
 		served, err := r.Live.EtcdCertificate(ctx, spec.Address)
 		if err != nil {
 			return plan.Verdict{Cost: plan.Unknown, Reason: "its etcd does not answer: " + err.Error()}
 		}
-		if lifecycle.Fingerprint(served) != held.HostCertificate {
-			return foreign
+		if lifecycle.Fingerprint(served) != expected {
+			return plan.Verdict{Cost: plan.Replacement, Reason: "it only runs etcd, and has booted from another config than the state's"}
 		}
 	}
-	return plan.HostVerdict(spec, held.Host)
+	return plan.HostVerdict(spec, r.p.Record().Nodes[spec.Name].Host)
 }
 
 func (r *Rollout) compareEtcdCAs(ctx context.Context, host cluster.Node) plan.Verdict {

@@ -103,7 +103,11 @@ func (f facts) unlistedRule() (refusals refusal.Refusals) {
 	}
 	for _, name := range f.survey.Unlisted(f.cluster) {
 		node, _ := f.survey.Node(name)
-		if _, isMember := f.survey.Etcd.Member(name); isMember || node.IsControlPlane() || !node.Registered() {
+		switch _, isMember := f.survey.Etcd.Member(name); {
+		case !isMember && !node.IsControlPlane() && node.Registered():
+		case f.record.Removed(name):
+			refusals = append(refusals, refusal.RemovalUnfinished.For(name, "%s was removed, but is still in the cluster", name)...)
+		default:
 			refusals = append(refusals, refusal.Unlisted.For(name,
 				"%s is a control plane or an etcd member of the cluster, but cluster.yaml does not list it", name)...)
 		}

@@ -39,8 +39,9 @@ type nodeConfig struct {
 
 	runsAPIServer, runsEtcd, runsKubelet bool
 
-	labels map[string]string
-	taints []corev1.Taint
+	// The kubelet sets labels whenever it creates its Node. Only the first boot sets adminLabels.
+	labels, adminLabels map[string]string
+	taints              []corev1.Taint
 
 	clusterConfiguration string
 	certSANs             []string
@@ -73,16 +74,17 @@ func parseConfig(raw []byte) (nodeConfig, unpack.Machine, error) {
 		runsEtcd:      image.Has(cluster.RoleEtcd),
 		runsKubelet:   image.Has(cluster.RoleControlPlane) || image.Has(cluster.RoleWorker),
 		labels:        map[string]string{},
+		adminLabels:   map[string]string{},
 	}
 	if config.name == "" {
 		return config, image, errors.New("the config names no node")
 	}
 	_, config.generation, _ = kube.ParseRevocation(image.Setting("REVOCATION"))
 	if config.runsAPIServer {
-		config.labels[controlPlaneLabel] = ""
+		config.adminLabels[controlPlaneLabel] = ""
 		config.localAPIServer = image.Setting("API_TARGETS") == config.address
 	}
-	config.addLabels(strings.Fields(image.Setting("ADMIN_LABELS")))
+	addLabels(config.adminLabels, strings.Fields(image.Setting("ADMIN_LABELS")))
 	return config, image, config.readFiles(image.Files)
 }
 
@@ -114,7 +116,7 @@ func (n *nodeConfig) readKubeadm(documents string) error {
 			n.taints = document.NodeRegistration.Taints
 			for _, arg := range document.NodeRegistration.KubeletExtraArgs {
 				if arg.Name == "node-labels" {
-					n.addLabels(strings.Split(arg.Value, ","))
+					addLabels(n.labels, strings.Split(arg.Value, ","))
 				}
 			}
 		}
@@ -122,10 +124,10 @@ func (n *nodeConfig) readKubeadm(documents string) error {
 	return nil
 }
 
-func (n *nodeConfig) addLabels(pairs []string) {
+func addLabels(labels map[string]string, pairs []string) {
 	for _, pair := range pairs {
 		if key, value, ok := strings.Cut(pair, "="); ok {
-			n.labels[key] = value
+			labels[key] = value
 		}
 	}
 }

@@ -15,7 +15,10 @@ import (
 // Go code stands in for the decisions of etcd.sh, control-plane.sh and join.sh. A step takes no time, but waits for what
 // the real one waits for.
 
-const revokedConfig = "this config was revoked; reprovision this node with its latest config"
+// failed starts the message of a step that fails, and is tried again.
+const failed = "error: "
+
+const revokedConfig = failed + "this config was revoked; reprovision this node with its latest config"
 
 // advanceBoots takes every machine as far through its first boot as it can go.
 func (c *Cluster) advanceBoots() {
@@ -45,8 +48,9 @@ func (m *Machine) advanceBoot() {
 		if !step.applies {
 			continue
 		}
-		if waitsFor := step.try(); waitsFor != "" {
-			m.setBootstrap(step.name, waitsFor, "")
+		if message := step.try(); message != "" {
+			_, failure, _ := strings.Cut(message, failed)
+			m.setBootstrap(step.name, message, failure)
 			return
 		}
 	}
@@ -55,7 +59,7 @@ func (m *Machine) advanceBoot() {
 
 func (m *Machine) checkExpiry() string {
 	if until := m.config.settings.Time("VALID_UNTIL"); m.now().After(until) {
-		return "this config expired on " + until.Format(time.DateOnly) + "; render it again"
+		return failed + "this config expired on " + until.Format(time.DateOnly) + "; render it again"
 	}
 	return ""
 }
@@ -190,7 +194,7 @@ func (m *Machine) joinAsWorker() string {
 	case server.etcd.pausesEnrolment():
 		return "waiting for the kubelet's certificate"
 	case kube.Minor(server.etcd.storedVersion()) < kube.Minor(m.config.version):
-		return fmt.Sprintf("version skew: this node is %s and the control plane is %s; upgrade the control planes first",
+		return failed + fmt.Sprintf("version skew: this node is %s and the control plane is %s; upgrade the control planes first",
 			m.config.version, server.etcd.storedVersion())
 	}
 	m.startKubelet()

@@ -52,6 +52,9 @@ func (m *Machine) register() {
 	if node.UID == "" || !m.hasBooted {
 		maps.Copy(node.Labels, m.config.labels)
 	}
+	if !m.hasBooted {
+		maps.Copy(node.Labels, m.config.adminLabels)
+	}
 	m.postStatus(node)
 	m.writeLease()
 }

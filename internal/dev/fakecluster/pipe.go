@@ -4,10 +4,16 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 )
 
 // writesInFlight is how far a writer may be ahead of its reader.
 const writesInFlight = 64
+
+// A command opens hundreds of connections.
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+const bufferSize = 32 << 10
 
 // newConnection returns the two ends of a connection in memory. It is buffered, as TCP is:
 // over a bare net.Pipe, two TLS peers that write at once would wait for each other.
@@ -23,7 +29,9 @@ func newConnection() (client, server net.Conn) {
 func relay(to, from net.Conn) {
 	inFlight := make(queue, writesInFlight)
 	go func() {
-		_, _ = io.Copy(inFlight, from) // any error is the end
+		buffer := buffers.Get().(*[bufferSize]byte)
+		defer buffers.Put(buffer)
+		_, _ = io.CopyBuffer(inFlight, from, buffer[:]) // any error is the end
 		close(inFlight)
 	}()
 	for data := range inFlight {

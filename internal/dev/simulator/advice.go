@@ -42,7 +42,7 @@ func init() {
 		on("Run `bootsmith restore` on a backup|Finish the restore|run `bootsmith restore` again", func(a advised) bool {
 			return a.again(a.restore())
 		}),
-		on(`Fix the API server first|If the API server is up but unreachable`, func(a advised) bool { return a.again(a.mendAPI()) }),
+		on(`Fix the API server first|has other keys than the state|If the API server is up but unreachable`, func(a advised) bool { return a.again(a.mendAPI()) }),
 
 		on("Correct cluster.yaml, and run `bootsmith apply` again", func(a advised) bool {
 			return a.correct("takes out the bad change", (*spec).dropPoison)
@@ -64,6 +64,7 @@ func init() {
 		on(`cluster.yaml:5:\d+: `, func(a advised) bool {
 			return a.correct("names the version that runs", func(s *spec) { s.version = a.runningVersion() })
 		}),
+		on("Run `bootsmith remove (\\S+)` again", func(a advised) bool { return a.again(a.try("remove " + a.subject)) }),
 		on(`(\S+) was removed, but`, func(a advised) bool { return a.correct("deletes "+a.subject, unlist(a.subject).change) }),
 		on("Otherwise put (\\S+) back in cluster.yaml, or run `bootsmith remove", func(a advised) bool {
 			if m := a.fake.Truth().Machine(a.subject); m.Votes || m.Serves {

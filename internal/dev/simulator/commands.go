@@ -48,6 +48,9 @@ func (a author) command(who int, line string) event {
 func commandEvent(who int, line string, m mishap, followsUp bool) event {
 	return by(who, func(w *world, o *operator) {
 		line := line
+		if strings.HasPrefix(line, "arm ") {
+			w.run(o, "render", mishap{})
+		}
 		if strings.Contains(line, "NEWEST") {
 			line = strings.Replace(line, "NEWEST", w.newestBackup(""), 1)
 		}
@@ -177,11 +180,13 @@ func (a author) takeDownLine() string { return a.takeDownOf(a.node()) }
 
 func (a author) takeDownOf(name string) string {
 	line := pick(a.dice, "replace "+name, "replace "+name+" --force", "replace "+name+" --force", "remove "+name, "reboot "+name, "reboot "+name)
-	switch {
+	switch listed := a.w.operators[0].spec.node(name); {
 	case a.oneIn(12):
 		return "replace " + name + " --offline"
-	case a.w.operators[0].spec.os == "fcos" && a.oneIn(4):
-		return "arm " + name + a.maybe(2, " --reinstall")
+	case listed != nil && listed.boot == fromNetworkToDisk && a.oneIn(2):
+		return "arm " + name + " --reinstall"
+	case listed != nil && listed.boot == fromNetworkToRAM && a.oneIn(3):
+		return "arm " + name
 	}
 	return line + a.overrides() + a.maybe(25, " --allow-quorum-loss")
 }
@@ -202,7 +207,14 @@ func (a author) one(line string) []event {
 
 func (a author) anyCommand() []event { return a.one(a.anyLine()) }
 func (a author) takeDown() []event   { return a.one(a.takeDownLine()) }
-func (a author) keys() []event       { return a.one(a.rotateLine()) }
+
+// keys mostly runs `apply` first, as a rotation refuses a cluster that differs from cluster.yaml.
+func (a author) keys() []event {
+	if who := a.operator(); !a.oneIn(3) {
+		return a.workflow(who, a.command(who, "apply --yes"), a.command(who, a.rotateLine()))
+	}
+	return a.one(a.rotateLine())
+}
 
 func (a author) backUp() []event {
 	return a.one("backup --to BACKUPS" + pick(a.dice, "", " --keep 1", " --keep 2", " --force"))
@@ -218,7 +230,7 @@ func (a author) restore() []event {
 
 func (a author) upgrade() []event {
 	who := a.operator()
-	return a.workflow(who, a.version().by(who), a.command(who, "upgrade --next"), a.command(who, pick(a.dice, "upgrade --next", a.applyLine())))
+	return a.workflow(who, pick(a.dice, a.version(), toNewest).by(who), a.command(who, "upgrade --next"), a.command(who, pick(a.dice, "upgrade --next", a.applyLine())))
 }
 
 func (a author) pools() []event {
@@ -229,7 +241,11 @@ func (a author) pools() []event {
 		w.addPoolMachine(o)
 	})
 	listed := set("a pool", true, func(s *spec) *bool { return &s.pool }).by(who)
-	return a.workflow(who, listed, a.command(who, pick(a.dice, "render", "rotate "+poolName)), pick(a.dice, scale, a.command(who, "revoke "+poolName)))
+	steps := []event{together(listed, a.command(who, "render")), scale}
+	if a.oneIn(2) {
+		steps = append(steps, a.command(who, "rotate "+poolName), a.command(who, "revoke "+poolName))
+	}
+	return a.workflow(who, steps...)
 }
 
 // offline runs a command that only writes files, and may be killed between two of them.

@@ -75,6 +75,8 @@ func (a author) setting() edit {
 	)
 }
 
+var toNewest = set("Kubernetes", newest, func(s *spec) *string { return &s.version })
+
 func (a author) version() edit {
 	return set("Kubernetes", pick(a.dice, oldest, older, newest, newest, newest), func(s *spec) *string { return &s.version })
 }

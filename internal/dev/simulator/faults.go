@@ -87,11 +87,19 @@ func deleteNode(name string) event {
 	return to(name, "has its Node deleted", func(w *world, _ machine) { w.fake.DeleteNode(name) })
 }
 
+func powerCycle(w *world, m machine) {
+	if !w.dead[m.Machine] {
+		m.Machine.PowerOff()
+		m.Machine.PowerOn()
+	}
+}
+
 // meddle is what other people do with kubectl, Helm and SSH.
 func (a author) meddle() []event {
 	name, secret := a.machine(), fmt.Sprint("secret-", a.IntN(100))
 	return []event{pick(a.dice,
 		deleteNode(name),
+		together(deleteNode(name), to(name, "is switched off and on", powerCycle)),
 		to(name, "gets a pod that has no controller", func(w *world, _ machine) {
 			w.fake.AddPod(fakecluster.Pod{Name: "bare-" + name, Node: name})
 		}),

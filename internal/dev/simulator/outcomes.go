@@ -168,9 +168,10 @@ func (w *world) differences(s spec, truth fakecluster.Truth) (found []string) {
 		differs(m.Machine.File(modprobePath) != s.modprobe, "%s has another %s", n.name, modprobePath)
 		differs(isWorker(n) && m.Machine.File(workerPath) != s.workerFile, "%s has another %s", n.name, workerPath)
 		differs(m.Switching, "%s is in the middle of a change", n.name)
-		if object := w.fake.Node(n.name); n.roles != etcdHost {
-			differs(object == nil, "%s has no Node", n.name)
-			differs(object != nil && object.Labels["rack"] != n.rack, "%s has another label", n.name)
+		object := w.fake.Node(n.name)
+		if differs(object == nil && n.roles != etcdHost, "%s has no Node", n.name); object != nil {
+			_, labelled := object.Labels["node-role.kubernetes.io/control-plane"]
+			differs(object.Labels["rack"] != n.rack || n.roles.hasControlPlane() && !labelled, "%s has other labels", n.name)
 		}
 	}
 	for _, m := range truth.Machines {

@@ -191,7 +191,7 @@ func (r *recovery) mendMachines(flags string, matters func(node, fakecluster.Mac
 // mendAPI follows docs/dead-node.md.
 func (r *recovery) mendAPI() bool {
 	truth := r.fake.Truth()
-	if !truth.Etcd.HasQuorum {
+	if !truth.Etcd.HasQuorum || !r.isOwn(truth) {
 		return r.restore()
 	}
 	r.listMembers(truth)

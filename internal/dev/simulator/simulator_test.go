@@ -1,3 +1,6 @@
+// A post-quantum key share would only make each of the many handshakes dearer.
+//
+//go:debug tlsmlkem=0
 package simulator_test
 
 import (

@@ -100,7 +100,8 @@ func New(c *cluster.Cluster, state *pki.State, options Options) (*Conn, error) {
 	roots.AppendCertsFromPEM([]byte(admin.Files["etcd/ca.crt"]))
 	// Every etcd member has this name in its certificate.
 	etcdTLS := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: "localhost"}
-	client.etcd = &http.Client{Transport: &http.Transport{TLSClientConfig: etcdTLS, DialContext: client.dialEtcd, DisableKeepAlives: true}}
+	// A survey asks each member twice, and a wait surveys every second.
+	client.etcd = &http.Client{Transport: &http.Transport{TLSClientConfig: etcdTLS, DialContext: client.dialEtcd, IdleConnTimeout: 2 * time.Second}}
 	return client, err
 }
 
