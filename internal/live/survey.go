@@ -224,6 +224,7 @@ func (s Survey) OtherAPIServers(name string) (serving, down []string) {
 	for _, node := range s.Nodes {
 		switch {
 		case node.Name == name || !slices.Contains(node.Roles, cluster.RoleControlPlane):
+		case node.Registered() && !node.IsControlPlane(): // it has yet to be replaced by one
 		case s.APIServerDown(node):
 			down = append(down, node.Name)
 		default:

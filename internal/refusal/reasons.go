@@ -24,18 +24,18 @@ const (
 
 	APIUnreachable           Reason = "Fix the API server first. If it is up but unreachable from here, give --server"
 	APIUnreachableForReplace Reason = "If the API server is up but unreachable from here, give --server. To skip all cluster checks, add --offline. If the cluster was never bootstrapped, use `bootsmith refound` instead"
-	OtherKeys Reason = "The API server has other keys than the state. Pull the newest state and cluster.lock. " +
-"If the control planes were rebuilt from old configs, run `bootsmith restore` on a backup"
-	RestoreUnfinished        Reason = "Finish the restore and run `bootsmith wait`. To undo the restore, copy the .before-restore file in the state directory over the state file, and run `bootsmith render`"
-	NodeAlive                Reason = "Check the node's name. If it is the right node, power its machine off first"
-	LastControlPlane         Reason = "Add or fix another control plane first"
-	OtherAPIServerDown       Reason = "Fix the other control planes first; `bootsmith status` shows them"
-	SoleEtcdMember           Reason = "If it is still running, add two etcd members first. If it is dead, run `bootsmith restore` on a backup, or start an empty cluster with `bootsmith refound --force`"
-	QuorumUnknown            Reason = "Check `bootsmith status`. Run this command from a machine that can reach etcd on TCP 2379, or give --server"
-	QuorumLost               Reason = "Fix, disarm or finish replacing the other etcd members first; `bootsmith status` shows them"
-	TooFewEtcdMembers        Reason = "With two members, etcd needs both for a quorum. Add a third member first"
-	DrainIncomplete          Reason = "Make room for those pods on other nodes, and run this command again. To keep the node, run `kubectl uncordon {node}`"
-	Unfinished               Reason = "Run this command again to finish"
+	OtherKeys                Reason = "The API server has other keys than the state. Pull the newest state and cluster.lock. " +
+		"If the control planes were rebuilt from old configs, run `bootsmith restore` on a backup"
+	RestoreUnfinished  Reason = "Finish the restore and run `bootsmith wait`. To undo the restore, copy the .before-restore file in the state directory over the state file, and run `bootsmith render`"
+	NodeAlive          Reason = "Check the node's name. If it is the right node, power its machine off first"
+	LastControlPlane   Reason = "Add or fix another control plane first"
+	OtherAPIServerDown Reason = "Fix the other control planes first; `bootsmith status` shows them"
+	SoleEtcdMember     Reason = "If it is still running, add two etcd members first. If it is dead, run `bootsmith restore` on a backup, or start an empty cluster with `bootsmith refound --force`"
+	QuorumUnknown      Reason = "Check `bootsmith status`. Run this command from a machine that can reach etcd on TCP 2379, or give --server"
+	QuorumLost         Reason = "Fix, disarm or finish replacing the other etcd members first; `bootsmith status` shows them"
+	TooFewEtcdMembers  Reason = "With two members, etcd needs both for a quorum. Add a third member first"
+	DrainIncomplete    Reason = "Make room for those pods on other nodes, and run this command again. To keep the node, run `kubectl uncordon {node}`"
+	Unfinished         Reason = "Run this command again to finish"
 
 	ClusterAnswers         Reason = "For a dead node, use `bootsmith replace`. Restore only to roll back the cluster's data, or to upgrade a single-member etcd"
 	MemberAnswers          Reason = "First restart the etcd members that still have their disks, or save a surviving member's data with `bootsmith backup --force`"
@@ -88,6 +88,7 @@ const (
 	RemovalUnfinished    Reason = "Run `bootsmith remove {node}` again"
 	StillListed          Reason = "Delete it from {file}. To give a new machine its name, run `bootsmith render`"
 	MachineInUse         Reason = "If its machine is dead or may be wiped, run `bootsmith replace {node}`, and then this command again"
+	NodeMissing          Reason = "If its machine runs, restart it, so that its kubelet registers again. " + MachineInUse
 	OnlyKnownMember      Reason = "Run `bootsmith apply` on the control planes first, with the other etcd members in {file}"
 	EtcdInRAM            Reason = "Add two etcd members first, or run `bootsmith backup` and plan a restore"
 	SilenceIsNoProof     Reason = "Make sure that the cluster is dead, and not just unreachable from here. Then add --offline"

@@ -41,7 +41,8 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 			leftOut = append(leftOut, LeftOut(n)...)
 		}
 		switch {
-		case n.Tier() < plan.WorkerTier:
+		// One that becomes a worker must not be left as the only API server of the old version.
+		case n.Tier() < plan.WorkerTier, n.Live.IsControlPlane():
 			controlPlanes = append(controlPlanes, steps...)
 		case isCanary:
 			tried.Insert(n.TrialKey())
@@ -71,6 +72,8 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 // LeftOut says why a machine is not changed in place.
 func LeftOut(n plan.Node) refusal.Refusals {
 	switch {
+	case n.Cost == plan.Unknown && !n.Live.Registered() && n.Live.Bootstrap == nil && n.Tier() != plan.EtcdTier:
+		return refusal.NodeMissing.For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
 	case n.Cost == plan.Unknown && !n.Live.Registered() && n.Live.Bootstrap == nil:
 		return refusal.MachineInUse.For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
 	case n.Cost == plan.Unknown:

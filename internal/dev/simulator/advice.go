@@ -44,6 +44,18 @@ func init() {
 		}),
 		on(`Fix the API server first|has other keys than the state|If the API server is up but unreachable`, func(a advised) bool { return a.again(a.mendAPI()) }),
 
+		on(`BACKUPS/(\S+?):? (?:it is a snapshot of another cluster|has Secrets under|is from after a rotation)`, func(a advised) bool {
+			delete(a.backups, a.subject)
+			return a.restoreBackup()
+		}),
+		on(`(\S+) was not changed: .*\n\s*If its machine runs, restart it`, func(a advised) bool {
+			if m := a.fake.Truth().Machine(a.subject); m.HasBooted && !m.Off && !m.Retired && !a.restarted[m.Machine] {
+				a.restarted[m.Machine] = true
+				to(a.subject, "is switched off and on", powerCycle)(a.world)
+				return a.again(true)
+			}
+			return a.again(a.replace(a.subject, ""))
+		}),
 		on("Correct cluster.yaml, and run `bootsmith apply` again", func(a advised) bool {
 			return a.correct("takes out the bad change", (*spec).dropPoison)
 		}),
@@ -59,7 +71,7 @@ func init() {
 			return a.correct("changes network.nodeMask back", func(s *spec) { s.nodeMask = 25 - s.nodeMask })
 		}),
 		on(`List your own public key`, func(a advised) bool {
-			return a.correct("lists the team's key", func(s *spec) { s.recipients = a.team.Own })
+			return a.correct("lists the team's key", func(s *spec) { s.recipients = a.Team.Own })
 		}),
 		on(`cluster.yaml:5:\d+: `, func(a advised) bool {
 			return a.correct("names the version that runs", func(s *spec) { s.version = a.runningVersion() })

@@ -98,8 +98,9 @@ func (w *world) run(o *operator, line string, mishap mishap) *command {
 	c := &command{
 		id: fmt.Sprint("command-", len(w.commands)), operator: o, words: strings.Fields(line),
 		spec: o.spec.clone(), state: w.stateOf(o), before: w.fake.Truth(), running: true,
-		missedApply: o.applySeen < w.applies && w.lastApplied != o.spec.yaml(),
 	}
+	isOtherFile := w.lastApplied != "" && w.lastApplied != o.spec.yaml()
+	c.missedApply = o.applySeen < w.applies && isOtherFile && w.lastAppliedTo == c.before.Etcd.Number
 	c.hadKeysOf, c.lockedGenerations = map[*fakecluster.Machine]bool{}, w.read(o, lockFile).lockedGenerations()
 	for _, m := range c.before.Machines {
 		c.hadKeysOf[m.Machine] = m.Serves && c.state.holdsKeysOf(m.Machine)

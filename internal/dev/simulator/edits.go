@@ -82,7 +82,7 @@ func (a author) version() edit {
 }
 
 func (a author) recipients() edit {
-	own, stranger := a.w.team.Own, a.w.team.Stranger
+	own, stranger := a.w.Team.Own, a.w.Team.Stranger
 	chosen := pick(a.dice,
 		[2]string{"no recipient", ""}, [2]string{"the team's key", own},
 		[2]string{"the team's key and another", own + ", " + stranger}, [2]string{"a key that the team lacks", stranger})

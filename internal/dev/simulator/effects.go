@@ -158,8 +158,11 @@ func (w *world) noteApply(c *command, e fakecluster.Effect) {
 	if e.Machine != "" && !c.isCounted {
 		c.isCounted = true
 		w.applies++
+		w.lastApplied, w.lastAppliedTo = c.spec.yaml(), e.Before.Etcd.Number
+	} else if w.lastApplied != c.spec.yaml() {
+		w.lastApplied = ""
 	}
-	c.operator.applySeen, w.lastApplied = w.applies, c.spec.yaml()
+	c.operator.applySeen = w.applies
 }
 
 // checkPlanShowedIt reads the plan that `apply --json` has printed.

@@ -3,6 +3,7 @@ package simulator
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,19 +28,26 @@ type History struct {
 	Violation *Violation
 	Counts    Counts
 
-	team   Team
-	setup  setup
-	events []event
-	log    []string
+	options Options
+	setup   setup
+	events  []event
+	log     []string
+}
+
+// Options are the same for every history of a run.
+type Options struct {
+	Team Team
+	// Rules matches the rules to check.
+	Rules *regexp.Regexp
 }
 
 // Events is how many a history has, not counting an operator's follow-ups or the recovery.
 const Events = 30
 
 // Run makes up a history from a seed, and runs it.
-func Run(t *testing.T, seed uint64, team Team) *History {
+func Run(t *testing.T, seed uint64, options Options) *History {
 	random := dice{rand.New(rand.NewPCG(seed, 0))}
-	h := &History{Seed: seed, team: team, setup: random.setup()}
+	h := &History{Seed: seed, options: options, setup: random.setup()}
 	kinds := random.swarm()
 	h.live(t, func(w *world) {
 		for len(h.events) < Events && w.violation == nil {
@@ -57,8 +65,8 @@ func Run(t *testing.T, seed uint64, team Team) *History {
 
 func (h *History) live(t *testing.T, play func(*world)) {
 	testkit.AloneInVirtualTime(t, func(t *testing.T) {
-		w := newWorld(t, h.setup, h.team)
-		if play(w); w.violation == nil {
+		w := newWorld(t, h.setup, h.options)
+		if play(w); w.violation == nil && w.Rules.MatchString(string(Recovery)) {
 			w.recoverByAdvice()
 		}
 		h.Violation, h.Counts, h.log = w.violation, w.counts, w.log
@@ -78,7 +86,7 @@ func (h *History) Shorten(t *testing.T) *History {
 	shortest := h
 	for size := len(h.events) / 2; size > 0; size /= 2 {
 		for end := len(shortest.events); end > 0; end -= size {
-			tried := &History{Seed: h.Seed, team: h.team, setup: h.setup}
+			tried := &History{Seed: h.Seed, options: h.options, setup: h.setup}
 			tried.events = slices.Concat(shortest.events[:max(end-size, 0)], shortest.events[end:])
 			tried.live(t, func(w *world) { w.perform(tried.events...) })
 			if tried.Violation != nil && tried.Violation.Rule == h.Violation.Rule {

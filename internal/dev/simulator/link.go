@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"weak"
 
 	"example.com/bootsmith/internal/dev/fakecluster"
 	"example.com/bootsmith/internal/live"
@@ -75,7 +76,14 @@ func newLink(w *world, c *command, m mishap, interrupt context.CancelFunc) *link
 }
 
 func (l *link) network() live.Network {
-	network := fakecluster.NetworkOver(l.dial)
+	// client-go keeps each dialer in a global cache, which must not keep a whole world in memory.
+	handle := weak.Make(l)
+	network := fakecluster.NetworkOver(func(_ context.Context, network, address string) (net.Conn, error) {
+		if l := handle.Value(); l != nil {
+			return l.dial(network, address)
+		}
+		return nil, errLinkDown
+	})
 	openWebSockets := network.WrapTransport
 	network.WrapTransport = func(next http.RoundTripper) http.RoundTripper { return linkTransport{l, openWebSockets(next)} }
 	return network
@@ -88,7 +96,7 @@ func travel(destination string) {
 
 var errLinkDown = os.NewSyscallError("write", syscall.ENETDOWN)
 
-func (l *link) dial(_ context.Context, network, address string) (net.Conn, error) {
+func (l *link) dial(network, address string) (net.Conn, error) {
 	travel(address)
 	l.mutex.Lock()
 	defer l.mutex.Unlock()

@@ -100,7 +100,8 @@ func (w *world) checkBackups(c *command, truth fakecluster.Truth) {
 // holdsKeysOf reports whether a state has a CA that the machine trusts, for each of its purposes.
 func (s storedState) holdsKeysOf(m *fakecluster.Machine) bool {
 	return !slices.ContainsFunc([]string{"ca", "etcd/ca", "front-proxy-ca"}, func(ca string) bool {
-		return s.Authorities[ca].Certificate == "" || !strings.Contains(m.Keys(ca+".crt"), s.Authorities[ca].Certificate)
+		trusted := m.Keys(ca + ".crt")
+		return trusted != "" && (s.Authorities[ca].Certificate == "" || !strings.Contains(trusted, s.Authorities[ca].Certificate))
 	})
 }
 

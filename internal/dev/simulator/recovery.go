@@ -32,6 +32,9 @@ func (w *world) recoverByAdvice() {
 	w.note("%s: fetches the newest state that anyone has, and sets out to mend the cluster", r.o.name)
 	w.checkOut(r.o, w.newestCopy())
 	w.write(r.o, nil, outDir)
+	if slices.ContainsFunc(w.fake.Truth().Machines, func(m machine) bool { return m.Harmed }) {
+		w.edit(r.o, edit{"takes out the bad change", (*spec).dropPoison})
+	}
 	if r.pursue() {
 		r.uncordonAll()
 		r.checkHealthy()
@@ -191,7 +194,9 @@ func (r *recovery) mendMachines(flags string, matters func(node, fakecluster.Mac
 // mendAPI follows docs/dead-node.md.
 func (r *recovery) mendAPI() bool {
 	truth := r.fake.Truth()
-	if !truth.Etcd.HasQuorum || !r.isOwn(truth) {
+	state := r.stateOf(r.o)
+	hasOtherCA := func(m machine) bool { return m.Votes && !state.holdsKeysOf(m.Machine) }
+	if !truth.Etcd.HasQuorum || !r.isOwn(truth) || slices.ContainsFunc(truth.Machines, hasOtherCA) {
 		return r.restore()
 	}
 	r.listMembers(truth)
@@ -227,6 +232,10 @@ func (r *recovery) restore() bool {
 	if r.isOwn(truth) && slices.ContainsFunc(truth.Machines, func(m machine) bool { return m.Votes }) {
 		r.run(r.o, "backup --to BACKUPS --force", mishap{})
 	}
+	return r.restoreBackup()
+}
+
+func (r *recovery) restoreBackup() bool {
 	if backup := r.newestBackup(r.clusterUID); backup != noBackup {
 		return r.try("restore " + backup + " --offline")
 	}

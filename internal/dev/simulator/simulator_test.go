@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -28,6 +29,7 @@ var (
 	histories = flag.Uint64("histories", 60, "how many histories to run")
 	shorten   = flag.Bool("shorten", true, "shorten a history that fails")
 	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
+	rules     = flag.String("rules", "", "check only the rules that match this pattern")
 	printAll  = flag.Bool("print", false, "also print the histories that pass")
 )
 
@@ -50,14 +52,15 @@ func newTeam(t *testing.T) simulator.Team {
 }
 
 func TestHistories(t *testing.T) {
-	team, counts, start := newTeam(t), simulator.Counts{}, time.Now()
+	options := simulator.Options{Team: newTeam(t), Rules: regexp.MustCompile(*rules)}
+	counts, start := simulator.Counts{}, time.Now()
 	var started, finished atomic.Uint64
 	var reporting sync.Mutex
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for next := started.Add(1) - 1; next < *histories && (*keepGoing || !t.Failed()); next = started.Add(1) - 1 {
-				history := simulator.Run(t, *firstSeed+next, team)
+				history := simulator.Run(t, *firstSeed+next, options)
 				report(t, history)
 				finished.Add(1)
 				reporting.Lock()

@@ -21,7 +21,7 @@ type world struct {
 	fake *fakecluster.Cluster
 	// turn is held by the one goroutine that runs the simulator's own code. Commands run without it.
 	turn chan struct{}
-	team Team
+	Options
 
 	operators        []*operator
 	commits, stashes []commit
@@ -35,6 +35,8 @@ type world struct {
 	poolMachines, addedMembers int
 	// dead machines never come back. Those that were given up may be wiped at any time.
 	dead, givenUp map[*fakecluster.Machine]bool
+	// restarted has those that an operator has switched off and on as advised.
+	restarted map[*fakecluster.Machine]bool
 
 	// commands has every command so far, by the name under which it dials.
 	commands map[string]*command
@@ -46,9 +48,10 @@ type world struct {
 	lastFault      time.Time
 	// clusterUID is that of the operators' cluster, or "" once one of them has agreed to start again empty.
 	clusterUID string
-	// applies counts those that have changed something. lastApplied is the cluster.yaml of the last.
-	applies     int
-	lastApplied string
+	// applies counts those that have changed something. lastApplied is the cluster.yaml of the last, or "" if that is in
+	// doubt, and lastAppliedTo the number of its etcd cluster.
+	applies, lastAppliedTo int
+	lastApplied            string
 	// backups has the UID of the cluster in each backup, by path.
 	backups map[string]string
 
@@ -69,12 +72,12 @@ const (
 )
 
 // newWorld boots a cluster, and gives each operator a checkout of its files.
-func newWorld(t *testing.T, setup setup, team Team) *world {
+func newWorld(t *testing.T, setup setup, options Options) *world {
 	root := t.TempDir()
 	w := &world{
-		t: t, fake: fakecluster.New(t), turn: make(chan struct{}, 1), team: team, start: time.Now(), backupDir: filepath.Join(root, "backups"),
+		t: t, fake: fakecluster.New(t), turn: make(chan struct{}, 1), Options: options, start: time.Now(), backupDir: filepath.Join(root, "backups"),
 		firstConfigs: map[string][]byte{}, oldDisks: map[string]*fakecluster.Machine{},
-		dead: map[*fakecluster.Machine]bool{}, givenUp: map[*fakecluster.Machine]bool{},
+		dead: map[*fakecluster.Machine]bool{}, givenUp: map[*fakecluster.Machine]bool{}, restarted: map[*fakecluster.Machine]bool{},
 		commands: map[string]*command{}, backups: map[string]string{}, counts: Counts{},
 	}
 	w.turn <- struct{}{}
@@ -209,7 +212,7 @@ const (
 
 // violate keeps the first violation, with which the history ends.
 func (w *world) violate(rule Rule, format string, args ...any) {
-	if w.violation == nil {
+	if w.violation == nil && w.Rules.MatchString(string(rule)) {
 		w.violation = &Violation{rule, fmt.Sprintf(format, args...)}
 		w.note("VIOLATION of %s: %s", rule, w.violation.Problem)
 	}

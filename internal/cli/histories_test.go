@@ -1,0 +1,177 @@
+package cli_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/bootsmith/internal/cli"
+	"example.com/bootsmith/internal/dev/fakecluster"
+	. "example.com/bootsmith/internal/dev/testkit"
+)
+
+// Each of these is the short form of a history that the simulator has found.
+
+const (
+	addedHost   = "  - {name: e4, roles: [etcd], address: 10.0.0.34}\n"
+	twoExternal = threeExternal + "  - {name: cp2, roles: [control-plane], address: 10.0.0.12}\n"
+)
+
+type roundTripperFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripperFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+func TestACommandThatWakesInTheMiddleOfAnActionChangesNothingMore(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		other := s.colleague()
+		var asleep atomic.Bool
+		network := s.fake.Network()
+		openWebSockets := network.WrapTransport
+		network.WrapTransport = func(next http.RoundTripper) http.RoundTripper {
+			return roundTripperFunc(func(request *http.Request) (*http.Response, error) {
+				if asleep.Load() {
+					return nil, net.ErrClosed
+				}
+				response, err := openWebSockets(next).RoundTrip(request)
+				if strings.HasSuffix(request.URL.Path, "/revoked.w1.1") {
+					asleep.Store(true)
+					other.ok("wait --catch-up --timeout 0s")
+					other.ok("reboot cp1")
+					time.Sleep(time.Second / 3) // between two renewals
+					asleep.Store(false)
+				}
+				return response, err
+			})
+		}
+		r := runIn(t.Context(), cli.Environment{Network: network}, s.file, "replace", "w1", "--force")
+		assert.Contains(t, r.stderr, "lost the rollout lock")
+		assert.NotNil(t, s.fake.Node("w1"))
+	})
+}
+
+func TestANodeThatIsToRunOnlyEtcdMustBeReplaced(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		text := strings.ReplaceAll(highlyAvailable, "[control-plane]", "[control-plane, etcd]")
+		s := changeableSite(t, text)
+		s.replaceText("cp3, roles: [control-plane, etcd]", "cp3, roles: [etcd]")
+		s.fails("apply --yes", "cp3 must be provisioned: its roles change")
+		s.fake.DeleteNode("cp3")
+		s.fails("apply --yes", "cp3 must be provisioned: its roles change")
+	})
+}
+
+func TestAnEtcdHostThatHasBootedAnotherConfigIsNotUpToDate(t *testing.T) {
+	for name, boot := range map[string]func(*site){
+		"a colleague's": func(s *site) {
+			other := s.colleague()
+			other.edit(threeExternal + addedHost)
+			other.ok("render")
+			other.provision("e4")
+			s.edit(threeExternal + addedHost)
+		},
+		"that of an earlier render": func(s *site) {
+			s.edit(threeExternal + addedHost + needsReplacing("e4"))
+			s.ok("render")
+			s.provision("e4")
+			s.edit(threeExternal + addedHost)
+			s.ok("render")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			InVirtualTime(t, func(t *testing.T) {
+				s := changeableSite(t, threeExternal)
+				boot(s)
+				for range 2 { // the first has rendered
+					s.fails("apply --yes", "e4 must be provisioned: it only runs etcd, and has booted from another config")
+				}
+				s.ok("replace e4 --force")
+				s.provision("e4")
+				s.ok("apply --yes")
+			})
+		})
+	}
+}
+
+func TestAStateFromBeforeARotationDoesNotRestoreABackupFromAfterIt(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		stale := s.colleague()
+		s.ok("certs rotate service-account --yes")
+		before := Read(t, beside(stale.file, "state/state.json"))
+		stale.fails("restore "+s.backUp()+" --offline"+publishAt, "the restored control planes would refuse to start", "Pull")
+		assert.True(t, before == Read(t, beside(stale.file, "state/state.json")))
+	})
+}
+
+func TestAnUnfinishedRemovalIsNotAdvisedToListTheNodeAgain(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, threeExternal)
+		ctx, interrupt := context.WithCancel(t.Context())
+		s.fake.OnRequest(func(request fakecluster.Request) {
+			if strings.HasSuffix(request.Path, "/revoked.e3.1") {
+				interrupt()
+			}
+		})
+		require.Equal(t, 1, s.runUntil(ctx, "remove e3").status)
+		s.replaceText("  - {name: e3, roles: [etcd], address: 10.0.0.33}\n", "")
+		s.refuses("apply --yes", "e3 was removed, but is still in the cluster", "bootsmith remove e3")
+		s.ok("remove e3")
+	})
+}
+
+func TestAControlPlaneWhoseNodeWasDeletedIsStillOne(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, twoExternal)
+		s.fake.DeleteNode("cp2")
+		s.fails("apply --yes", "restart it, so that its kubelet registers again")
+		s.fake.Machine("cp2").PowerOn()
+		s.edit(threeExternal)
+		s.refuses("certs rotate --yes", "cp2 is a control plane or an etcd member of the cluster, but cluster.yaml does not list it")
+		s.edit(twoExternal)
+		s.ok("apply --yes")
+		assert.Contains(t, s.fake.Node("cp2").Labels, "node-role.kubernetes.io/control-plane")
+	})
+}
+
+func TestAnAPIServerWithOtherKeysIsNotCalledDown(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		stale := s.colleague()
+		s.ok("certs rotate ca --yes")
+		stale.refuses("apply --yes", "has other keys than the state", "Pull")
+	})
+}
+
+func TestAControlPlaneThatIsYetToComeIsNotOneThatIsDown(t *testing.T) {
+	for name, edit := range map[string]func(*site){
+		"a new one":            func(s *site) { s.edit(twoExternal) },
+		"a worker becomes one": func(s *site) { s.replaceText("name: w1,", "name: w1, roles: [control-plane],") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			InVirtualTime(t, func(t *testing.T) {
+				s := changeableSite(t, threeExternal)
+				edit(s)
+				s.ok("reboot cp1")
+				s.refuses("remove cp1", "there is no working control plane other than cp1")
+			})
+		})
+	}
+}
+
+func TestAControlPlaneThatBecomesAWorkerIsReplacedBeforeTheUpgradeGoesOn(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		text := strings.ReplaceAll(strings.ReplaceAll(twoExternal, "roles: [etcd]", "roles: [worker, etcd]"), "1.36.4", olderVersion)
+		s := changeableSite(t, text)
+		s.replaceText(olderVersion, "1.36.4")
+		s.replaceText("cp2, roles: [control-plane]", "cp2, roles: [worker]")
+		assert.Equal(t, "cp2", s.applyProvisioning("the command to provision it failed"))
+	})
+}
