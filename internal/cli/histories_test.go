@@ -136,8 +136,10 @@ func TestAControlPlaneWhoseNodeWasDeletedIsStillOne(t *testing.T) {
 		s.edit(threeExternal)
 		s.refuses("certs rotate --yes", "cp2 is a control plane or an etcd member of the cluster, but cluster.yaml does not list it")
 		s.edit(twoExternal)
-		s.ok("apply --yes")
-		assert.Contains(t, s.fake.Node("cp2").Labels, "node-role.kubernetes.io/control-plane")
+		for range 2 {
+			s.ok("apply --yes")
+			assert.Contains(t, s.fake.Node("cp2").Labels, "node-role.kubernetes.io/control-plane")
+		}
 	})
 }
 

@@ -55,14 +55,15 @@ func (c *Comparison) Metadata() *Metadata {
 		return nil
 	}
 	before, unfinished := c.given()
-	m := &Metadata{setLabels: c.node.Live.MissingLabels(c.Spec.Node), given: before, unfinished: unfinished}
-	// Only a first boot sets this one, so a Node that was deleted comes back without it.
-	if _, has := object.Labels[live.ControlPlaneRole]; !has && c.isControlPlane() {
-		m.setLabels = labels.Merge(m.setLabels, labels.Set{live.ControlPlaneRole: ""})
+	source := c.Spec.Node
+	if c.isControlPlane() {
+		// A kubelet cannot set this one, so a Node that was deleted comes back without it.
+		source.Labels = labels.Merge(labels.Set{live.ControlPlaneRole: object.Labels[live.ControlPlaneRole]}, source.Labels)
 	}
+	m := &Metadata{setLabels: c.node.Live.MissingLabels(source), given: before, unfinished: unfinished}
 	for _, label := range slices.Concat(before.Labels, c.node.Live.AdminLabelKeys()) {
 		key, _, _ := strings.Cut(label, "=")
-		_, wanted := c.Spec.Node.Labels[key]
+		_, wanted := source.Labels[key]
 		if _, has := object.Labels[key]; has && !wanted && !slices.Contains(m.dropLabels, key) {
 			m.dropLabels = append(m.dropLabels, key)
 		}

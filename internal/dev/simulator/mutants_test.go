@@ -108,7 +108,7 @@ func overlay(t *testing.T) map[string]string {
 
 func TestEveryMutantStillApplies(t *testing.T) { require.NotEmpty(t, overlay(t)) }
 
-var runMutants = flag.Bool("mutants", false, "check that the simulator finds each mutant")
+var mutantHistories = flag.Int("mutants", 0, "check that the simulator finds each mutant within this many histories")
 
 func buildMutants(t *testing.T) (binary string) {
 	dir := t.TempDir()
@@ -126,7 +126,7 @@ func buildMutants(t *testing.T) (binary string) {
 }
 
 func TestEveryMutantIsFound(t *testing.T) {
-	if !*runMutants {
+	if *mutantHistories == 0 {
 		t.Skip("it takes some minutes: make mutants")
 	}
 	binary := buildMutants(t)
@@ -136,7 +136,7 @@ func TestEveryMutantIsFound(t *testing.T) {
 			for _, rule := range m.breaks {
 				rules = append(rules, string(rule))
 			}
-			run := exec.Command(binary, "-test.run=^TestHistories$", "-test.timeout=0", "-histories=500", "-shorten=false", "-rules="+strings.Join(rules, "|"))
+			run := exec.Command(binary, "-test.run=^TestHistories$", "-test.timeout=0", fmt.Sprint("-histories=", *mutantHistories), "-shorten=false", "-rules="+strings.Join(rules, "|"))
 			run.Env = append(os.Environ(), mutantVariable+"="+m.name)
 			output, _ := run.CombinedOutput() // it must fail
 			found := regexp.MustCompile(`(?s)Seed (\d+):.*?VIOLATION of ([^\n]*)`).FindSubmatch(output)
