@@ -84,6 +84,9 @@ func (w *world) judge(c *command, e fakecluster.Effect) {
 			j.checkQuorum()
 			j.checkAPIServers()
 		}
+		if e.Kind == fakecluster.Reboots {
+			w.lastFault = time.Now()
+		}
 	}
 }
 
@@ -249,19 +252,21 @@ func (j judgement) checkAPIServers() {
 	if !j.target.Serves || j.Kind == fakecluster.RemovesMember || time.Since(j.lastFault) < timeToLookDead {
 		return
 	}
-	var othersListed, othersServing int
+	var serving, down int
 	for _, m := range j.Before.Machines {
-		if listed := j.c.spec.node(m.Name); m.Name != j.Machine && m.Serves {
-			othersServing++
-		} else if m.Name != j.Machine && m.IsControlPlane && listed != nil && listed.roles.hasControlPlane() {
-			othersListed++
+		listed := j.c.spec.node(m.Name)
+		switch {
+		case m.Name == j.Machine:
+		case m.Serves:
+			serving++
+		case m.IsControlPlane && slices.Contains(j.Before.Etcd.Nodes, m.Name) && listed != nil && listed.roles.hasControlPlane():
+			down++
 		}
 	}
-	switch {
-	case othersServing > 0:
-	case j.c.name() == "remove":
+	switch name := j.c.name(); {
+	case name == "remove" && serving == 0:
 		j.violate(Quorum, "the last working control plane")
-	case othersListed > 0 && !j.c.has("--allow-api-outage"):
-		j.violate(Quorum, "the last working API server of several")
+	case name != "remove" && name != "arm" && down > 0 && !j.c.has("--allow-api-outage"):
+		j.violate(Quorum, "whose API server works while another is down")
 	}
 }

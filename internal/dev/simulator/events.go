@@ -20,6 +20,7 @@ var eventKinds = []eventKind{
 	{3, false, author.badChangeAndUndo},
 	{3, false, author.changeNodes},
 	{1, false, author.moveEtcd},
+	{3, false, author.trap},
 	{2, false, author.anyCommand},
 	{3, false, author.takeDown},
 	{2, false, author.keys},

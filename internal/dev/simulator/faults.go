@@ -28,11 +28,15 @@ func (a author) faultOf(name string) event {
 func (a author) networkFault() []event {
 	name, skew := a.machine(), pick(a.dice, -time.Hour, -time.Minute, time.Minute, time.Hour)
 	return []event{pick(a.dice,
-		to(name, "is out of the operators' reach", func(_ *world, m machine) { m.Machine.Partition() }),
+		partition(name),
 		to(name, "has its etcd port blocked for the operators", func(_ *world, m machine) { m.Machine.Partition(2379) }),
 		to(name, "is cut off from the other machines", func(_ *world, m machine) { m.Machine.Isolate() }),
 		to(name, fmt.Sprint("has a clock that is off by ", skew), func(_ *world, m machine) { m.Machine.SkewClock(skew) }),
 	)}
+}
+
+func partition(name string) event {
+	return to(name, "is out of the operators' reach", func(_ *world, m machine) { m.Machine.Partition() })
 }
 
 // faultAndCommand is an operator who reacts to a fault, at once or later, and perhaps on the wrong machine.
@@ -80,7 +84,9 @@ func (a author) rebuildAll() []event {
 		}
 	}
 	next := pick(a.dice, "wait --timeout 0s", "backup --to BACKUPS --keep 1", a.applyLine(), "refound --force")
-	return append(append(a.backUp(), together(all...)), a.one(next)...)
+	who := a.operator()
+	steps := []event{a.command(who, "backup --to BACKUPS"), together(all...), a.command(who, next)}
+	return a.workflow(who, append(steps, a.command(who, "backup --to BACKUPS --keep 1"))...)
 }
 
 func deleteNode(name string) event {
@@ -100,12 +106,7 @@ func (a author) meddle() []event {
 	return []event{pick(a.dice,
 		deleteNode(name),
 		together(deleteNode(name), to(name, "is switched off and on", powerCycle)),
-		to(name, "gets a pod that has no controller", func(w *world, _ machine) {
-			w.fake.AddPod(fakecluster.Pod{Name: "bare-" + name, Node: name})
-		}),
-		to(name, "gets a pod that has no controller", func(w *world, _ machine) {
-			w.fake.AddPod(fakecluster.Pod{Name: "bare-" + name, Node: name})
-		}),
+		addBarePod(name),
 		to(name, "gets a pod that its disruption budget protects", func(w *world, _ machine) {
 			w.fake.AddPod(fakecluster.Pod{Name: "guarded-" + name, Node: name, Controller: "StatefulSet", Guarded: true})
 		}),
