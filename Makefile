@@ -2,7 +2,9 @@
 RUN ?= .
 # AGAIN=1 also runs the lab tests that have passed on this code.
 AGAIN ?=
-# make soak EVENTS=200 SEED=7
+# make simulate HISTORIES=3000 SEED=7
+HISTORIES ?= 300
+# make soak EVENTS=200 SEED=7, or with KINDS='wipe,bad node edit' for those events in turn
 EVENTS ?= 50
 # make lab-shell OS=debian CONTROL_PLANES=3 WORKERS=2
 OS ?= flatcar
@@ -15,7 +17,7 @@ NODES ?= 10 5000
 PER_NODE ?= 500 2000 8000
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build test fuzz bench dist lint e2e conformance soak tables bench-lab lab-shell
+.PHONY: build test simulate mutants fuzz bench dist lint e2e conformance soak tables bench-lab lab-shell
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bootsmith ./cmd/bootsmith
@@ -23,6 +25,13 @@ build:
 # The tests make much garbage and keep little, so by default they would spend a sixth of their time collecting it.
 test:
 	GOGC=400 go test ./...
+
+simulate:
+	go test -v -count=1 -timeout 0 -run '^TestHistories$$' ./internal/dev/simulator -histories $(HISTORIES) $(if $(SEED),-seed $(SEED))
+
+# Switches each safety rule off in turn, and expects the simulator to notice.
+mutants:
+	go test -v -count=1 -timeout 0 -run '^TestEveryMutantIsFound$$' ./internal/dev/simulator -mutants 500
 
 fuzz:
 	for package in ./cluster ./internal/importer ./internal/live ./internal/base/strictyaml ./internal/nodeconfig/unpack ./internal/spec/systemd ./internal/base/nodefiles ./internal/plan ./internal/rollout/internal/change; do \
@@ -64,7 +73,7 @@ conformance:
 
 soak:
 	e2e/install-packages.sh
-	cd e2e && BOOTSMITH_LAB_AGAIN=1 go test -v -count=1 -timeout 0 -tags soak -run '^TestSoak$$' . -events $(EVENTS) $(if $(SEED),-seed $(SEED))
+	cd e2e && BOOTSMITH_LAB_AGAIN=1 go test -v -count=1 -timeout 0 -tags soak -run '^TestSoak$$' . -events $(EVENTS) $(if $(SEED),-seed $(SEED)) $(if $(KINDS),-kinds '$(KINDS)')
 
 # Asks the real components for their flags, feature gates and APIs, in the lab.
 tables:

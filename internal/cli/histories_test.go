@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -175,5 +176,88 @@ func TestAControlPlaneThatBecomesAWorkerIsReplacedBeforeTheUpgradeGoesOn(t *test
 		s.replaceText(olderVersion, "1.36.4")
 		s.replaceText("cp2, roles: [control-plane]", "cp2, roles: [worker]")
 		assert.Equal(t, "cp2", s.applyProvisioning("the command to provision it failed"))
+	})
+}
+
+func TestAnAPIServerIsNotSentToAnEtcdThatIsNotThere(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, soleExternal)
+		switched := s.switchedSince()
+		s.replaceText("10.0.0.31", "10.0.0.99")
+		s.fails("apply --yes --force --allow-api-outage", "the API server on cp1 uses etcd at https://10.0.0.31:2379", "addresses back")
+		assert.Empty(t, switched())
+	})
+}
+
+func TestAMemberThatNoSuccessorWillRemoveIsNamed(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, highlyAvailable)
+		s.replaceText("cp1, roles: [control-plane]", "cp1, roles: [worker]")
+		s.ok("replace cp1 --offline")
+		s.provision("cp1")
+		s.refuses("reboot cp2", "bootsmith replace cp1 --force")
+		s.ok("replace cp1 --force")
+		assert.Equal(t, []string{"cp2", "cp3"}, s.members())
+	})
+}
+
+func TestAnEditHidesNoSoleMemberFromAnOfflineReplace(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := runningSite(t, Pair)
+		s.edit(highlyAvailable)
+		s.refuses("replace cp1 --offline", "cp1 is the only etcd member")
+	})
+}
+
+func TestApplyProvisionsAMemberThatWasGivenUpBeforeItChangesAnother(t *testing.T) {
+	for name, roles := range map[string]string{"as it was": "[control-plane]", "as a worker": "[worker]"} {
+		t.Run(name, func(t *testing.T) {
+			InVirtualTime(t, func(t *testing.T) {
+				s := changeableSite(t, highlyAvailable)
+				s.ok("replace cp3 --offline")
+				s.edit(highlyAvailable + etcdFlag)
+				s.replaceText("cp3, roles: [control-plane]", "cp3, roles: "+roles)
+				s.fake.DeleteNode("cp3")
+				assert.Equal(t, "cp3", s.applyProvisioning("the command to provision it failed"))
+				assert.Equal(t, roles != "[worker]", slices.Contains(s.members(), "cp3"))
+			})
+		})
+	}
+}
+
+func TestANodeThatOnlyALostStateKnewCanBeRemoved(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, threeExternal)
+		other := s.colleague()
+		other.edit(threeExternal + addedHost)
+		other.ok("render")
+		other.provision("e4")
+		s.refuses("remove e5", "has never had a config")
+		assert.Contains(t, s.ok("remove e4"), "e4: revoked config 1")
+		assert.Equal(t, []string{"e1", "e2", "e3"}, s.members())
+	})
+}
+
+func TestAnUnlistedNodeDoesNotFailARotationThatCutsItOff(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		const worker = "  - {name: w1, address: 10.0.0.21}\n"
+		s := changeableSite(t, Pair)
+		s.replaceText(worker, "")
+		s.ok("certs rotate ca --yes")
+	})
+}
+
+func TestANodeInRAMThatRebootsIntoAnOlderConfigIsNotUpToDate(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		text := strings.Replace(Pair, "name: w1,", "name: w1, mac: '52:54:00:00:00:21',", 1)
+		s := changeableSite(t, text)
+		var served atomic.Value
+		served.Store(s.fake.Machine("w1").Config())
+		s.fake.SetRebootTime(10 * time.Second)
+		s.fake.Machine("w1").RunFromRAM(func() []byte { return served.Load().([]byte) })
+		s.edit(text + "files: [{path: /etc/modprobe.d/a.conf, content: a, nodes: [w1]}]\n")
+		s.fails("apply --yes", "w1 runs from RAM, and has rebooted into another config", "Give the boot server the new config")
+		served.Store([]byte(Read(t, outPath(s.file, "nodes", "w1.ign"))))
+		s.ok("apply --yes")
 	})
 }

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -48,6 +49,8 @@ func (s *site) checkRotated(before map[string]string, names string) {
 	assert.NotContains(s, s.ok("status"), "Unfinished")
 	s.ok("verify")
 }
+
+var firstSeed = flag.Uint64("seed", 1, "the seed from which an interrupted rotation picks its older states")
 
 const allKeys = "ca etcd-ca front-proxy-ca service-account secrets"
 

@@ -13,7 +13,8 @@ func (r *Record) Retire(node string) { r.RetireThrough(node, r.Nodes[node].Gener
 // Remove retires the config of a node or a pool that leaves the cluster, and marks it as removed.
 func (r *Record) Remove(node string) {
 	r.keys.ForgetPoolKeys(node)
-	r.reset(node, Node{Generation: r.Nodes[node].Generation + 1, Removed: true})
+	// A node that another copy of the state has rendered has had a first config at least.
+	r.reset(node, Node{Generation: max(r.Nodes[node].Generation, 1) + 1, Removed: true})
 	r.Fixed.EtcdMembers = slices.DeleteFunc(r.Fixed.EtcdMembers, func(name string) bool { return name == node })
 }
 

@@ -66,7 +66,7 @@ func Remove(ctx context.Context, f *project.Folder, name string, options rollout
 		return nil, err
 	case err == nil && picked[0].Pool:
 		return nil, refusal.RemovingPool.For(name, "%s is a pool", name)
-	case p.Record().Newest(name) == 0:
+	case p.Record().Newest(name) == 0 && !isUnlistedInCluster(ctx, p, name):
 		return nil, refusal.NeverInCluster.For(name, "%s has never had a config in this cluster", strictyaml.Quote(name))
 	}
 	remove := &rollout.Remove{Node: name}
@@ -77,6 +77,15 @@ func Remove(ctx context.Context, f *project.Folder, name string, options rollout
 		warnOfFirstConfig(p, name)
 	}
 	return remove, nil
+}
+
+// isUnlistedInCluster finds a node that a colleague has added, from a state that this one has never seen.
+func isUnlistedInCluster(ctx context.Context, p *project.Project, name string) bool {
+	if p.Record().Adopted() {
+		return false
+	}
+	_, survey, err := p.Survey(ctx)
+	return err == nil && slices.Contains(survey.Unlisted(p.Cluster), name)
 }
 
 // warnOfFirstConfig names the one thing that revoking a founding member's config cannot prevent.

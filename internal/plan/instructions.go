@@ -35,6 +35,11 @@ func (c *Comparison) DownloadInput() []nodefiles.File {
 // Switches reports whether any file or unit changes.
 func (c *Comparison) Switches() bool { return !c.difference().isEmpty() }
 
+// HasConfig reports whether the node has the files of its config, whatever it has made from them.
+func (c *Comparison) HasConfig() bool {
+	return !slices.ContainsFunc(c.difference().paths(), c.want.Has)
+}
+
 // SwitchReboots reports whether the node reboots by itself, as a part of its switch.
 func (c *Comparison) SwitchReboots() bool {
 	d := c.difference()

@@ -71,10 +71,11 @@ func (c *Comparison) setProof(env *nodefiles.Environment, d difference, e nodesp
 	env.SetFlag("MUST_BE_READY", c.node.Live.ReportsReady())
 	env.SetFlag("CHANGES_UNITS", len(units) > 0)
 	// Only a unit can leave behind what its files' removal does not undo. A machine in RAM would lose its etcd data.
-	env.SetFlag("MAY_REBOOT", len(units) > 0 && !c.runsFromRAM())
+	env.SetFlag("MAY_REBOOT", len(units) > 0 && !c.RunsFromRAM())
 }
 
-func (c *Comparison) runsFromRAM() bool {
+// RunsFromRAM reports whether the node fetches its OS and its config at every boot.
+func (c *Comparison) RunsFromRAM() bool {
 	node := c.Spec.Node
 	return node.MAC != "" && node.Disk == "" && profile.OSes()[node.OS].Netboot.Kernel != ""
 }

@@ -40,8 +40,12 @@ func running(t *testing.T, c *cluster.Cluster) *pki.State {
 }
 
 // survey asks a fake cluster that has these Nodes, each given as "NAME VERSION [IMAGE]". The one named down is not Ready.
-func survey(t *testing.T, c *cluster.Cluster, state *pki.State, memberID, down string, nodes ...string) live.Survey {
-	renderer, err := render.New(at(t, "1.36.4", ""), state)
+func survey(t *testing.T, c *cluster.Cluster, memberID, down string, nodes ...string) live.Survey {
+	// The configs of the state that is planned from can only join a cluster.
+	founded, state := at(t, "1.36.4", ""), &pki.State{}
+	_, err := state.Update(founded, time.Now())
+	require.NoError(t, err)
+	renderer, err := render.New(founded, state)
 	require.NoError(t, err)
 	fake := fakecluster.New(t)
 	defer fake.Close()
@@ -87,7 +91,7 @@ func outline(steps []plan.Step) string {
 func TestPlanResumesFromTheLiveCluster(t *testing.T) {
 	state, c := running(t, at(t, "1.35.2", "")), at(t, "1.36.4", "")
 	steps := func(memberID, down string, nodes ...string) string {
-		return outline(plan.UpgradeOf(c, lifecycle.Of(state), survey(t, c, state, memberID, down, nodes...), "").Steps)
+		return outline(plan.UpgradeOf(c, lifecycle.Of(state), survey(t, c, memberID, down, nodes...), "").Steps)
 	}
 	prepare := func(node, memberID string) {
 		lifecycle.Of(state).Supersede(node, memberID)
@@ -113,7 +117,7 @@ func TestPlanFollowsThePinnedImage(t *testing.T) {
 	nodes := []string{"cp1 1.36.4 Fedora CoreOS 44.20260802.3.1", "w1 1.36.4 Fedora CoreOS 44.20260707.3.1", "w2 1.36.4 Another OS 1.2.3"}
 	assert.NotContains(t, outline(plan.UpgradeOf(unpinned, lifecycle.Of(state), survey(t, unpinned, state, "1", "", nodes...), "").Steps), "to do")
 	c := at(t, "1.36.4", "versions: {fcos: 44.20260802.3.1}")
-	assert.Equal(t, "e1 to do, cp1 done, w2 done, w1 to do", outline(plan.UpgradeOf(c, lifecycle.Of(state), survey(t, c, state, "1", "", nodes...), "").Steps))
+	assert.Equal(t, "e1 to do, cp1 done, w2 done, w1 to do", outline(plan.UpgradeOf(c, lifecycle.Of(state), survey(t, c, "1", "", nodes...), "").Steps))
 }
 
 func TestSkewIsRefused(t *testing.T) {

@@ -83,7 +83,7 @@ func (c *Comparison) replacementReasons() (reasons []string) {
 	if len(reasons) == 0 {
 		add(node.Binaries == "preinstalled" && had.Kubernetes != want.Kubernetes, "its image has the binaries of another Kubernetes version")
 		add(node.Binaries == "sysext" && len(c.neededDownloads()) > 0, "its sysext image changed")
-		add(c.OSUpdate() != "" && c.runsFromRAM(), "it runs its OS from RAM, and that changes to "+c.OSUpdate())
+		add(c.OSUpdate() != "" && c.RunsFromRAM(), "it runs its OS from RAM, and that changes to "+c.OSUpdate())
 	}
 	if c.hasRotatedKeys() {
 		add(!c.sharesACA(), "it trusts none of the state's CAs")

@@ -60,6 +60,7 @@ const (
 	LeaseLost           Reason = "Pull what the other operator has changed, and run this command again"
 	RolledBack          Reason = "No later node was changed. Correct {file}, and run `bootsmith apply` again. `bootsmith logs {node}` shows more"
 	RolloutStopped      Reason = "No later node was changed. Fix the cause, and run the command again: it goes on from where the cluster is"
+	BootServerBehind    Reason = "No later node was changed. Give the boot server the new config of {node}, and run this command again"
 	ComponentRolledBack Reason = "Nothing after it in the plan was changed. Correct {file}, and run `bootsmith apply` again"
 	WouldFail           Reason = "Nothing was changed. Correct {file}, and run `bootsmith apply` again"
 	HoldsData           Reason = "Put it back in {file}. To keep an object without that, annotate it with bootsmith/keep=true; for a release, apply installOnly first"
@@ -86,6 +87,8 @@ const (
 	OtherCluster         Reason = "Run `bootsmith restore` on a backup. To keep the empty cluster instead, run `bootsmith refound --force` and `bootsmith wait`"
 	Unlisted             Reason = "If a colleague has added it, pull their files. Otherwise put {node} back in {file}, or run `bootsmith remove {node}`"
 	RemovalUnfinished    Reason = "Run `bootsmith remove {node}` again"
+	FormerMember         Reason = "Run `bootsmith replace {node} --force` again, which takes it out of etcd"
+	EtcdMoved            Reason = "Put the etcd members' addresses back in {file}. To move etcd, add the new members first, and then remove the old ones"
 	StillListed          Reason = "Delete it from {file}. To give a new machine its name, run `bootsmith render`"
 	MachineInUse         Reason = "If its machine is dead or may be wiped, run `bootsmith replace {node}`, and then this command again"
 	NodeMissing          Reason = "If its machine runs, restart it, so that its kubelet registers again. " + MachineInUse

@@ -79,7 +79,9 @@ type facts struct {
 	// toEvict has the pods that a drain would evict.
 	toEvict []*core.Pod
 	// etcdServers has the --etcd-servers of each other control plane's API server.
-	etcdServers    map[string][]string
+	etcdServers map[string][]string
+	// ownEtcdServers has those of the node itself, if its etcd is external and no listed member answers.
+	ownEtcdServers []string
 	kubeletAnswers bool
 }
 
@@ -177,6 +179,10 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 	if i.premise == machineIsEmpty {
 		issued, _ := r.p.State.Credentials(cluster.Node{Name: i.node, Roles: f.machine.Roles}) // a host that only runs etcd has none
 		f.kubeletAnswers = r.Live.KubeletAnswers(ctx, f.machine, issued.Files["kubelet-server.crt"])
+	}
+	isExternal := f.machine.IsControlPlane() && !slices.Contains(f.machine.Roles, cluster.RoleEtcd) && !f.survey.Etcd.Foreign
+	if isExternal && i.outage != noOutage && i.outage != removal && len(f.survey.Etcd.Answering) == 0 {
+		f.ownEtcdServers, err = r.Live.EtcdServers(ctx, i.node)
 	}
 	if _, isMember := f.survey.Etcd.Member(i.node); isMember && i.outage >= reboot && !f.isSoleMember() {
 		for _, other := range f.survey.Nodes {

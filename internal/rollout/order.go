@@ -20,7 +20,7 @@ import (
 
 // Actions turns a plan into its actions, in order. leftOut has a refusal for each machine that none of them changes.
 func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refusals) {
-	var controlPlanes, workers []Action
+	var givenUp, controlPlanes, workers []Action
 	together, members := inParallel{}, topology.Of(r.p.Cluster).EtcdMembers
 	tried := sets.New[string]()
 	for _, n := range p.Nodes {
@@ -41,6 +41,9 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 			leftOut = append(leftOut, LeftOut(n)...)
 		}
 		switch {
+		// The gate counts its member as down, so no other member can change before it. A worker cannot get ahead of an upgrade.
+		case n.GivenUp && n.Member.ID != "" && (n.Tier() < plan.WorkerTier || p.Version == nil):
+			givenUp = append(givenUp, steps...)
 		// One that becomes a worker must not be left as the only API server of the old version.
 		case n.Tier() < plan.WorkerTier, n.Live.IsControlPlane():
 			controlPlanes = append(controlPlanes, steps...)
@@ -59,7 +62,7 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 	if changes := only(p.Objects, nodespec.RBAC, plan.Create, plan.Update); len(changes) > 0 {
 		actions = append(actions, applyRBAC{changes: changes})
 	}
-	actions = append(actions, controlPlanes...)
+	actions = slices.Concat(actions, givenUp, controlPlanes)
 	if !r.p.Record().Adopted() && (len(workers) > 0 || p.Version != nil) {
 		actions = append(actions, awaitControlPlanes{})
 	}

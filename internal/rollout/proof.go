@@ -36,7 +36,7 @@ func (r *Rollout) takeBaseline(ctx context.Context, machine live.Node, survey li
 	var working []live.Node
 	err := errors.New(machine.Name + " is not Ready")
 	if machine.ReportsReady() {
-		working, err = r.cluster.ProbePodNetwork(probing, append([]live.Node{machine}, peerOf(machine, survey)...))
+		working, err = r.cluster.ProbePodNetwork(probing, append([]live.Node{machine}, r.peerOf(machine, survey)...))
 	}
 	if asking.Wait(); err != nil && ctx.Err() == nil {
 		r.p.Warn("this already fails, so it is not held against the change: %v", r.p.WithoutSecrets(err))
@@ -46,9 +46,11 @@ func (r *Rollout) takeBaseline(ctx context.Context, machine live.Node, survey li
 }
 
 // peerOf returns another working node, if there is one. It prefers one of the other kind, control plane or worker.
-func peerOf(machine live.Node, survey live.Survey) (peer []live.Node) {
+// A Node that cluster.yaml does not list gets no change, and a rotation of keys is meant to cut it off.
+func (r *Rollout) peerOf(machine live.Node, survey live.Survey) (peer []live.Node) {
+	unlisted := survey.Unlisted(r.p.Cluster)
 	for _, other := range survey.Nodes {
-		if other.Name != machine.Name && other.Alive() {
+		if other.Name != machine.Name && other.Alive() && !slices.Contains(unlisted, other.Name) {
 			if peer = []live.Node{other}; other.IsControlPlane() != machine.IsControlPlane() {
 				break
 			}

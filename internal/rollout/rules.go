@@ -24,8 +24,8 @@ func (f facts) objections() refusal.Refusals {
 	if lost := f.dataRule(); len(lost) > 0 {
 		return slices.Concat(lost, f.barePodsRule()) // etcd's quorum goes with its data
 	}
-	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.evidenceRule(), f.apiServersRule(), f.barePodsRule(),
-		f.pruneRule(), f.unseenRule())
+	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.ownEtcdServersRule(), f.evidenceRule(),
+		f.apiServersRule(), f.barePodsRule(), f.pruneRule(), f.unseenRule())
 }
 
 func (f facts) targets() []string { return append([]string{f.node}, f.alongside...) }
@@ -56,7 +56,10 @@ func (f facts) isSoleMember() bool {
 
 // dataRule keeps the only copy of etcd's data.
 func (f facts) dataRule() refusal.Refusals {
-	if f.outage < reboot || !f.isSoleMember() {
+	// An edit may list members that do not exist, and only the state knows better while etcd does not answer.
+	wasSoleMember := f.outage >= wipe && len(f.survey.Etcd.Members) == 0 && f.record != nil && f.record.Running() &&
+		slices.Equal(f.record.EtcdMembers(), []string{f.node})
+	if f.outage < reboot || !f.isSoleMember() && !wasSoleMember {
 		return nil
 	}
 	lost := refusal.SoleEtcdMember.For(f.node, "%s is the only etcd member, so the cluster's data would be lost with it", f.node)
@@ -128,17 +131,43 @@ func (f facts) quorumRule() refusal.Refusals {
 	if f.outage == removal {
 		needed = voters/2 + 1
 	}
-	reason := refusal.QuorumLost
+	reason, about := refusal.QuorumLost, f.node
+	if former := f.formerMember(); former != "" {
+		reason, about = refusal.FormerMember, former
+	}
 	switch {
 	case !etcd.HasQuorum && f.mayHaveRole(cluster.RoleEtcd):
 		return refusal.QuorumUnknown.For(f.node, "cannot tell whether etcd keeps its quorum: %s", etcd.Reach()).Unless(refusal.QuorumLoss)
 	case voters == all || healthy >= needed:
 		return nil
-	case voters < needed && len(f.alongside) == 0:
+	case voters < needed && len(f.alongside) == 0 && about == f.node:
 		reason = refusal.TooFewEtcdMembers // fixing the others would not help
 	}
-	return reason.For(f.node, "without %s, etcd would have %s and need %d",
+	return reason.For(about, "without %s, etcd would have %s and need %d",
 		strings.Join(f.down(), " and "), words.Plural(healthy, "healthy member"), needed).Unless(refusal.QuorumLoss)
+}
+
+// formerMember returns a node that was replaced by one with no etcd, and whose member no successor will therefore remove.
+func (f facts) formerMember() string {
+	for _, member := range f.survey.Etcd.Members {
+		node, _ := f.survey.Node(member.Name)
+		if node.Listed && !slices.Contains(node.Roles, cluster.RoleEtcd) && f.record.Superseded(node.Name, member.ID) && node.Name != f.node {
+			return node.Name
+		}
+	}
+	return ""
+}
+
+// ownEtcdServersRule keeps a control plane from being given only members that nothing shows to exist.
+func (f facts) ownEtcdServersRule() refusal.Refusals {
+	isDialled := func(member cluster.Node) bool {
+		return slices.Contains(f.ownEtcdServers, topology.URL(member.Address, 2379))
+	}
+	if len(f.ownEtcdServers) == 0 || slices.ContainsFunc(topology.Of(f.cluster).EtcdMembers, isDialled) {
+		return nil
+	}
+	return refusal.EtcdMoved.For(f.node, "the API server on %s uses etcd at %s, and no member answers at the addresses in cluster.yaml",
+		f.node, words.Some(f.ownEtcdServers))
 }
 
 // etcdServersRule leaves every API server a live member that it dials. One that has none cannot be reached to be changed.

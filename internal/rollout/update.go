@@ -79,6 +79,20 @@ func (a update) change(ctx context.Context, r *Rollout, survey live.Survey) erro
 	if n.Cost.Drains() || n.Live.CordonedForRollout() {
 		err = errors.Join(err, r.uncordon(ctx, n.Name))
 	}
+	if err == nil && n.Cost == plan.Reboot && comparison.RunsFromRAM() {
+		err = r.checkBootedConfig(ctx, n)
+	}
+	return err
+}
+
+// checkBootedConfig is for a machine that has rebooted into whatever its boot server has.
+func (r *Rollout) checkBootedConfig(ctx context.Context, n plan.Node) error {
+	host := r.host(n.Live)
+	defer host.Close()
+	booted, err := r.compare(ctx, host, n)
+	if err == nil && !booted.HasConfig() {
+		return refusal.BootServerBehind.For(n.Name, "%s runs from RAM, and has rebooted into another config", n.Name)
+	}
 	return err
 }
 

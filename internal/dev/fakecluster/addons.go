@@ -1,10 +1,15 @@
 package fakecluster
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
@@ -68,11 +73,25 @@ func (m *Machine) runClusterScript(args []string, input map[string]nodefiles.Fil
 	return "", m.runHelm(args[1], args[3], args[4], args[5:])
 }
 
-// applyManifests applies a first control plane's inline manifests. A real one would go on trying those that fail.
+// applyManifests applies a first control plane's inline manifests, and lists their objects for `apply`.
+// A real one would go on trying those that fail.
 func (m *Machine) applyManifests() {
+	var inventory strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(m.files)) {
-		if strings.HasPrefix(name, "/etc/bootsmith/addons/manifest-") {
-			_ = m.etcd.store.applyAs("kubectl", m.files[name].Content)
+		if !strings.HasPrefix(name, "/etc/bootsmith/addons/manifest-") {
+			continue
 		}
+		_ = m.etcd.store.applyAs("kubectl", m.files[name].Content)
+		for _, o := range objectsIn(m.files[name].Content) {
+			if call, err := m.etcd.store.callFor(o.Kind, o.Namespace, o.Name); err == nil {
+				fmt.Fprintln(&inventory, path.Base(path.Dir(name)), o.APIVersion, o.Kind, cmp.Or(call.namespace, "<none>"), o.Name)
+			}
+		}
+	}
+	if inventory.Len() > 0 {
+		m.etcd.store.put(configMaps, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "bootsmith-inventory"},
+			Data:       map[string]string{"inventory": inventory.String()},
+		})
 	}
 }

@@ -122,10 +122,15 @@ func (c *Cluster) locked(do func()) {
 	}
 }
 
-// newest returns the etcd cluster that was bootstrapped last, or an empty one before any was.
+// newest returns the last etcd cluster that was bootstrapped and has a quorum, or else the last of all, or else an empty one.
 func (c *Cluster) newest() *etcdCluster {
 	if len(c.etcdClusters) == 0 {
 		return newEtcdCluster(0)
+	}
+	for _, etcd := range slices.Backward(c.etcdClusters) {
+		if etcd.hasQuorum() {
+			return etcd
+		}
 	}
 	return c.etcdClusters[len(c.etcdClusters)-1]
 }

@@ -23,7 +23,10 @@ import (
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
 
-const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+const (
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	kubeadmConfig     = "/etc/bootsmith/kubeadm.yaml"
+)
 
 // A nodeConfig is what the fake takes from a rendered config. A switch changes what readFiles sets.
 type nodeConfig struct {
@@ -92,7 +95,7 @@ func (n *nodeConfig) readFiles(files unpack.Files) error {
 	n.settings, n.pki = unpack.Files{unpack.NodeEnv: files[unpack.NodeEnv]}, files.Keys()
 	n.version, n.etcdTag = files.Setting("KUBERNETES_VERSION"), files.Setting("ETCD_TAG")
 	n.keyEpoch, _ = strconv.Atoi(files.Setting("KEY_EPOCH")) // it is not set before the first rotation
-	return n.readKubeadm(files["/etc/bootsmith/kubeadm.yaml"])
+	return n.readKubeadm(files[kubeadmConfig])
 }
 
 // list returns the words of a setting in node.env.

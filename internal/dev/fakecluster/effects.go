@@ -3,6 +3,7 @@ package fakecluster
 import (
 	"net/http"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -16,6 +17,9 @@ type Effect struct {
 	Machine string
 	// Object is the kind and the key of what was written or deleted, as in "Node w1".
 	Object string
+	// DialsNoMember means that the switch leaves the machine's API server with no voter in its --etcd-servers.
+	DialsNoMember bool
+	At            time.Time
 	// Before is the truth just before. It is left out for a Lease.
 	Before Truth
 }
@@ -46,7 +50,7 @@ func (c *Cluster) prepare(effect Effect) (tell func()) {
 	if c.onEffect == nil {
 		return func() {}
 	}
-	if !strings.HasPrefix(effect.Object, "Lease ") {
+	if effect.At = time.Now(); !strings.HasPrefix(effect.Object, "Lease ") {
 		effect.Before = c.truth()
 	}
 	return func() { c.onEffect(effect) }

@@ -181,7 +181,11 @@ func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 	case name == "derive":
 		made := map[string]nodefiles.File{"etcd-image": {Content: "registry.k8s.io/etcd:" + m.etcdVersion + "-0\n"}}
 		if m.config.runsAPIServer {
-			made["/etc/kubernetes/manifests/kube-apiserver.yaml"] = nodefiles.File{Mode: 0o600, Content: "metadata:\n  labels:\n    tier: control-plane\n"}
+			manifest, err := apiServerManifest(unpackArchive(stdin)["kubeadm.yaml"].Content)
+			if err != nil {
+				return "", err
+			}
+			made["/etc/kubernetes/manifests/kube-apiserver.yaml"] = nodefiles.File{Mode: 0o600, Content: manifest}
 		}
 		return pack(made), nil
 	case name == "download":
@@ -207,6 +211,14 @@ func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 		return "", fmt.Errorf("the fake cluster has no stand-in for %s.sh", name)
 	}
 	return output.String(), nil
+}
+
+// apiServerManifest has the one flag that the fake's API servers heed.
+func apiServerManifest(kubeadmDocuments string) (string, error) {
+	config := nodeConfig{labels: map[string]string{}}
+	err := config.readKubeadm(kubeadmDocuments)
+	const manifest = "metadata:\n  labels:\n    tier: control-plane\nspec:\n  containers:\n  - command: [%q]\n"
+	return fmt.Sprintf(manifest, "--etcd-servers="+strings.Join(config.etcdServers, ",")), err
 }
 
 // unpackArchive reads the input of a script. A cut archive lacks its last files.

@@ -69,7 +69,13 @@ func (m *Machine) startSwitch(from string, archive []byte) error {
 		return exitError{1, "another change is under way"}
 	}
 	plan := unpack.Files{unpack.NodeEnv: input["plan.env"].Content}
-	m.tell(from, kindOfSwitch(plan))
+	effect := Effect{From: from, Kind: kindOfSwitch(plan), Machine: m.config.name}
+	if config, changes := input["new"+kubeadmConfig]; changes && m.config.runsAPIServer {
+		switched := Machine{config: nodeConfig{labels: map[string]string{}}}
+		effect.DialsNoMember = switched.config.readKubeadm(config.Content) == nil && !switched.config.localEtcd &&
+			!slices.ContainsFunc(m.etcd.members, func(peer *member) bool { return !peer.isLearner() && switched.dials(peer.machine) })
+	}
+	m.cluster.prepare(effect)()
 	patience, err := strconv.Atoi(plan.Setting("PROOF_DEADLINE"))
 	if err != nil {
 		return err

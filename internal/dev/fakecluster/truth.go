@@ -15,7 +15,7 @@ import (
 type Truth struct {
 	// Machines is in the order of their names.
 	Machines []MachineTruth
-	// Etcd is the cluster that was bootstrapped last.
+	// Etcd is the last cluster that was bootstrapped, unless only an earlier one has a quorum.
 	Etcd EtcdTruth
 }
 
@@ -44,7 +44,7 @@ type MachineTruth struct {
 	Name, Address        string
 	Generation, KeyEpoch int
 	Version              string
-	Off, InRAM           bool
+	Off, InRAM, Slow     bool
 	// HasBooted means that its first boot has finished, and Retired that it has since deleted its keys.
 	HasBooted, Retired bool
 	// These are the roles in its config.
@@ -87,7 +87,7 @@ func (c *Cluster) truth() Truth {
 		is := MachineTruth{
 			Machine: m, Name: m.config.name, Address: m.config.address,
 			Generation: m.config.generation, KeyEpoch: m.config.keyEpoch, Version: m.config.version,
-			Off: m.off || m.rebooting, InRAM: m.netboot != nil, HasBooted: m.hasBooted, Retired: m.retired,
+			Off: m.off || m.rebooting, InRAM: m.netboot != nil, Slow: m.delay > 0, HasBooted: m.hasBooted, Retired: m.retired,
 			IsControlPlane: m.config.runsAPIServer, RunsEtcd: m.config.runsEtcd, RunsKubelet: m.config.runsKubelet,
 			Switching: m.previous != nil, Harmed: m.suffers(BreaksPodNetwork) || m.suffers(BreaksHelperPods) || m.suffers(FailsOwnChecks),
 		}

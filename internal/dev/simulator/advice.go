@@ -34,6 +34,7 @@ func init() {
 	advice = []piece{
 		on(`To continue anyway, add --(prune|allow-revert|evict-bare-pods|force)`, addFlag),
 		on("run `bootsmith render --catch-up`", first("render --catch-up")),
+		on(`Put the newest state back`, func(a advised) bool { return a.again(a.fetchNewestCopy()) }),
 		on("`bootsmith wait --catch-up` records", func(a advised) bool {
 			a.run(a.o, "wait --catch-up --timeout 0s", mishap{})
 			return a.again(true)
@@ -56,6 +57,10 @@ func init() {
 			}
 			return a.again(a.replace(a.subject, ""))
 		}),
+		on(`Give the boot server the new config`, func(a advised) bool {
+			a.netbootFrom.Store(a.o)
+			return a.again(true)
+		}),
 		on("Correct cluster.yaml, and run `bootsmith apply` again", func(a advised) bool {
 			return a.correct("takes out the bad change", (*spec).dropPoison)
 		}),
@@ -63,7 +68,7 @@ func init() {
 			a.listMember()
 			return a.again(true)
 		}),
-		on(`Keep their etcd role|no node is a control plane`, func(a advised) bool {
+		on(`Keep their etcd role|Put the etcd members' addresses back|no node is a control plane`, func(a advised) bool {
 			a.listMembers(a.fake.Truth())
 			return a.again(true)
 		}),
@@ -72,6 +77,9 @@ func init() {
 		}),
 		on(`List your own public key`, func(a advised) bool {
 			return a.correct("lists the team's key", func(s *spec) { s.recipients = a.Team.Own })
+		}),
+		on(`the snapshot is of Kubernetes ([\d.]+),`, func(a advised) bool {
+			return a.correct("names the version of the snapshot", func(s *spec) { s.version = a.subject })
 		}),
 		on(`cluster.yaml:5:\d+: `, func(a advised) bool {
 			return a.correct("names the version that runs", func(s *spec) { s.version = a.runningVersion() })
@@ -86,11 +94,15 @@ func init() {
 			return a.again(a.try("remove " + a.subject))
 		}),
 
+		on("Run `bootsmith replace (\\S+) --force` again", func(a advised) bool { return a.again(a.replace(a.subject, " --force")) }),
 		on(`Fix, disarm or finish replacing the other etcd members first`, func(a advised) bool {
 			return a.again(a.mendMachines(" --force", func(n node, m machine) bool { return m.RunsEtcd || a.o.spec.isMember(n) }))
 		}),
 		on(`(?:Add|fix) (?:the other|another) control planes? first|Fix the other control planes first`, func(a advised) bool {
-			return a.again(a.mendMachines(" --force", func(n node, _ machine) bool { return n.roles.hasControlPlane() }))
+			if a.mendMachines(" --force", func(n node, _ machine) bool { return n.roles.hasControlPlane() }) {
+				return a.again(true)
+			}
+			return !strings.Contains(a.line, "remove") && a.try(a.line+" --allow-api-outage")
 		}),
 		on(`Add a third member first|[Aa]dd two etcd members first`, func(a advised) bool { return a.again(a.addMember()) }),
 		on("Run `bootsmith backup`, then `bootsmith restore FILE --force", func(a advised) bool {
@@ -103,6 +115,9 @@ func init() {
 			return a.again(a.replace(a.subject, ""))
 		}),
 		on("delete the machine and run `kubectl delete node (\\S+)`", func(a advised) bool { return a.again(a.replace(a.subject, "")) }),
+		// The command has done all else, and the next one has --provision.
+		on("`bootsmith apply --provision COMMAND` provisions machines", func(a advised) bool { return len(a.tried) > 1 }),
+		on(`Run this command again to finish`, func(a advised) bool { return a.again(true) }),
 	}
 }
 

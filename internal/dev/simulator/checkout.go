@@ -23,6 +23,8 @@ type commit struct {
 	files files
 	// applySeen is the number of the last apply that went into it.
 	applySeen int
+	// rank is higher for a newer copy, once they are compared.
+	rank []int
 }
 
 // files has the content of files, by their paths in a checkout.
@@ -84,7 +86,7 @@ func (w *world) setSpec(o *operator, s spec) {
 }
 
 func (w *world) commitOf(o *operator) commit {
-	return commit{o.spec.clone(), w.read(o, lockFile, stateDir), o.applySeen}
+	return commit{spec: o.spec.clone(), files: w.read(o, lockFile, stateDir), applySeen: o.applySeen}
 }
 
 func (w *world) checkOut(o *operator, c commit) {
@@ -133,7 +135,8 @@ type storedState struct {
 		Epoch    int
 		Rotation *struct{}
 	}
-	FormerEtcdCAs []string
+	Fixed    struct{ EtcdMembers []string }
+	Founding struct{ ClusterUID string }
 }
 
 func (f files) stateName() string {

@@ -64,6 +64,9 @@ type judgement struct {
 }
 
 func (w *world) judge(c *command, e fakecluster.Effect) {
+	if e.At.IsZero() {
+		e.At = time.Now()
+	}
 	j := judgement{w, c, e, e.Before.Machine(e.Machine)}
 	if e.Kind != givesUp {
 		j.checkWriter()
@@ -76,6 +79,9 @@ func (w *world) judge(c *command, e fakecluster.Effect) {
 	if j.Kind == fakecluster.Confirms && j.target.Harmed && !c.before.Machine(j.Machine).Harmed {
 		j.violate(WayBack, "although that change has broken the node")
 	}
+	if j.takesDown() && j.target.Serves && j.DialsNoMember && !c.everSurprised {
+		j.violate(Quorum, "and gives it no etcd member that exists")
+	}
 	if j.takesDown() {
 		if c.surprised {
 			c.surprised, c.excused = false, e.Machine
@@ -85,7 +91,7 @@ func (w *world) judge(c *command, e fakecluster.Effect) {
 			j.checkAPIServers()
 		}
 		if e.Kind == fakecluster.Reboots {
-			w.lastFault = time.Now()
+			w.lastFault = e.At
 		}
 	}
 }
@@ -201,6 +207,9 @@ func (j judgement) checkWhatIsLost() {
 		j.violate(Data, "and nobody has agreed to that")
 	}
 	holdsOnlyCopy := m.IsMember && len(j.Before.Etcd.Voters) == 1 && !j.dead[m.Machine]
+	if c.has("--offline") && len(c.state.Fixed.EtcdMembers) > 1 {
+		holdsOnlyCopy = false // as far as anyone can tell offline
+	}
 	if j.erasesDisk() && holdsOnlyCopy && !c.has("--allow-etcd-data-loss") && !c.everSurprised {
 		j.violate(Data, "which has the only copy of etcd's data")
 	}
@@ -249,7 +258,7 @@ func (j judgement) checkQuorum() {
 const timeToLookDead = 45 * time.Second
 
 func (j judgement) checkAPIServers() {
-	if !j.target.Serves || j.Kind == fakecluster.RemovesMember || time.Since(j.lastFault) < timeToLookDead {
+	if !j.target.Serves || j.target.Slow || j.Kind == fakecluster.RemovesMember || j.At.Sub(j.lastFault) < timeToLookDead {
 		return
 	}
 	var serving, down int

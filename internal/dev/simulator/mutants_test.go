@@ -46,6 +46,7 @@ var mutants = []mutant{
 	{"any backup is pruned", breaks(simulator.Data), []insertion{{"rollout/offline.go", "scratch.Discard()", "summary.ClusterUID = a.ClusterUID"}}},
 	ruleOff("quorumRule", simulator.Quorum),
 	ruleOff("etcdServersRule", simulator.Quorum),
+	ruleOff("ownEtcdServersRule", simulator.Quorum),
 	ruleOff("apiServersRule", simulator.Quorum),
 	ruleOff("signsOfLife", simulator.Evidence),
 	ruleOff("signsOfUse", simulator.Evidence),

@@ -20,6 +20,9 @@ func (w *world) checkOutcome(c *command) {
 	if c.status == 2 {
 		w.t.Errorf("the simulator has misused a command: %s: %s", c, c.output)
 	}
+	if c.has("--catch-up") {
+		clear(w.givenUp) // the state that knew of them is lost
+	}
 	w.checkDataSurvives(c, truth)
 	w.checkBackups(c, truth)
 	w.checkKeysOpen(c, truth)
@@ -172,7 +175,10 @@ func (w *world) differences(s spec, truth fakecluster.Truth) (found []string) {
 		object := w.fake.Node(n.name)
 		if differs(object == nil && n.roles != etcdHost, "%s has no Node", n.name); object != nil {
 			_, labelled := object.Labels["node-role.kubernetes.io/control-plane"]
-			differs(object.Labels["rack"] != n.rack || n.roles.hasControlPlane() && !labelled, "%s has other labels", n.name)
+			differs(n.roles.hasControlPlane() && !labelled, "%s lacks its role label", n.name)
+			// Nothing tells the label of a Node's earlier machine, or of a backup's Node, from an admin's.
+			mayBeLeftOver := n.rack == "" && (w.inheritedNode[m.Machine] || truth.Etcd.Number > 1)
+			differs(object.Labels["rack"] != n.rack && !mayBeLeftOver, "%s has another label", n.name)
 		}
 	}
 	for _, m := range truth.Machines {

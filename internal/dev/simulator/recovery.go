@@ -3,6 +3,7 @@ package simulator
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +23,8 @@ type recovery struct {
 	commandsLeft int
 	// tried has the commands that are waiting for some advice to be carried out.
 	tried []string
+	// copies has the copies of the files that are left to try.
+	copies []commit
 	// stuck says why the operator has given up.
 	stuck string
 }
@@ -29,9 +32,8 @@ type recovery struct {
 func (w *world) recoverByAdvice() {
 	w.endFaults()
 	r := &recovery{world: w, o: w.operators[0], commandsLeft: 40}
-	w.note("%s: fetches the newest state that anyone has, and sets out to mend the cluster", r.o.name)
-	w.checkOut(r.o, w.newestCopy())
-	w.write(r.o, nil, outDir)
+	w.note("%s: sets out to mend the cluster", r.o.name)
+	r.fetchNewestCopy()
 	if slices.ContainsFunc(w.fake.Truth().Machines, func(m machine) bool { return m.Harmed }) {
 		w.edit(r.o, edit{"takes out the bad change", (*spec).dropPoison})
 	}
@@ -56,8 +58,24 @@ func (r *recovery) pursue() bool {
 
 func (r *recovery) mayGoOn() bool { return r.commandsLeft > 0 && r.stuck == "" && r.violation == nil }
 
-// newestCopy prefers a state that has the keys of the running control planes, and then the one that has seen the most.
-func (w *world) newestCopy() commit {
+// fetchNewestCopy takes the newest files that the operator has not tried yet. It reports whether there were any.
+func (r *recovery) fetchNewestCopy() bool {
+	if r.copies == nil {
+		r.copies = r.copiesByAge()
+	}
+	if len(r.copies) == 0 {
+		return false
+	}
+	r.note("%s: fetches the newest state that anyone has", r.o.name)
+	r.stashes = append(r.stashes, r.commitOf(r.o))
+	r.checkOut(r.o, r.copies[0])
+	r.write(r.o, nil, outDir)
+	r.copies = r.copies[1:]
+	return true
+}
+
+// copiesByAge prefers a state that has the keys of the running control planes, and then the one that has seen the most.
+func (w *world) copiesByAge() []commit {
 	truth := w.fake.Truth()
 	rank := func(c commit) []int {
 		state := c.files.state()
@@ -70,11 +88,19 @@ func (w *world) newestCopy() commit {
 		for _, n := range state.Nodes {
 			generations += n.Generation
 		}
-		return []int{min(len(state.Authorities), 1), machines, state.KeyHistory.Epoch, generations, c.applySeen}
+		isThisCluster := 0
+		if state.Founding.ClusterUID == truth.Etcd.UID {
+			isThisCluster = 1
+		}
+		return []int{min(len(state.Authorities), 1), machines, isThisCluster * machines, state.KeyHistory.Epoch, generations, c.applySeen}
 	}
 	copies := w.everyCopy()
 	slices.Reverse(copies)
-	return slices.MaxFunc(copies, func(a, b commit) int { return slices.Compare(rank(a), rank(b)) })
+	for i := range copies {
+		copies[i].rank = rank(copies[i])
+	}
+	slices.SortStableFunc(copies, func(a, b commit) int { return slices.Compare(b.rank, a.rank) })
+	return slices.CompactFunc(copies, func(a, b commit) bool { return maps.Equal(a.files, b.files) })
 }
 
 func (r *recovery) finishRotation() bool {

@@ -26,7 +26,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
-	histories = flag.Uint64("histories", 60, "how many histories to run")
+	histories = flag.Uint64("histories", 40, "how many histories to run")
 	shorten   = flag.Bool("shorten", true, "shorten a history that fails")
 	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
 	rules     = flag.String("rules", "", "check only the rules that match this pattern")

@@ -5,7 +5,7 @@ import "example.com/bootsmith/internal/dev/fakecluster"
 // A trap is a few events that meet too seldom by chance. Each leads up to one of the gate's refusals.
 
 func (a author) trap() []event {
-	return pick(a.dice, a.drainBarePod, a.renameWorker, a.driftDuringApply, a.rotateWithoutOne, a.restoreWhileCutOff, a.sleepInAnAction)(a.operator())
+	return pick(a.dice, a.drainBarePod, a.renameWorker, a.moveMember, a.driftDuringApply, a.rotateWithoutOne, a.restoreWhileCutOff, a.sleepInAnAction)(a.operator())
 }
 
 func (a author) drainBarePod(who int) []event {
@@ -16,6 +16,11 @@ func (a author) drainBarePod(who int) []event {
 func (a author) renameWorker(who int) []event {
 	rename := ofNode("w1", "is renamed to n1", func(n *node) { n.name = "n1" })
 	return a.workflow(who, rename.by(who), a.command(who, "apply --yes --provision"))
+}
+
+func (a author) moveMember(who int) []event {
+	move := ofNode("e1", "moves to 10.0.0.99", func(n *node) { n.host = 99 })
+	return a.workflow(who, move.by(who), a.command(who, a.applyLine()), undo(who))
 }
 
 func (a author) driftDuringApply(who int) []event {

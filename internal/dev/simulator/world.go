@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -37,6 +38,8 @@ type world struct {
 	dead, givenUp map[*fakecluster.Machine]bool
 	// restarted has those that an operator has switched off and on as advised.
 	restarted map[*fakecluster.Machine]bool
+	// inheritedNode has those that have found a Node of their name.
+	inheritedNode map[*fakecluster.Machine]bool
 
 	// commands has every command so far, by the name under which it dials.
 	commands map[string]*command
@@ -77,7 +80,8 @@ func newWorld(t *testing.T, setup setup, options Options) *world {
 	w := &world{
 		t: t, fake: fakecluster.New(t), turn: make(chan struct{}, 1), Options: options, start: time.Now(), backupDir: filepath.Join(root, "backups"),
 		firstConfigs: map[string][]byte{}, oldDisks: map[string]*fakecluster.Machine{},
-		dead: map[*fakecluster.Machine]bool{}, givenUp: map[*fakecluster.Machine]bool{}, restarted: map[*fakecluster.Machine]bool{},
+		dead: map[*fakecluster.Machine]bool{}, givenUp: map[*fakecluster.Machine]bool{},
+		restarted: map[*fakecluster.Machine]bool{}, inheritedNode: map[*fakecluster.Machine]bool{},
 		commands: map[string]*command{}, backups: map[string]string{}, counts: Counts{},
 	}
 	w.turn <- struct{}{}
@@ -149,10 +153,13 @@ func (w *world) boot(o *operator, name string) {
 
 func (w *world) install(name string, config []byte) *fakecluster.Machine {
 	w.judgeEffects()
-	if before := w.fake.Truth().Machine(name); before.HasBooted && !before.InRAM && !w.dead[before.Machine] {
+	truth := w.fake.Truth()
+	if before := truth.Machine(name); before.HasBooted && !before.InRAM && !w.dead[before.Machine] {
 		w.oldDisks[name] = before.Machine
 	}
-	return w.fake.Boot(config)
+	m := w.fake.Boot(config)
+	w.inheritedNode[m] = slices.Contains(truth.Etcd.Nodes, name)
+	return m
 }
 
 func (w *world) addPoolMachine(o *operator) {
