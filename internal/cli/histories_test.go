@@ -261,3 +261,13 @@ func TestANodeInRAMThatRebootsIntoAnOlderConfigIsNotUpToDate(t *testing.T) {
 		s.ok("apply --yes")
 	})
 }
+
+func TestNoWorkerIsUpgradedPastAControlPlaneThatHasNoNode(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, strings.Replace(Pair, "1.36.4", olderVersion, 1))
+		s.fake.DeleteNode("cp1")
+		s.edit(Pair)
+		s.fails("apply --yes", "the control plane cp1 has no Node, so nothing shows that it has Kubernetes 1.36.4")
+		assert.Equal(t, "v"+olderVersion, s.fake.Node("w1").Status.NodeInfo.KubeletVersion)
+	})
+}

@@ -81,6 +81,9 @@ func (r *Record) RetireAll(revoked map[string]int) {
 // A state of an older format shows that only for a node that it has never rendered.
 func (r *Record) NeverSeen(node string) bool { return r.Nodes[node].Unseen || r.Newest(node) == 0 }
 
+// IsYetToCome reports whether the record shows that a node has never had a machine in the cluster.
+func (r *Record) IsYetToCome(node string) bool { return r.NeverSeen(node) && !r.Replacing(node) }
+
 // RecordSeen records that the node has a Node, or this etcd member. It reports whether that is news.
 func (r *Record) RecordSeen(node, memberID string) bool {
 	held := r.Nodes[node]

@@ -115,7 +115,7 @@ func TestPlanFollowsThePinnedImage(t *testing.T) {
 	unpinned := at(t, "1.36.4", "")
 	state := running(t, unpinned)
 	nodes := []string{"cp1 1.36.4 Fedora CoreOS 44.20260802.3.1", "w1 1.36.4 Fedora CoreOS 44.20260707.3.1", "w2 1.36.4 Another OS 1.2.3"}
-	assert.NotContains(t, outline(plan.UpgradeOf(unpinned, lifecycle.Of(state), survey(t, unpinned, state, "1", "", nodes...), "").Steps), "to do")
+	assert.NotContains(t, outline(plan.UpgradeOf(unpinned, lifecycle.Of(state), survey(t, unpinned, "1", "", nodes...), "").Steps), "to do")
 	c := at(t, "1.36.4", "versions: {fcos: 44.20260802.3.1}")
 	assert.Equal(t, "e1 to do, cp1 done, w2 done, w1 to do", outline(plan.UpgradeOf(c, lifecycle.Of(state), survey(t, c, "1", "", nodes...), "").Steps))
 }

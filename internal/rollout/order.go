@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodespec"
@@ -152,7 +153,16 @@ func (awaitControlPlanes) run(ctx context.Context, r *Rollout, survey live.Surve
 		}
 		return nil
 	}
+	stored, err := r.Live.StoredVersion(ctx)
+	if err != nil {
+		return err
+	}
 	for _, machine := range survey.Nodes {
+		mayServe := slices.Contains(machine.Roles, cluster.RoleControlPlane) && !r.p.Record().IsYetToCome(machine.Name)
+		if stored != target && mayServe && !machine.Registered() {
+			return refusal.NodeMissing.For(machine.Name,
+				"the control plane %s has no Node, so nothing shows that it has Kubernetes %s, as it must before the workers do", machine.Name, target)
+		}
 		if isUpgraded(machine) == nil {
 			continue
 		}

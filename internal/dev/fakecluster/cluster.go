@@ -87,8 +87,14 @@ func (c *Cluster) Close() {
 	}
 	c.renewal.Stop()
 	c.onRequest, c.onEffect = nil, nil
+	// A goroutine that a client has left behind must not keep all this in memory.
+	c.requests, c.snapshots = nil, map[string]*store{}
 	for _, m := range c.everyMachine {
 		m.shelve()
+		m.files = nil
+	}
+	for _, etcd := range c.etcdClusters {
+		etcd.store.compact()
 	}
 	proxy := c.proxy
 	c.mu.Unlock()

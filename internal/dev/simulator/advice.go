@@ -49,7 +49,7 @@ func init() {
 			delete(a.backups, a.subject)
 			return a.restoreBackup()
 		}),
-		on(`(\S+) was not changed: .*\n\s*If its machine runs, restart it`, func(a advised) bool {
+		on("If its machine runs, restart it, .*`bootsmith replace (\\S+)`", func(a advised) bool {
 			if m := a.fake.Truth().Machine(a.subject); m.HasBooted && !m.Off && !m.Retired && !a.restarted[m.Machine] {
 				a.restarted[m.Machine] = true
 				to(a.subject, "is switched off and on", powerCycle)(a.world)
@@ -74,6 +74,9 @@ func init() {
 		}),
 		on(`(?m)network.nodeMask|node mask`, func(a advised) bool {
 			return a.correct("changes network.nodeMask back", func(s *spec) { s.nodeMask = 25 - s.nodeMask })
+		}),
+		on(`is already used on line`, func(a advised) bool {
+			return a.correct("keeps one of the nodes that have the same name or address", a.dropDuplicates)
 		}),
 		on(`List your own public key`, func(a advised) bool {
 			return a.correct("lists the team's key", func(s *spec) { s.recipients = a.Team.Own })
@@ -125,6 +128,25 @@ func (s *spec) dropPoison() {
 	for _, text := range []*string{&s.motd, &s.workerFile, &s.image} {
 		if slices.Contains([]string{failsChecks, breaksNetwork, breaksHelpers, crashingImage, "missing"}, *text) {
 			*text = ""
+		}
+	}
+}
+
+// dropDuplicates prefers a node that has a machine.
+func (r *recovery) dropDuplicates(s *spec) {
+	truth := r.fake.Truth()
+	var exist, others []node
+	for _, n := range s.nodes {
+		if truth.Machine(n.name).Address == n.address() {
+			exist = append(exist, n)
+		} else {
+			others = append(others, n)
+		}
+	}
+	s.nodes = nil
+	for _, n := range slices.Concat(exist, others) {
+		if !slices.ContainsFunc(s.nodes, func(kept node) bool { return kept.name == n.name || kept.host == n.host }) {
+			s.nodes = append(s.nodes, n)
 		}
 	}
 }

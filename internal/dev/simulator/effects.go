@@ -258,7 +258,7 @@ func (j judgement) checkQuorum() {
 const timeToLookDead = 45 * time.Second
 
 func (j judgement) checkAPIServers() {
-	if !j.target.Serves || j.target.Slow || j.Kind == fakecluster.RemovesMember || j.At.Sub(j.lastFault) < timeToLookDead {
+	if !j.target.Serves || j.target.Slow || j.givenUp[j.target.Machine] || j.Kind == fakecluster.RemovesMember || j.At.Sub(j.lastFault) < timeToLookDead {
 		return
 	}
 	var serving, down int

@@ -70,6 +70,9 @@ func (h *History) live(t *testing.T, play func(*world)) {
 			w.recoverByAdvice()
 		}
 		h.Violation, h.Counts, h.log = w.violation, w.counts, w.log
+		w.fake.Close()
+		// An interrupted exec leaves goroutines of client-go behind, which would keep all this in memory.
+		w.commands, w.commits, w.stashes = nil, nil, nil
 	})
 }
 

@@ -214,6 +214,14 @@ func (r *recovery) mendMachines(flags string, matters func(node, fakecluster.Mac
 			return true
 		}
 	}
+	// `replace` may have written a config that no machine has booted yet.
+	state := r.stateOf(r.o)
+	for _, n := range r.o.spec.nodes {
+		if m := truth.Machine(n.name); matters(n, m) && m.Generation < state.Nodes[n.name].Generation && r.try("render") {
+			r.bootByHand(r.o, n.name)
+			return true
+		}
+	}
 	return false
 }
 

@@ -39,6 +39,7 @@ func TestMain(m *testing.M) {
 	stop()
 	// A history has little live memory, and makes much garbage.
 	debug.SetGCPercent(800)
+	debug.SetMemoryLimit(4 << 30)
 	os.Exit(m.Run())
 }
 
