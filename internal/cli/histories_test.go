@@ -107,7 +107,7 @@ func TestAStateFromBeforeARotationDoesNotRestoreABackupFromAfterIt(t *testing.T)
 		stale := s.colleague()
 		s.ok("certs rotate service-account --yes")
 		before := Read(t, beside(stale.file, "state/state.json"))
-		stale.fails("restore "+s.backUp()+" --offline"+publishAt, "the restored control planes would refuse to start", "Pull")
+		stale.fails("restore "+s.backUp()+" --offline"+publishAt, "the restored cluster would refuse the state", "Pull")
 		assert.True(t, before == Read(t, beside(stale.file, "state/state.json")))
 	})
 }
@@ -269,5 +269,33 @@ func TestNoWorkerIsUpgradedPastAControlPlaneThatHasNoNode(t *testing.T) {
 		s.edit(Pair)
 		s.fails("apply --yes", "the control plane cp1 has no Node, so nothing shows that it has Kubernetes 1.36.4")
 		assert.Equal(t, "v"+olderVersion, s.fake.Node("w1").Status.NodeInfo.KubeletVersion)
+	})
+}
+
+func TestAStateFromBeforeARotationDoesNotRestoreABackupFromItsFirstPass(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		stale := s.colleague()
+		ctx, interrupt := context.WithCancel(t.Context())
+		s.whenSwitching("cp1", interrupt)
+		require.Equal(t, 1, s.runUntil(ctx, "certs rotate etcd-ca").status)
+		stale.fails("restore "+s.backUp()+" --offline"+publishAt, "is from after a rotation of keys that this state lacks")
+	})
+}
+
+func TestANodeWhoseMemberIsGoneIsNotUpToDate(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, strings.ReplaceAll(threeExternal, "roles: [etcd]", "roles: [worker, etcd]"))
+		s.fake.Machine("e3").RemoveMember()
+		s.fails("apply --yes", "e3 must be provisioned: its member was removed from etcd")
+	})
+}
+
+func TestAnAPIServerThatWorksIsNotTakenForDownBecauseItHasNoNode(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, twoExternal)
+		s.kill("cp1")
+		s.fake.DeleteNode("cp2")
+		s.refuses("replace cp2 --force", "without cp2 the cluster would have no API")
 	})
 }

@@ -16,9 +16,9 @@ import (
 	"example.com/bootsmith/internal/live/wire"
 )
 
-// unreadyAPIServers names the control planes whose own API server is known not to be ready.
-// An unreachable API server is not listed. Its kubelet's Lease, which is renewed through it, shows whether it works.
-func (c *Client) unreadyAPIServers(ctx context.Context) (names []string) {
+// askAPIServers names the control planes whose own API server is known to be ready, and known not to be.
+// An unreachable API server is in neither list. Its kubelet's Lease, which is renewed through it, shows whether it works.
+func (c *Client) askAPIServers(ctx context.Context) (ready, unready []string) {
 	nodes := c.topology.ControlPlanes
 	answers, reached := make([]error, len(nodes)), make([]atomic.Bool, len(nodes))
 	var probes sync.WaitGroup
@@ -37,11 +37,13 @@ func (c *Client) unreadyAPIServers(ctx context.Context) (names []string) {
 	// A firewall may also refuse connections, or accept them and stay silent, but it would do so for every API server.
 	portIsOpen := slices.Contains(answers, nil)
 	for i, err := range answers {
-		if wire.HTTPStatus(err) != 0 || err != nil && portIsOpen && (reached[i].Load() || errors.Is(err, syscall.ECONNREFUSED)) {
-			names = append(names, nodes[i].Name)
+		if err == nil {
+			ready = append(ready, nodes[i].Name)
+		} else if wire.HTTPStatus(err) != 0 || portIsOpen && (reached[i].Load() || errors.Is(err, syscall.ECONNREFUSED)) {
+			unready = append(unready, nodes[i].Name)
 		}
 	}
-	return names
+	return ready, unready
 }
 
 // AskOwnAPIServer asks a control plane's API server, at the node's own address, whether it is ready.

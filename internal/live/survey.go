@@ -30,7 +30,7 @@ type Survey struct {
 	// ClusterUID is the UID of the Namespace kube-system, or "" if no API server is ready.
 	ClusterUID string `json:"-"`
 
-	unreadyAPIServers []string // by node name
+	readyAPIServers, unreadyAPIServers []string // by node name
 }
 
 // API says which API server answered, or why none did.
@@ -101,7 +101,7 @@ func (c *Client) survey(ctx context.Context, registered func(context.Context) (m
 
 	var roles sync.WaitGroup
 	if s.API.Ready {
-		roles.Go(func() { s.unreadyAPIServers = c.unreadyAPIServers(ctx) })
+		roles.Go(func() { s.readyAPIServers, s.unreadyAPIServers = c.askAPIServers(ctx) })
 	}
 	if s.Etcd = (Etcd{Members: []Member{}, Foreign: c.topology.Adopted}); !s.Etcd.Foreign {
 		roles.Go(func() { s.Etcd = c.SurveyEtcd(ctx) })
@@ -139,6 +139,9 @@ func (n Node) Alive() bool { return n.ReportsReady() && n.kubelet != kubeletStop
 func (s Survey) APIServerDown(n Node) bool {
 	return slices.Contains(s.unreadyAPIServers, n.Name) || !n.Alive()
 }
+
+// APIServerAnswers reports whether a control plane's API server is ready at its own address, whatever its kubelet does.
+func (s Survey) APIServerAnswers(n Node) bool { return slices.Contains(s.readyAPIServers, n.Name) }
 
 func (n Node) kubeletFault() string {
 	silent := ""

@@ -59,9 +59,9 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	if err := checkRestorable(p.Cluster, p.Record().EtcdTag(p.Cluster), summary); err != nil {
 		return Restored{}, err
 	}
-	if summary.OldestKeyEpoch > p.Record().History.Epoch {
+	if p.Record().History.IsBehind(summary.KeyHistory) {
 		return Restored{}, refusal.StateOlderThanBackup.For("",
-			"%s is from after a rotation of keys that this state lacks, so the restored control planes would refuse to start", options.Snapshot)
+			"%s is from after a rotation of keys that this state lacks, so the restored cluster would refuse the state", options.Snapshot)
 	}
 	if unknown := p.Record().Keyring().ReadSecretsWith(summary.SecretsKeys); len(unknown) > 0 {
 		return Restored{}, fmt.Errorf("%s has Secrets under the key %s, which this state lacks\n  Use a later backup, or a copy of the state that has that key", options.Snapshot, strictyaml.Quote(unknown[0]))

@@ -30,6 +30,7 @@ func Of(c *cluster.Cluster, record *lifecycle.Record, survey live.Survey) Plan {
 		}
 		n.Source = source
 		n.Member, _ = survey.Etcd.Member(n.Name)
+		n.LacksMember = source.Has(cluster.RoleEtcd) && survey.Etcd.HasQuorum && n.Member.ID == ""
 		n.GivenUp = record.Superseded(n.Name, n.Member.ID)
 		n.AwaitsBoot = n.GivenUp && !machine.Registered() && machine.Bootstrap == nil && !n.isFormerMember()
 		n.Cost, n.Reason = n.presence(c, record, survey.Etcd)
@@ -124,7 +125,7 @@ func (n Node) Reported(spec nodespec.Spec) string {
 
 // ReportsCurrent reports whether a worker says that it has its config, and its Node shows nothing else to do.
 func (n Node) ReportsCurrent(spec nodespec.Spec) bool {
-	if n.Tier() < WorkerTier || n.Reported(spec) != ConfigCurrent || n.Live.CordonedForRollout() {
+	if n.Tier() < WorkerTier || n.LacksMember || n.Reported(spec) != ConfigCurrent || n.Live.CordonedForRollout() {
 		return false
 	}
 	if notes := n.Live.Object().Annotations; notes[givenAnnotation]+notes[live.SwitchAnnotation] != "" {

@@ -169,6 +169,8 @@ type Node struct {
 	Member live.Member  `json:"-"`
 	// AwaitsBoot means that its old machine was given up, and is still a member of etcd.
 	AwaitsBoot bool `json:"-"`
+	// LacksMember means that the node has the etcd role, and that a quorum lists no member of it.
+	LacksMember bool `json:"-"`
 	// GivenUp means that the machine was given up, and that etcd has no member of a successor.
 	GivenUp bool `json:"-"`
 }

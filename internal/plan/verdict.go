@@ -22,6 +22,8 @@ func (c *Comparison) Node() Node {
 		n.Verdict = Verdict{Cost: Replacement, Reason: strings.Join(reasons, ", and ")}
 	case c.bootstrapping:
 		n.Verdict = Verdict{Cost: Unknown, Reason: unfinishedBoot}
+	case n.LacksMember:
+		n.Verdict = Verdict{Cost: Replacement, Reason: "its member was removed from etcd"}
 	case c.switching:
 		n.Verdict = Verdict{Cost: Restart, Reason: "an earlier change is still under way"}
 	default:

@@ -201,11 +201,12 @@ func (f facts) apiServersRule() refusal.Refusals {
 	// A control plane that is yet to be added was never one to count on.
 	down = slices.DeleteFunc(down, f.record.IsYetToCome)
 	isControlPlane := slices.Contains(f.machine.Roles, cluster.RoleControlPlane) || f.machine.IsControlPlane()
+	isDownAlready := f.survey.APIServerDown(f.machine) && !f.survey.APIServerAnswers(f.machine)
 	remaining := "the cluster would have no API"
 	switch {
 	case f.outage == removal && f.mayHaveRole(cluster.RoleControlPlane) && len(serving) == 0:
 		return refusal.LastControlPlane.For(f.node, "there is no working control plane other than %s", f.node)
-	case !isControlPlane, f.survey.APIServerDown(f.machine), len(down) == 0, f.outage == removal:
+	case !isControlPlane, isDownAlready, len(down) == 0, f.outage == removal:
 		return nil
 	case len(serving) > 0:
 		remaining = "only " + words.Some(serving) + " would serve the API"

@@ -24,13 +24,6 @@ func CrossSignedLeaves() []string { return []string{"apiserver.crt", "apiserver-
 // KeysRevocation returns the name of the ConfigMap that revokes the control planes' and etcd members' configs of one key epoch.
 func KeysRevocation(epoch int) string { return "keys." + strconv.Itoa(epoch) }
 
-// ParseKeysRevocation returns the epoch in a name that KeysRevocation made.
-func ParseKeysRevocation(name string) (epoch int, ok bool) {
-	number, ok := strings.CutPrefix(name, "keys.")
-	epoch, err := strconv.Atoi(number)
-	return epoch, ok && err == nil
-}
-
 // SecretsPrefix is where etcd keeps Secrets.
 const SecretsPrefix = "/registry/secrets/"
 

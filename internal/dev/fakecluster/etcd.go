@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/topology"
 )
@@ -59,6 +61,11 @@ func (c *Cluster) AddLearner(peerURL string) {
 		etcd := c.newest()
 		etcd.members = append(etcd.members, &member{id: rand.Uint64(), peerURL: peerURL})
 	})
+}
+
+// RemoveMember does what `etcdctl member remove` does.
+func (m *Machine) RemoveMember() {
+	m.cluster.locked(func() { assert.Nil(m.cluster.t, m.etcd.remove(m.member.id)) })
 }
 
 func (m *Machine) peerURL() string { return topology.URL(m.config.address, etcdPeerPort) }

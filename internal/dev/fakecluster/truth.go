@@ -40,11 +40,11 @@ type EtcdTruth struct {
 
 // A MachineTruth describes a machine that is on the network, although it may be off.
 type MachineTruth struct {
-	Machine              *Machine
-	Name, Address        string
-	Generation, KeyEpoch int
-	Version              string
-	Off, InRAM, Slow     bool
+	Machine                       *Machine
+	Name, Address                 string
+	Generation, KeyEpoch          int
+	Version                       string
+	Off, InRAM, Slow, Partitioned bool
 	// HasBooted means that its first boot has finished, and Retired that it has since deleted its keys.
 	HasBooted, Retired bool
 	// These are the roles in its config.
@@ -87,7 +87,8 @@ func (c *Cluster) truth() Truth {
 		is := MachineTruth{
 			Machine: m, Name: m.config.name, Address: m.config.address,
 			Generation: m.config.generation, KeyEpoch: m.config.keyEpoch, Version: m.config.version,
-			Off: m.off || m.rebooting, InRAM: m.netboot != nil, Slow: m.delay > 0, HasBooted: m.hasBooted, Retired: m.retired,
+			Off: m.off || m.rebooting, InRAM: m.netboot != nil,
+			Slow: m.delay > 0, Partitioned: len(m.partitioned) > 0, HasBooted: m.hasBooted, Retired: m.retired,
 			IsControlPlane: m.config.runsAPIServer, RunsEtcd: m.config.runsEtcd, RunsKubelet: m.config.runsKubelet,
 			Switching: m.previous != nil, Harmed: m.suffers(BreaksPodNetwork) || m.suffers(BreaksHelperPods) || m.suffers(FailsOwnChecks),
 		}

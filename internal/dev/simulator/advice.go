@@ -43,7 +43,9 @@ func init() {
 		on("Run `bootsmith restore` on a backup|Finish the restore|run `bootsmith restore` again", func(a advised) bool {
 			return a.again(a.restore())
 		}),
-		on(`Fix the API server first|has other keys than the state|If the API server is up but unreachable`, func(a advised) bool { return a.again(a.mendAPI()) }),
+		on(`Fix the API server first|has other keys than the state|If the API server is up but unreachable`, func(a advised) bool {
+			return a.again(a.mendAPI())
+		}),
 
 		on(`BACKUPS/(\S+?):? (?:it is a snapshot of another cluster|has Secrets under|is from after a rotation)`, func(a advised) bool {
 			delete(a.backups, a.subject)
@@ -120,6 +122,10 @@ func init() {
 		on("delete the machine and run `kubectl delete node (\\S+)`", func(a advised) bool { return a.again(a.replace(a.subject, "")) }),
 		// The command has done all else, and the next one has --provision.
 		on("`bootsmith apply --provision COMMAND` provisions machines", func(a advised) bool { return len(a.tried) > 1 }),
+		on(`Nodes keep trying: fix the cause`, func(a advised) bool {
+			return a.again(a.mendMachines(" --force", func(node, machine) bool { return true }))
+		}),
+		on("To add it, run `bootsmith render`", first("render")),
 		on(`Run this command again to finish`, func(a advised) bool { return a.again(true) }),
 	}
 }
@@ -172,6 +178,7 @@ func (r *recovery) addMember() bool {
 		return false
 	}
 	r.bootByHand(r.o, name)
+	r.run(r.o, "wait --timeout 0s", mishap{})
 	return true
 }
 

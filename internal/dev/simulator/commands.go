@@ -47,12 +47,9 @@ func (a author) command(who int, line string) event {
 
 func commandEvent(who int, line string, m mishap, followsUp bool) event {
 	return by(who, func(w *world, o *operator) {
-		line := line
+		line := strings.Replace(line, "NEWEST", w.newestBackup(""), 1)
 		if strings.HasPrefix(line, "arm ") {
 			w.run(o, "render", mishap{})
-		}
-		if strings.Contains(line, "NEWEST") {
-			line = strings.Replace(line, "NEWEST", w.newestBackup(""), 1)
 		}
 		c := w.run(o, line, m)
 		if c.status == 0 && followsUp {
@@ -197,7 +194,8 @@ func (a author) rotateLine() string {
 }
 
 func (a author) anyLine() string {
-	return pick(a.dice, "wait --timeout 0s", "wait --timeout 0s", "status", "apply --dry-run", "backup --to BACKUPS", "upgrade --next", "refound", "revoke "+poolName)
+	return pick(a.dice, "wait --timeout 0s", "wait --timeout 0s", "status", "apply --dry-run",
+		"backup --to BACKUPS", "upgrade --next", "refound", "revoke "+poolName)
 }
 
 func (a author) one(line string) []event {
@@ -251,7 +249,8 @@ func (a author) pools() []event {
 // offline runs a command that only writes files, and may be killed between two of them.
 func (a author) offline() []event {
 	who := a.operator()
-	line := pick(a.dice, "render", "render", "render --catch-up", "render "+a.node(), "certs renew", "verify", "replace "+a.node()+" --offline")
+	line := pick(a.dice, "render", "render", "render --catch-up",
+		"render "+a.node(), "certs renew", "verify", "replace "+a.node()+" --offline")
 	var m mishap
 	if a.oneIn(4) {
 		m.lost = pick(a.dice, []string{outDir}, []string{outDir, lockFile})

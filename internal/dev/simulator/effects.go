@@ -258,7 +258,8 @@ func (j judgement) checkQuorum() {
 const timeToLookDead = 45 * time.Second
 
 func (j judgement) checkAPIServers() {
-	if !j.target.Serves || j.target.Slow || j.givenUp[j.target.Machine] || j.Kind == fakecluster.RemovesMember || j.At.Sub(j.lastFault) < timeToLookDead {
+	looksDown := j.target.Slow || j.target.Partitioned && !j.target.Reports
+	if !j.target.Serves || looksDown || j.givenUp[j.target.Machine] || j.Kind == fakecluster.RemovesMember || j.At.Sub(j.lastFault) < timeToLookDead {
 		return
 	}
 	var serving, down int

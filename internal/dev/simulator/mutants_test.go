@@ -40,10 +40,16 @@ var mutants = []mutant{
 	ruleOff("dataRule", simulator.Data),
 	ruleOff("barePodsRule", simulator.Data),
 	ruleOff("pruneRule", simulator.Data),
-	{"signsOfCluster", breaks(simulator.Data), []insertion{{"rollout/rules.go", "case clusterIsDead:", "return nil"}}},
-	{"silence is death", breaks(simulator.Data), []insertion{{"rollout/offline.go", "func (a *Restore) run(", "a.Offline = true"}}},
+	{"signsOfCluster", breaks(simulator.Data), []insertion{
+		{"rollout/rules.go", "case clusterIsDead:", "return nil"},
+	}},
+	{"silence is death", breaks(simulator.Data), []insertion{
+		{"rollout/offline.go", "func (a *Restore) run(", "a.Offline = true"},
+	}},
 	ruleOff("recordOfCluster", simulator.Data),
-	{"any backup is pruned", breaks(simulator.Data), []insertion{{"rollout/offline.go", "scratch.Discard()", "summary.ClusterUID = a.ClusterUID"}}},
+	{"any backup is pruned", breaks(simulator.Data), []insertion{
+		{"rollout/offline.go", "scratch.Discard()", "summary.ClusterUID = a.ClusterUID"},
+	}},
 	ruleOff("quorumRule", simulator.Quorum),
 	ruleOff("etcdServersRule", simulator.Quorum),
 	ruleOff("ownEtcdServersRule", simulator.Quorum),
@@ -52,18 +58,37 @@ var mutants = []mutant{
 	ruleOff("signsOfUse", simulator.Evidence),
 	ruleOff("unlistedRule", simulator.Identity),
 	ruleOff("unseenRule", simulator.Identity),
-	{"any cluster UID", breaks(simulator.Identity), []insertion{{"rollout/identity.go", "func CheckClusterUID(", "return nil"}}},
-	{"a state without a revocation", breaks(simulator.Identity), []insertion{{"rollout/identity.go", "admission, err := r.Live.Admission(ctx)", "return err"}}},
-	{"a state without a rotation", breaks(simulator.Identity), []insertion{{"rollout/identity.go", "history, err := r.Live.ReadKeyHistory(ctx)", "history = record.History"}}},
-	{"the Lease is not checked again", breaks(simulator.OneWriter), []insertion{{"rollout/internal/change/lease.go", "func (l *Lease) Check(", "return nil"}}},
-	{"no proof before a confirmation", breaks(simulator.WayBack), []insertion{{"rollout/proof.go", "func (r *Rollout) prove(", "return nil"}}},
-	{"more than the plan showed", breaks(simulator.Truth), []insertion{{"rollout/update.go", "before := baseline{machine: n.Live}", "a.shown.Verdict = n.Verdict"}}},
-	{"nothing is left out", breaks(simulator.Truth), []insertion{{"rollout/order.go", "func LeftOut(", "return nil"}}},
-	{"nothing is revoked", breaks(simulator.Keys), []insertion{{"rollout/admission.go", "func (a Revoke) run(", "return nil"}}},
-	{"any recipients", breaks(simulator.Keys), []insertion{{"base/agefile/agefile.go", "func CheckOwnKey(", "return nil"}}},
+	{"any cluster UID", breaks(simulator.Identity), []insertion{
+		{"rollout/identity.go", "func CheckClusterUID(", "return nil"},
+	}},
+	{"a state without a revocation", breaks(simulator.Identity), []insertion{
+		{"rollout/identity.go", "admission, err := r.Live.Admission(ctx)", "return err"},
+	}},
+	{"a state without a rotation", breaks(simulator.Identity), []insertion{
+		{"rollout/identity.go", "history, err := r.Live.ReadKeyHistory(ctx)", "history = record.History"},
+	}},
+	{"the Lease is not checked again", breaks(simulator.OneWriter), []insertion{
+		{"rollout/internal/change/lease.go", "func (l *Lease) Check(", "return nil"},
+	}},
+	{"no proof before a confirmation", breaks(simulator.WayBack), []insertion{
+		{"rollout/proof.go", "func (r *Rollout) prove(", "return nil"},
+	}},
+	{"more than the plan showed", breaks(simulator.Truth), []insertion{
+		{"rollout/update.go", "before := baseline{machine: n.Live}", "a.shown.Verdict = n.Verdict"},
+	}},
+	{"nothing is left out", breaks(simulator.Truth), []insertion{
+		{"rollout/order.go", "func LeftOut(", "return nil"},
+	}},
+	{"nothing is revoked", breaks(simulator.Keys), []insertion{
+		{"rollout/admission.go", "func (a Revoke) run(", "return nil"},
+	}},
+	{"any recipients", breaks(simulator.Keys), []insertion{
+		{"base/agefile/agefile.go", "func CheckOwnKey(", "return nil"},
+	}},
 
 	{"fault: a silent machine counts as new", breaks(simulator.Evidence, simulator.Data), []insertion{
-		{"plan/machines.go", "func (n Node) presence(", `if !n.Live.Registered() && !n.AwaitsBoot && (n.Tier() != EtcdTier || !n.Member.Healthy) { return New, "" }`},
+		{"plan/machines.go", "func (n Node) presence(",
+			`if !n.Live.Registered() && !n.AwaitsBoot && (n.Tier() != EtcdTier || !n.Member.Healthy) { return New, "" }`},
 		{"rollout/provision.go", "func (a provision) impact()", "if a.premise == machineIsEmpty { return impact{} }"},
 	}},
 	{"fault: an empty cluster passes for the real one", breaks(simulator.Identity, simulator.Data), []insertion{
@@ -138,7 +163,8 @@ func TestEveryMutantIsFound(t *testing.T) {
 			for _, rule := range m.breaks {
 				rules = append(rules, string(rule))
 			}
-			run := exec.Command(binary, "-test.run=^TestHistories$", "-test.timeout=0", fmt.Sprint("-histories=", *mutantHistories), "-shorten=false", "-rules="+strings.Join(rules, "|"))
+			run := exec.Command(binary, "-test.run=^TestHistories$", "-test.timeout=0",
+				fmt.Sprint("-histories=", *mutantHistories), "-shorten=false", "-rules="+strings.Join(rules, "|"))
 			run.Env = append(os.Environ(), mutantVariable+"="+m.name)
 			output, _ := run.CombinedOutput() // it must fail
 			found := regexp.MustCompile(`(?s)Seed (\d+):.*?VIOLATION of ([^\n]*)`).FindSubmatch(output)

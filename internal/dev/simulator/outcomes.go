@@ -165,7 +165,8 @@ func (w *world) differences(s spec, truth fakecluster.Truth) (found []string) {
 			continue
 		}
 		differs(m.Address != n.address(), "%s is at %s", n.name, m.Address)
-		differs(m.IsControlPlane != n.roles.hasControlPlane() || m.IsMember != s.isMember(n), "%s has other roles", n.name)
+		differs(m.IsControlPlane != n.roles.hasControlPlane() || m.RunsEtcd != s.isMember(n), "%s has other roles", n.name)
+		differs(slices.Contains(truth.Etcd.Voters, n.name) != s.isMember(n), "%s is an etcd member, or fails to be", n.name)
 		differs(m.Machine.File(firstBootPath) != n.firstBootFile, "%s has another %s", n.name, firstBootPath)
 		differs(m.Version != s.version, "%s runs %s", n.name, m.Version)
 		differs(m.Machine.File(motdPath) != s.motd, "%s has another %s", n.name, motdPath)

@@ -233,19 +233,24 @@ func (r *recovery) mendAPI() bool {
 	if !truth.Etcd.HasQuorum || !r.isOwn(truth) || slices.ContainsFunc(truth.Machines, hasOtherCA) {
 		return r.restore()
 	}
-	r.listMembers(truth)
+	if r.listMembers(truth) {
+		return true
+	}
 	return r.mendMachines(" --offline", func(n node, _ fakecluster.MachineTruth) bool { return n.roles == controlPlane }) ||
 		r.mendMachines(" --offline", func(n node, _ fakecluster.MachineTruth) bool { return n.roles.hasControlPlane() })
 }
 
-// listMembers makes cluster.yaml list the control planes and etcd members as they are.
-func (r *recovery) listMembers(truth fakecluster.Truth) {
+// listMembers makes cluster.yaml list the control planes and etcd members as they are. It reports whether that took an edit.
+func (r *recovery) listMembers(truth fakecluster.Truth) (edited bool) {
 	for _, m := range truth.Machines {
 		listed, real := r.o.spec.node(m.Name), nodeOf(m)
-		if (m.IsMember || m.IsControlPlane && slices.Contains(truth.Etcd.Nodes, m.Name)) && (listed == nil || listed.host != real.host || listed.roles != real.roles) {
+		isInCluster := m.IsMember || m.IsControlPlane && slices.Contains(truth.Etcd.Nodes, m.Name)
+		if isInCluster && (listed == nil || listed.host != real.host || listed.roles != real.roles) {
 			r.putBack(m.Name)
+			edited = true
 		}
 	}
+	return edited
 }
 
 func (r *recovery) putBack(name string) {

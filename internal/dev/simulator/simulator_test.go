@@ -6,7 +6,6 @@ package simulator_test
 import (
 	"context"
 	"flag"
-	"fmt"
 	"os"
 	"os/signal"
 	"regexp"
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	"filippo.io/age"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/internal/dev/simulator"
@@ -30,6 +30,7 @@ var (
 	shorten   = flag.Bool("shorten", true, "shorten a history that fails")
 	keepGoing = flag.Bool("keep-going", false, "go on after a history has failed")
 	rules     = flag.String("rules", "", "check only the rules that match this pattern")
+	replays   = flag.Uint64("replays", 1, "how many histories to run twice")
 	printAll  = flag.Bool("print", false, "also print the histories that pass")
 )
 
@@ -84,5 +85,18 @@ func report(t *testing.T, history *simulator.History) {
 	if t.Fail(); *shorten {
 		history = history.Shorten(t)
 	}
-	t.Errorf("%s\n%s", history, fmt.Sprintf("To replay it: make simulate SEED=%d HISTORIES=1", history.Seed))
+	t.Errorf("%s\nTo replay it: make simulate SEED=%d HISTORIES=1", history, history.Seed)
+}
+
+// The time of day and the Lease's holder differ in each run.
+var varying = regexp.MustCompile(`\d{8}-\d{6}|\d{4}-\d\d-\d\d[T ][\d:]+|\([A-Z0-9]{8}\)`)
+
+func TestASeedReplays(t *testing.T) {
+	options := simulator.Options{Team: newTeam(t), Rules: regexp.MustCompile(*rules)}
+	tell := func(seed uint64) string {
+		return varying.ReplaceAllString(simulator.Run(t, seed, options).String(), "")
+	}
+	for seed := *firstSeed; seed < *firstSeed+*replays; seed++ {
+		assert.Equal(t, tell(seed), tell(seed), "seed %d", seed)
+	}
 }

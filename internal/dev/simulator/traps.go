@@ -5,7 +5,9 @@ import "example.com/bootsmith/internal/dev/fakecluster"
 // A trap is a few events that meet too seldom by chance. Each leads up to one of the gate's refusals.
 
 func (a author) trap() []event {
-	return pick(a.dice, a.drainBarePod, a.renameWorker, a.moveMember, a.driftDuringApply, a.rotateWithoutOne, a.restoreWhileCutOff, a.sleepInAnAction)(a.operator())
+	set := pick(a.dice, a.drainBarePod, a.renameWorker, a.moveMember, a.driftDuringApply,
+		a.rotateWithoutOne, a.restoreWhileCutOff, a.sleepInAnAction)
+	return set(a.operator())
 }
 
 func (a author) drainBarePod(who int) []event {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/lifecycle"
 )
 
 type Summary struct {
@@ -35,8 +37,8 @@ type Summary struct {
 	NeedsEtcd36 bool
 	// Revoked has each node's newest revoked generation.
 	Revoked map[string]int
-	// OldestKeyEpoch is the first key epoch whose control planes it has not revoked.
-	OldestKeyEpoch int
+	// KeyHistory is the cluster's record of its rotations of keys.
+	KeyHistory lifecycle.KeyHistory
 	// SecretsKeys names the keys with which its Secrets are encrypted.
 	SecretsKeys []string
 
@@ -47,6 +49,7 @@ const (
 	configMaps    = "/registry/configmaps/"
 	clientCAsKey  = configMaps + "kube-system/extension-apiserver-authentication"
 	kubeadmKey    = configMaps + "kube-system/kubeadm-config"
+	keysRecordKey = configMaps + "kube-system/bootsmith-keys"
 	revocationKey = configMaps + kube.RevocationNamespace + "/"
 )
 
@@ -135,18 +138,25 @@ func (s *Summary) note(key string, value []byte) {
 		s.clientCAs = bytes.Clone(value)
 	case key == "/registry/namespaces/kube-system":
 		var namespace core.Namespace
-		scheme := runtime.NewScheme()
-		_, _, _ = protobuf.NewSerializer(scheme, scheme).Decode(value, nil, &namespace) // the user may have encrypted it
+		decode(value, &namespace)
 		s.ClusterUID = string(namespace.UID)
+	case key == keysRecordKey:
+		var stored core.ConfigMap
+		decode(value, &stored)
+		_ = json.Unmarshal([]byte(stored.Data["record"]), &s.KeyHistory) // the restored cluster would name a damaged one
 	case key == kubeadmKey:
 		s.Kubernetes = kube.StoredVersion(value)
 	case revokes:
 		if node, generation, ok := kube.ParseRevocation(name); ok {
 			s.Revoked[node] = max(s.Revoked[node], generation)
-		} else if epoch, ok := kube.ParseKeysRevocation(name); ok {
-			s.OldestKeyEpoch = max(s.OldestKeyEpoch, epoch+1)
 		}
 	}
+}
+
+// decode leaves the object empty if the user has had it encrypted.
+func decode(value []byte, into runtime.Object) {
+	scheme := runtime.NewScheme()
+	_, _, _ = protobuf.NewSerializer(scheme, scheme).Decode(value, nil, into)
 }
 
 // keyValue reads the two fields that matter from etcd's KeyValue message.
