@@ -299,3 +299,12 @@ func TestAnAPIServerThatWorksIsNotTakenForDownBecauseItHasNoNode(t *testing.T) {
 		s.refuses("replace cp2 --force", "without cp2 the cluster would have no API")
 	})
 }
+
+func TestAnEtcdHostThatIsToBecomeAControlPlaneIsNotOneThatIsDown(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, threeExternal)
+		s.replaceText("e1, roles: [etcd]", "e1, roles: [control-plane, etcd]")
+		s.ok("reboot cp1")
+		s.fails("apply --yes", "e1 must be provisioned: its roles change")
+	})
+}

@@ -45,6 +45,12 @@ func (r *Record) RecordHost(node, digest, certificate string) {
 	})
 }
 
+// BootedAsEtcdHost reports whether the node's machine is known to run only etcd, whatever roles cluster.yaml gives it now.
+func (r *Record) BootedAsEtcdHost(node string) bool {
+	host := r.Nodes[node].Host
+	return host != "" && host != HostWithKubelet
+}
+
 // RekeyHost drops the keys of a host whose settings change before any command has seen its machine. That machine may
 // have booted already, and only its certificate can then tell from which config.
 func (r *Record) RekeyHost(node, digest string) {

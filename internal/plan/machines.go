@@ -51,7 +51,7 @@ func (n Node) presence(c *cluster.Cluster, record *lifecycle.Record, etcd live.E
 	case n.isFormerMember():
 		return Replacement, "etcd still has the member of its old machine"
 	case n.Live.Registered() && n.Live.MayRunPods() && n.Tier() == EtcdTier:
-		return Replacement, losesKubelet
+		return Replacement, rolesChange
 	case n.Live.Registered() && n.Live.MayRunPods():
 		return "", ""
 	case n.Live.Registered():
@@ -65,6 +65,8 @@ func (n Node) presence(c *cluster.Cluster, record *lifecycle.Record, etcd live.E
 		return "", ""
 	case n.Live.Bootstrap != nil:
 		return Unknown, unfinishedBoot
+	case n.Member.Healthy && record.BootedAsEtcdHost(n.Name):
+		return Replacement, rolesChange
 	case n.Member.ID != "" && n.Tier() != EtcdTier:
 		return Unknown, "it is a member of etcd, but has no Node"
 	case n.Member.ID != "", n.Source.Has(cluster.RoleEtcd) && !etcd.HasQuorum:
@@ -78,7 +80,7 @@ func (n Node) presence(c *cluster.Cluster, record *lifecycle.Record, etcd live.E
 const (
 	awaitsBoot     = "its machine has yet to boot the new config"
 	unfinishedBoot = "it has not finished its first boot"
-	losesKubelet   = "its roles change"
+	rolesChange    = "its roles change"
 	onlyRunsEtcd   = "it only runs etcd, and "
 )
 
@@ -87,7 +89,7 @@ const (
 func HostVerdict(spec nodespec.Spec, booted string) Verdict {
 	switch setting, differs := nodespec.CompareHostDigests(booted, spec.HostDigest()); {
 	case booted == lifecycle.HostWithKubelet:
-		return Verdict{Cost: Replacement, Reason: losesKubelet}
+		return Verdict{Cost: Replacement, Reason: rolesChange}
 	case booted == "" || !differs:
 		return Verdict{Cost: Unchanged}
 	case setting != "":

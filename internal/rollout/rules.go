@@ -199,7 +199,7 @@ func (f facts) apiServersRule() refusal.Refusals {
 	}
 	serving, down := f.survey.OtherAPIServers(f.node)
 	// A control plane that is yet to be added was never one to count on.
-	down = slices.DeleteFunc(down, f.record.IsYetToCome)
+	down = slices.DeleteFunc(down, func(name string) bool { return f.record.IsYetToCome(name) || f.record.BootedAsEtcdHost(name) })
 	isControlPlane := slices.Contains(f.machine.Roles, cluster.RoleControlPlane) || f.machine.IsControlPlane()
 	isDownAlready := f.survey.APIServerDown(f.machine) && !f.survey.APIServerAnswers(f.machine)
 	remaining := "the cluster would have no API"
