@@ -200,6 +200,16 @@ func TestHandEditIsNamedAndPutBack(t *testing.T) {
 	assert.Equal(t, []string{"zincati.service"}, d.mask)
 }
 
+func TestTheAddressOfAnEarlierBootIsNoHandEdit(t *testing.T) {
+	const file = "/var/lib/bootsmith/preflight.yaml"
+	m := boot(t, "cp1", testkit.Pair)
+	made := m.compare(testkit.Pair).derived[file].Content
+	earlier := strings.Replace(made, `advertiseAddress: "10.0.0.11"`, `advertiseAddress: "10.0.0.99"`, 1)
+	require.NotEqual(t, made, earlier)
+	m.write(file, earlier)
+	assert.Equal(t, Unchanged, m.plan(testkit.Pair).Cost)
+}
+
 func TestWhatTheConfigNoLongerHasIsRemoved(t *testing.T) {
 	m := boot(t, "w1", testkit.Pair+"files: [{path: /etc/a, content: a}]\nunits: [{name: iscsid.service}, {name: sshd.service, masked: true}]\nntp: [a.example.org]")
 	m.write("/etc/somebodys", "a")

@@ -5,6 +5,8 @@
 // under test. Then break it with the methods of Machine and Cluster. Every
 // method may be called from any goroutine, and from an OnRequest hook.
 //
+// Truth and OnEffect show what is really so, for checks that must not rely on what a command sees.
+//
 // Where a real server would fail after a timeout, the fake fails at once.
 // Package contract checks the rest of its behaviour against a real cluster.
 package fakecluster
