@@ -37,7 +37,11 @@ func ruleOff(method string, rules ...simulator.Rule) mutant {
 }
 
 var mutants = []mutant{
-	ruleOff("dataRule", simulator.Data),
+	{"dataRule", breaks(simulator.Data), []insertion{
+		{"rollout/rules.go", "func (f facts) dataRule()", "return nil"},
+		// The gate also asks this before it contacts the cluster, and counts on a refusal.
+		{"rollout/rules.go", "func (f facts) isSoleMember()", "if f.record == nil { return false }"},
+	}},
 	ruleOff("barePodsRule", simulator.Data),
 	ruleOff("pruneRule", simulator.Data),
 	{"signsOfCluster", breaks(simulator.Data), []insertion{
