@@ -39,6 +39,13 @@ type Cluster struct {
 	OIDC       *OIDC      `json:"oidc"`
 	Audit      *Audit     `json:"audit"`
 
+	// Stricter settings than the defaults, which can break workloads. cis follows the CIS Kubernetes Benchmark.
+	Hardening string `json:"hardening" jsonschema:"enum=cis"`
+	// Add-ons to install, each as a Helm release with the settings that this cluster needs.
+	Addons []string `json:"addons" jsonschema:"enum=metrics-server"`
+	// Whether etcd, the controller manager, the scheduler and kube-proxy serve their metrics to the network, for Prometheus.
+	ExposeMetrics bool `json:"exposeMetrics"`
+
 	// The login for each container registry that needs one, by the registry's host. Nodes, `lock` and `bundle` use it.
 	Registries map[string]Registry `json:"registries"`
 
@@ -333,6 +340,8 @@ type UserData struct {
 	Pointer string `json:"pointer"`
 	// Which nodes get a pointer: all, or only control planes and etcd members. Default: all.
 	PointerFor string `json:"pointerFor" jsonschema:"enum=all,enum=control-planes"`
+	// Accepts that the user data of control planes and etcd members holds the cluster's keys, for whoever may view the machine.
+	Inline bool `json:"inline"`
 }
 
 // Points reports whether the node's user data is a pointer to its config.
