@@ -38,11 +38,12 @@ func (c *checker) checkOIDC() {
 }
 
 func (c *checker) checkAudit() {
-	if here := at("audit"); c.Audit == nil && c.document.Has(here) && !c.document.Refused(here) {
-		c.Audit = &Audit{} // the key alone asks for the defaults
+	if c.Audit == nil && (c.document.Has(at("audit")) || !c.patchesAuditFlags()) {
+		c.Audit = &Audit{}
 	}
 	a := c.Audit
-	if a == nil {
+	if a == nil || a.Enabled != nil && !*a.Enabled {
+		c.Audit = nil
 		return
 	}
 	a.MaxSize, a.MaxBackups, a.MaxAge = cmp.Or(a.MaxSize, 100), cmp.Or(a.MaxBackups, 10), cmp.Or(a.MaxAge, 30)
@@ -56,6 +57,15 @@ func (c *checker) checkAudit() {
 		content = &a.Policy.Content
 	}
 	c.recordWritten(kube.AuditPolicyFile, content, c.index.resolve(controlPlanes))
+}
+
+var auditFlags = []string{"audit-policy-file", "audit-log-path", "audit-log-maxsize", "audit-log-maxbackup", "audit-log-maxage"}
+
+func (c *checker) patchesAuditFlags() bool {
+	return slices.ContainsFunc(c.Patches, func(p Patch) bool {
+		flags := decodeFields[kubeadmPatch](p.Kubeadm).Cluster["apiServer"].ExtraArgs
+		return slices.ContainsFunc(flags, func(flag kube.Arg) bool { return slices.Contains(auditFlags, flag.Name) })
+	})
 }
 
 // addAuditFlags has the policy checked as any other that a flag names, and lets users' flags rely on it.
@@ -76,8 +86,10 @@ func (c *checker) keyThatSets(flag string) string {
 	switch {
 	case c.OIDC != nil && (flag == "authentication-config" || strings.HasPrefix(flag, "oidc-")):
 		return "oidc"
-	case c.Audit != nil && slices.Contains([]string{"audit-policy-file", "audit-log-path", "audit-log-maxsize", "audit-log-maxbackup", "audit-log-maxage"}, flag):
+	case c.Audit != nil && slices.Contains(auditFlags, flag):
 		return "audit"
+	case c.Hardening != "" && flag == "admission-control-config-file":
+		return "hardening"
 	}
 	return ""
 }

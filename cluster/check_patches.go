@@ -123,10 +123,6 @@ func (c *checker) checkKubeadmPatch(here strictyaml.Path, p *Patch, nodes select
 	}
 	for name, added := range fields.Cluster {
 		c.checkComponentFlags(here.At("cluster", name, "extraArgs"), added.ExtraArgs)
-		if len(c.Pools) > 0 && slices.ContainsFunc(added.ExtraArgs, func(arg kube.Arg) bool { return arg.Name == "kubelet-certificate-authority" }) {
-			c.warn(here.At("cluster", name, "extraArgs"), "a pool's kubelets sign their own serving certificates, so logs and exec would fail there",
-				"Give the pools serverTLSBootstrap in a kubelet patch, and run something that approves their requests.")
-		}
 		for i, volume := range added.ExtraVolumes {
 			if !dnsLabel.MatchString(volume.Name) {
 				c.fail(here.At("cluster", name, "extraVolumes", i, "name"), quote(volume.Name)+" is not a valid volume name", nameFix(strings.ToLower(volume.Name)))

@@ -77,6 +77,9 @@ type Cluster struct {
 	gathered   `json:"-"`
 }
 
+// HardeningCIS is the Hardening that follows the CIS Kubernetes Benchmark.
+const HardeningCIS = "cis"
+
 // Kubernetes sets the Kubernetes version and where its binaries come from.
 type Kubernetes struct {
 	// The exact version, 1.31.0 or later.

@@ -102,8 +102,10 @@ type OIDC struct {
 	CA *Text `json:"ca"`
 }
 
-// Audit turns on the API server's audit log, which each control plane writes to /var/log/kubernetes/audit/audit.log.
+// Audit tunes the API server's audit log, which each control plane writes to /var/log/kubernetes/audit/audit.log.
 type Audit struct {
+	// Whether there is an audit log. Default: true, unless a kubeadm patch sets the audit flags itself.
+	Enabled *bool `json:"enabled"`
 	// The audit policy. The default records who did what, and never the content of a Secret or a token.
 	Policy *Text `json:"policy"`
 	// The size in megabytes at which the log is rotated. Default: 100.

@@ -106,7 +106,9 @@ func (s *State) create(t *topology.Topology, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	return s.fill(t.Name, keys, lifecycle.New(t, now))
+	record := lifecycle.New(t, now)
+	record.Approver = true
+	return s.fill(t.Name, keys, record)
 }
 
 // updateNode returns the certificates that a node needs. It keeps those that are still valid and match, and issues the rest.

@@ -14,7 +14,7 @@ const (
 	day          = 24 * time.Hour
 	year         = 365 * day
 	caLifetime   = 10 * year
-	backdate     = day // a node's clock may be behind, or set to local time
+	backdate     = kube.Backdate
 	adminGroup   = "kubeadm:cluster-admins"
 	tokenGroup   = "system:bootstrappers:kubeadm:default-node-token"
 	clusterCA    = "ca"

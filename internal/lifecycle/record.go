@@ -32,6 +32,9 @@ type Record struct {
 	History KeyHistory `json:"keyHistory,omitzero"`
 	// Imported means that the state was rebuilt from keys, and has yet to learn what the cluster has revoked.
 	Imported bool `json:"imported,omitempty"`
+	// Approver means that the cluster was first rendered, or has had an `apply`, with control planes that approve the
+	// kubelets' serving certificates. Until then, a new machine's config must not rely on that.
+	Approver bool `json:"approver,omitempty"`
 	// Adoption is nil unless another tool created the cluster.
 	Adoption *Adoption `json:"adoption,omitempty"`
 
@@ -174,5 +177,8 @@ func (r *Record) Topology(c *cluster.Cluster) *topology.Topology {
 	t := topology.Of(c)
 	t.Adopted, t.EtcdTag, t.APIName = r.Adopted(), r.EtcdTag(c), r.APIName(t)
 	t.KeyEpoch, t.HasOverlappingCAs = r.History.Epoch, r.History.Rotation.Overlaps(ClusterCA)
+	if r.Approver && !t.Adopted {
+		t.AddApprover()
+	}
 	return t
 }

@@ -139,8 +139,13 @@ func (c *Client) CheckReplaced(ctx context.Context, s Survey, node Node) error {
 }
 
 // KubeletAnswers reports whether a kubelet of this cluster serves at a node's address. If the node's machine was given
-// up, only its successor counts, which has the given certificate.
+// up, only its successor counts, which has the given certificate, or one that it has requested since that was issued.
 func (c *Client) KubeletAnswers(ctx context.Context, node Node, certificate string) bool {
 	served := c.conn.KubeletCertificate(ctx, node.Address)
-	return served != nil && (!c.life.Replacing(node.Name) || served.Equal(kube.FirstCertificate(certificate)))
+	if served == nil || served.VerifyHostname(node.Address) != nil && served.Subject.CommonName != "system:node:"+node.Name {
+		return false
+	}
+	issued := kube.FirstCertificate(certificate)
+	isLater := issued != nil && served.NotBefore.Add(kube.SignerBackdate).After(issued.NotBefore.Add(kube.Backdate))
+	return !c.life.Replacing(node.Name) || served.Equal(issued) || isLater
 }

@@ -18,7 +18,7 @@ import (
 	"example.com/bootsmith/internal/live/wire"
 )
 
-const certificateRequestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+const CertificateRequestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 
 // ProvesPool reports whether a Node has the label that name.sh derives from the Node's name and a key of the pool that
 // is not revoked. The label is public, but useless under another name: half of the digest is cut off, so it cannot be
@@ -41,7 +41,7 @@ type enrolment struct{ pool, node string }
 func (c *Client) enrolments(ctx context.Context) (map[enrolment]bool, error) {
 	life := c.life
 	oldest, found := life.Generations(), map[enrolment]bool{}
-	_, err := wire.List[certificates.CertificateSigningRequestList](ctx, c.conn, certificateRequestsPath, meta.ListOptions{}, func(item runtime.Object) {
+	_, err := wire.List[certificates.CertificateSigningRequestList](ctx, c.conn, CertificateRequestsPath, meta.ListOptions{}, func(item runtime.Object) {
 		request := item.(*certificates.CertificateSigningRequest)
 		pool, fromPool := strings.CutPrefix(request.Spec.Username, kube.PoolUserPrefix)
 		if !fromPool {

@@ -4,38 +4,40 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
 	core "k8s.io/api/core/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/live/wire"
 	"example.com/bootsmith/internal/nodeconfig/manifests"
 )
 
-// RevocationsPath is the collection of the ConfigMaps that admission policies read.
-const RevocationsPath = "/api/v1/namespaces/" + kube.RevocationNamespace + "/configmaps"
+// These are the collections of the ConfigMaps that admission policies read.
+const (
+	RevocationsPath = "/api/v1/namespaces/" + kube.RevocationNamespace + "/configmaps"
+	RemovalsPath    = "/api/v1/namespaces/" + kube.RemovalNamespace + "/configmaps"
+)
 
-// hasPools counts a pool that was deleted from cluster.yaml too, because its config works until it is revoked.
-func (c *Client) hasPools() bool {
-	life := c.life
-	return len(c.topology.Pools) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(life.Nodes)), life.IsPool)
-}
-
-// namesToReserve keeps a name until its node is both removed and unlisted, so that an outdated cluster.yaml
-// releases none. It does not keep a name for ever, because on AWS a pool's machine may inherit it with the address.
-func (c *Client) namesToReserve(reserved []string) []string {
-	life := c.life
-	names := slices.AppendSeq(slices.Clone(reserved), maps.Keys(life.Nodes))
-	names = slices.DeleteFunc(names, func(name string) bool { return life.Removed(name) || life.IsPool(name) })
-	for _, node := range c.topology.Nodes {
-		names = append(names, node.Name)
+// reservations keeps a name and its addresses until its node is both removed and unlisted, so that an outdated
+// cluster.yaml releases none. It does not keep them for ever, because on AWS a pool's machine may inherit both.
+func (c *Client) reservations(stored manifests.Reservations) manifests.Reservations {
+	life, r := c.life, manifests.Reserve(c.topology, c.topology.Nodes)
+	unlisted := sets.New(stored.Names...).Union(sets.KeySet(life.Nodes)).Delete(r.Names...)
+	maps.DeleteFunc(unlisted, func(name string, _ sets.Empty) bool { return life.Removed(name) || life.IsPool(name) })
+	for _, line := range stored.Addresses {
+		if _, node, _ := strings.Cut(line, " "); unlisted.Has(node) {
+			r.Addresses = append(r.Addresses, line)
+		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	r.Names = sets.List(unlisted.Insert(r.Names...))
+	slices.Sort(r.Addresses)
+	return r
 }
 
 // Admission is what the cluster's admission policies must be told, for them to agree with the state.
@@ -44,17 +46,24 @@ type Admission struct {
 	Revoked map[string]int
 	// Revoke has, by node, the retired generations that are not revoked yet.
 	Revoke map[string][]int
-	// Reserved are the names that no pool can use now, and Reserve those that none should.
-	Reserved, Reserve []string
-	// ReservedVersion is the resourceVersion of that list.
+	// Reserved is what is reserved now, and Reserve what should be.
+	Reserved, Reserve manifests.Reservations
+	// ReservedVersion is the resourceVersion of their ConfigMap.
 	ReservedVersion string
+	// ShutOut names the removed nodes whose kubelets could still register.
+	ShutOut []string
 	// Pauses names the ConfigMaps with which a restore has paused enrolment.
 	Pauses []string
 }
 
 // IsCurrent reports whether there is nothing to tell.
 func (a Admission) IsCurrent() bool {
-	return len(a.Revoke)+len(a.Pauses) == 0 && slices.Equal(a.Reserved, a.Reserve)
+	return len(a.Revoke)+len(a.Pauses)+len(a.ShutOut) == 0 && a.HasReservations()
+}
+
+// HasReservations reports whether the cluster has reserved just what it should.
+func (a Admission) HasReservations() bool {
+	return maps.Equal(a.Reserved.ConfigMap().Data, a.Reserve.ConfigMap().Data)
 }
 
 // Admission compares the cluster's revocations and reserved names with the state.
@@ -63,8 +72,8 @@ func (c *Client) Admission(ctx context.Context) (a Admission, err error) {
 	a.Revoked, a.Revoke = map[string]int{}, map[string][]int{}
 	_, err = wire.List[core.ConfigMapList](ctx, c.conn, RevocationsPath, meta.ListOptions{}, func(item runtime.Object) {
 		switch stored := item.(*core.ConfigMap); {
-		case stored.Name == manifests.ReservedNamesConfigMap:
-			a.Reserved, a.ReservedVersion = strings.Fields(stored.Data[manifests.ReservedNamesKey]), stored.ResourceVersion
+		case stored.Name == manifests.ReservationsConfigMap:
+			a.Reserved, a.ReservedVersion = manifests.ReadReservations(stored), stored.ResourceVersion
 		case strings.HasPrefix(stored.Name, kube.EnrolmentPausePrefix) && stored.Data[manifests.ResumedKey] == "":
 			a.Pauses = append(a.Pauses, stored.Name)
 		default:
@@ -83,8 +92,30 @@ func (c *Client) Admission(ctx context.Context) (a Admission, err error) {
 			}
 		}
 	}
-	if a.ReservedVersion != "" || c.hasPools() {
-		a.Reserve = c.namesToReserve(a.Reserved)
+	a.Reserve = c.reservations(a.Reserved)
+	a.ShutOut, err = c.removedAndAdmitted(ctx)
+	return a, err
+}
+
+// removedAndAdmitted leaves out a name that has a Node, as a newer state may have given that to another machine.
+func (c *Client) removedAndAdmitted(ctx context.Context) (names []string, err error) {
+	removed := slices.DeleteFunc(slices.Sorted(maps.Keys(c.life.Nodes)), func(name string) bool { return !c.life.Removed(name) })
+	if len(removed) == 0 {
+		return nil, nil
 	}
-	return a, nil
+	_, err = wire.List[core.ConfigMapList](ctx, c.conn, RemovalsPath, meta.ListOptions{}, func(item runtime.Object) {
+		removed = slices.DeleteFunc(removed, func(name string) bool { return name == item.(*core.ConfigMap).Name })
+	})
+	for _, name := range removed {
+		if err != nil {
+			break
+		}
+		if err = c.conn.Get(ctx, wire.NodesPath+"/"+name, &core.Node{}); wire.HTTPStatus(err) == http.StatusNotFound {
+			names, err = append(names, name), nil
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading which nodes are shut out: %w", err)
+	}
+	return names, nil
 }

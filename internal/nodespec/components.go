@@ -59,7 +59,7 @@ func ComponentSources(s Settings, files Files) map[string]string {
 	sources[KubeProxy] = config.Cluster.Section("proxy", "imageRepository") + config.Proxy.Text
 	sources[StoredKubelet] = config.Kubelet.Text
 	sources[StoredKubeadm] = strings.TrimSuffix(config.Cluster.Text, "\n")
-	sources[RBAC] = files[RBACManifest].Content
+	sources[RBAC] = files[RBACManifest].Content + files[PoliciesManifest].Content
 	return sources
 }
 

@@ -13,6 +13,7 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
@@ -43,6 +44,9 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 	env.Set("API_NAME", t.HostsNames(node)...)
 	env.Set("API_TARGETS", t.APITargets(node)...)
 
+	if t.CertifiesKubelets && kubeadm.HasKnownAddress(node) && slices.Equal(node.Roles, []cluster.Role{cluster.RoleWorker}) {
+		env.Set("OTHER_ADDRESS_FLAGS", kube.RequestServingCertificate)
+	}
 	if node.Pool {
 		d.setPoolNameSource(&env)
 	}

@@ -12,8 +12,8 @@ import (
 	"example.com/bootsmith/internal/nodeconfig/pxe"
 )
 
-// unlisted are the files that only a restore uses, and the one that the node edits.
-var unlisted = []string{EtcDir + "restore.sh", EtcDir + "etcd-restore.yaml", EtcDir + "revocations.yaml", EtcDir + "kube-vip.yaml"}
+// unlisted are the files that only a restore or a new cluster uses, and the one that the node edits.
+var unlisted = []string{reservations, EtcDir + "restore.sh", EtcDir + "etcd-restore.yaml", EtcDir + "revocations.yaml", EtcDir + "kube-vip.yaml"}
 
 // inventory lists a plan's entries, together with the node's own files. It leaves out
 // certificates and keys, which nodes renew.

@@ -18,6 +18,7 @@ import (
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/nodeconfig/manifests"
 	"example.com/bootsmith/internal/nodeconfig/pxe"
+	"example.com/bootsmith/internal/spec/patch"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
 )
@@ -73,7 +74,9 @@ func (d *Describer) ownFiles(node cluster.Node, settings Settings, credentials p
 
 func (d *Describer) addControlPlane(files *fileList, node cluster.Node) {
 	t := d.topology
-	files.addSecret(RBACManifest)(manifests.RBAC())
+	files.addSecret(RBACManifest)(d.texts.Get(RBACManifest, manifests.RBAC))
+	files.addSecret(PoliciesManifest)(d.texts.Get(PoliciesManifest, manifests.PoliciesManifest))
+	files.addSecret(reservations)(d.texts.Get(reservations, d.firstReservations))
 	if t.Cloud.ExternalProvider {
 		files.addSecret(kubeadm.CoreDNSPatchFile)(kubeadm.CoreDNSPatch())
 	}
@@ -99,14 +102,32 @@ func (d *Describer) addControlPlane(files *fileList, node cluster.Node) {
 	}
 	charts, err := helm.Files(t)
 	files.Files, files.err = append(files.Files, charts...), errors.Join(files.err, err)
-	if t.OIDC != nil {
-		config, err := kubeadm.Authentication(t)
-		files.Add(kube.AuthenticationConfig, 0o644, config)
-		files.err = errors.Join(files.err, err)
+	d.addAPIServerConfigs(files)
+}
+
+func (d *Describer) addAPIServerConfigs(files *fileList) {
+	t := d.topology
+	authentication, err := kubeadm.Authentication(t)
+	if files.err = errors.Join(files.err, err); authentication != "" {
+		files.Add(kube.AuthenticationConfig, 0o644, authentication)
+	}
+	if admission := kubeadm.Admission(t); admission != "" {
+		files.Add(kube.AdmissionConfig, 0o644, admission)
 	}
 	if t.Audit != nil {
 		files.Add(kube.AuditPolicyFile, 0o644, t.Audit.Policy.Content)
 	}
+}
+
+// firstReservations returns the names and addresses that a new cluster reserves before any worker can join. Only a pool
+// could take a worker's name. Without one, and once `wait` has taken over, the workers are left out, so that adding
+// one changes no other config.
+func (d *Describer) firstReservations() (string, error) {
+	var nodes []cluster.Node
+	if len(d.topology.Pools) > 0 && !lifecycle.Of(d.state).Running() {
+		nodes = d.topology.Nodes
+	}
+	return patch.Documents(manifests.Reserve(d.topology, nodes).ConfigMap())
 }
 
 func (d *Describer) hasCharts() bool {

@@ -33,6 +33,7 @@ func (d *Describer) scriptNames(node cluster.Node) []string {
 	add(etcd || controlPlane, "quorum")
 	add(etcd, "etcd")
 	add(controlPlane, "control-plane", "renew")
+	add(controlPlane && d.topology.HasApprover, "approve")
 	add(!controlPlane && node.Has(cluster.RoleWorker), "join")
 	add(node.Binaries == "sysext", "sysext")
 	add(profile.OSes()[node.OS].ModulePackage != "", "modules")

@@ -29,6 +29,8 @@ const (
 	EtcdTemplate      = EtcDir + "etcd.yaml"
 	VIPTemplate       = EtcDir + "kube-vip.yaml"
 	RBACManifest      = EtcDir + "rbac.yaml"
+	PoliciesManifest  = EtcDir + "policies.yaml"
+	reservations      = EtcDir + "reserved.yaml"
 	DiskList          = EtcDir + "disks"
 	standaloneKubelet = EtcDir + "kubelet-standalone.yaml"
 	KubeletDropIn     = "/etc/kubernetes/kubelet.conf.d/50-bootsmith.conf"
@@ -37,6 +39,8 @@ const (
 	ClusterCA          = kube.PKIDir + "ca.crt"
 	KubeletKubeconfig  = "/etc/kubernetes/kubelet.conf"
 	KubeletCertificate = KubeletDir + "pki/kubelet-client-current.pem"
+	// ServingCertificate is the one that a kubelet has requested, with its key.
+	ServingCertificate = KubeletDir + "pki/kubelet-server-current.pem"
 )
 
 // A Spec is what a fresh boot gives one node, or each machine of a pool.
@@ -72,7 +76,7 @@ func (f Files) Has(path string) bool { return f[path].Path != "" }
 // IsFirstBootOnly reports whether a running node is never given the file, and never loses it.
 func (s Spec) IsFirstBootOnly(path string) bool {
 	// A machine that has joined needs no enrolment key, and a pool's would let it enrol others.
-	return s.Shared.firstBoot[path] || strings.HasPrefix(path, kube.PKIDir+"enrol.")
+	return s.Shared.firstBoot[path] || path == reservations || strings.HasPrefix(path, kube.PKIDir+"enrol.")
 }
 
 // Files returns the files, units' too, that are kept up to date on a running node.

@@ -37,7 +37,12 @@ func (d *Describer) systemPlan(node cluster.Node) (nodefiles.Plan, error) {
 		kubelet = strings.Replace(kubelet, "ExecStartPre=-/usr/bin/env swapoff -a\n", "", 1)
 	}
 	p.Add(nodefiles.UnitDir+"kubelet.service.d/20-bootsmith.conf", 0o644, kubelet)
-	p.Units = append(p.Units, enabledUnit("kubelet.service"))
+	// As a file, because Ignition would let everyone read a unit, and the CIS benchmark wants this one private.
+	p.Add(nodefiles.UnitDir+"kubelet.service", 0o600, assets.Read("units/kubelet.service"))
+	p.Units = append(p.Units, nodefiles.Unit{Name: "kubelet.service", Enabled: true})
+	if t.Hardening == cluster.HardeningCIS && node.Has(cluster.RoleEtcd) {
+		p.Add(nodefiles.UnitDir+"kubelet.service.d/25-bootsmith.conf", 0o644, assets.Read("units/kubelet-etcd-user.conf"))
+	}
 	d.addCloud(&p, node)
 	d.addBootstrap(&p, node)
 	return p, nil

@@ -38,7 +38,7 @@ func (d *Describer) hostTraits(node cluster.Node) hostTraits {
 	}
 	// Any other kubelet sets the same sysctls itself, so a doubt costs nothing. An adopted
 	// cluster's stored kubelet config is unknown, and Kubespray's protects the kernel's defaults.
-	sysctls := merged.ProtectKernelDefaults || t.Adopted
+	sysctls := merged.ProtectKernelDefaults || t.Adopted || t.Hardening == cluster.HardeningCIS
 	for _, patch := range t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Kubeadm }) {
 		sysctls = sysctls || bytes.Contains(patch, []byte("protect-kernel-defaults"))
 	}

@@ -42,6 +42,7 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 			return shown, err
 		}
 	}
+	p.Record().Approver = !p.Record().Adopted()
 	if shown, err = r.Plan(ctx, rollout.Scope{Nodes: options.Nodes}); err != nil {
 		return shown, err
 	}
@@ -62,7 +63,7 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 	}
 	// The state is saved, with any certificate that the plan has issued, before a node gets anything.
 	recipients, encryptedTo := p.Cluster.Secrets.Recipients, p.State.Recipients()
-	if err := r.Run(ctx, rollout.Save{}, begin); err != nil {
+	if err := r.Run(ctx, rollout.Save{}, begin, rollout.Revoke{}); err != nil {
 		return shown, err
 	}
 	if !agefile.Same(encryptedTo, recipients) {

@@ -9,6 +9,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
+	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/topology"
@@ -29,13 +30,14 @@ func Recover(f *project.Folder, paths []string) error {
 	c := p.Cluster
 	t, nodes := topology.Of(c), map[string]pki.Credentials{}
 	var network *cluster.Network
-	etcdTags := map[string]string{}
+	etcdTags, hasApprover := map[string]string{}, false
 	for _, path := range paths {
 		err := eachNodeIn(path, func(files unpack.Files) {
 			held := files.Credentials(t)
 			if known, ok := nodes[files.Node()]; !ok || held.Generation > known.Generation {
 				nodes[files.Node()] = held
 			}
+			hasApprover = hasApprover || files[nodespec.EtcDir+"approve.sh"] != ""
 			if created, ok := files.Network(); ok {
 				network, etcdTags[files.Setting("KUBERNETES_VERSION")] = &created, files.Setting("ETCD_TAG")
 			}
@@ -47,6 +49,7 @@ func Recover(f *project.Folder, paths []string) error {
 	if p.State, err = pki.Recover(c, nodes); err != nil {
 		return err
 	}
+	p.Record().Approver = hasApprover
 	if network != nil {
 		p.Record().LearnNetwork(*network)
 	}

@@ -53,6 +53,7 @@ type fileState struct {
 
 const (
 	addressFile   = nodespec.VarDir + "address"
+	kubeletEnv    = nodespec.VarDir + "kubelet.env"
 	writtenDigest = nodespec.VarDir + "files"
 	enrolKey      = kube.PKIDir + "enrol.key"
 )
@@ -61,7 +62,7 @@ func manifestOf(pod string) string { return nodespec.ManifestsDir + pod + ".yaml
 
 // nodeMade lists the files that a node makes from its config.
 var nodeMade = []string{
-	addressFile, writtenDigest, nodespec.VarDir + "kubeadm.yaml", nodespec.VarDir + "preflight.yaml",
+	addressFile, kubeletEnv, writtenDigest, nodespec.VarDir + "kubeadm.yaml", nodespec.VarDir + "preflight.yaml",
 	nodespec.KubeletDir + "config.yaml", nodespec.KubeletDir + "instance-config.yaml", kubeletFlags,
 	manifestOf(component.Etcd), manifestOf(component.APIServer), manifestOf(component.ControllerManager),
 	manifestOf(component.Scheduler), manifestOf(nodespec.KubeVIP), kube.PKIDir + "apiserver.crt",
@@ -117,7 +118,7 @@ func (c *Comparison) inventory() nodefiles.Inventory {
 func (c *Comparison) Questions() string {
 	asked := nodefiles.Inventory{Units: c.Spec.Units()}
 	asked.Units["swap.target"] = nodefiles.Masked
-	asked.Paths = slices.Concat(slices.Sorted(maps.Keys(c.want)), nodeMade, []string{enrolKey, originalSysctls})
+	asked.Paths = slices.Concat(slices.Sorted(maps.Keys(c.want)), nodeMade, []string{enrolKey, originalSysctls, nodespec.ServingCertificate})
 	for _, file := range c.Spec.Downloads {
 		asked.Paths = append(asked.Paths, path.Join(c.Spec.BinDir, file.Name))
 	}

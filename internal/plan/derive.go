@@ -11,6 +11,7 @@ import (
 
 	core "k8s.io/api/core/v1"
 
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/nodeconfig/manifests"
@@ -101,10 +102,15 @@ func (c *Comparison) TakeDerived(made nodespec.Files) {
 		}
 	}
 	add := func(file, content string) {
-		c.derived[file] = nodefiles.File{Path: file, Mode: 0o644, Content: content}
+		c.derived[file] = nodefiles.File{Path: file, Mode: 0o600, Content: content}
 	}
 	if !c.has(addressFile) {
 		add(addressFile, c.address()+"\n")
+	}
+	// certify.sh adds flags that only a node away from its known address still needs, once it has the Spec.
+	isAway := c.Spec.Topology.CertifiesKubelets && kubeadm.HasKnownAddress(c.Spec.Node) && !c.node.isAtKnownAddress()
+	if settings, _, has := strings.Cut(c.text[kubeletEnv], " "+kube.RequestServingCertificate); has && !isAway {
+		add(kubeletEnv, settings+"\n")
 	}
 	if c.isControlPlane() {
 		add(nodespec.VarDir+"kubeadm.yaml", c.controlPlaneConfig().Text())

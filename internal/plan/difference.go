@@ -110,7 +110,7 @@ func sameDerived(file, had, wanted string) bool {
 var ownFile = regexp.MustCompile(`^/etc/bootsmith/([\w-]+\.(sh|env|conf)|kube-vip\.yaml|disks|patches/.*|addons/.*|charts/.*)$|` +
 	`/\d+-bootsmith[\w-]*\.conf$|/bootsmith-\d+\.(crt|pem)$|/(timesyncd\.conf|conf|sources)\.d/bootsmith\.\w+$|` +
 	`^/etc/systemd/system/bootsmith[\w@-]*\.(service|timer|socket)$|` +
-	`^/etc/kubernetes/bootsmith/(authentication|audit-policy)\.yaml$`)
+	`^/etc/kubernetes/bootsmith/(admission|authentication|audit-policy)\.yaml$`)
 
 func (c *Comparison) obsoleteFiles() (paths []string) {
 	kept := []string{nodespec.EtcDir + "restore.sh"} // only a first boot runs it

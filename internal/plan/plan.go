@@ -45,6 +45,8 @@ type Plan struct {
 	// Version is set if kubeadm's components follow a Kubernetes version. Their objects are then not listed.
 	Version    *VersionChange `json:"version,omitempty"`
 	Uncompared []Uncompared   `json:"uncompared,omitempty"`
+	// Certify names the Nodes whose kubelets are first restarted, to request a serving certificate.
+	Certify []string `json:"certify,omitempty"`
 	// Kept tells of what cluster.yaml no longer has, and is left in the cluster.
 	Kept []string `json:"kept,omitempty"`
 	// Unseen is the last apply, if this checkout has not seen it.
@@ -158,6 +160,8 @@ type Node struct {
 	// Modified means that files were changed on the node by hand, and are put back.
 	Modified bool             `json:"modified,omitempty"`
 	Changes  []explain.Change `json:"changes,omitempty"`
+	// Cautions say how the change could break a running workload.
+	Cautions []string `json:"cautions,omitempty"`
 	// EmptyDirs names the pods whose emptyDir volumes a drain discards.
 	EmptyDirs []string `json:"emptyDirs,omitempty"`
 	// Erases lists the devices of the new disks with `wipe: true`, which the change in place may format whatever they hold.
@@ -173,6 +177,8 @@ type Node struct {
 	LacksMember bool `json:"-"`
 	// GivenUp means that the machine was given up, and that etcd has no member of a successor.
 	GivenUp bool `json:"-"`
+
+	beginsVerifying, hasServingCertificate bool
 }
 
 // DisksWithData names the disks that the change erases, whatever they hold.

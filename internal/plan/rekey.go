@@ -93,6 +93,11 @@ func (c *Comparison) addRekeying(d *difference) {
 			if _, changesCA := d.put[nodespec.ClusterCA]; outdated || changesCA {
 				d.drop = append(d.drop, file)
 			}
+		case file == nodespec.ServingCertificate:
+			// The kubelet requests another as it restarts.
+			if outdated {
+				d.drop = append(d.drop, file)
+			}
 		case file == nodespec.KubeletCertificate:
 			if r.kubelet = outdated; outdated {
 				r.rewritten = append(r.rewritten, file)

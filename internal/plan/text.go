@@ -26,6 +26,10 @@ func (p Plan) Text() string {
 		fmt.Fprintf(&text, "The last apply was by %s. This checkout has not seen it, so this plan may revert it.\n", p.Unseen)
 	}
 	section("Deleted, uninstalled or downgraded", p.objectsText(true)+p.lossesText())
+	section("Could break workloads", p.cautionsText())
+	if len(p.Certify) > 0 {
+		fmt.Fprintf(&text, "First, the kubelets of %s restart, to get serving certificates that the API server accepts.\n", words.Some(p.Certify))
+	}
 	text.WriteString(p.nodesText())
 	section("Cluster-wide", p.versionText()+p.objectsText(false))
 	for _, uncompared := range p.Uncompared {

@@ -30,7 +30,8 @@ func (c *Comparison) Node() Node {
 		d := c.difference()
 		n.Changes, n.Modified = c.describe(d), c.isModified(d)
 		n.Verdict = c.verdictInPlace(d, len(n.Changes) > 0)
-		n.Erases = c.erasedDevices()
+		n.Erases, n.Cautions = c.erasedDevices(), c.cautions()
+		n.beginsVerifying, n.hasServingCertificate = c.beginsVerifying(), c.has(nodespec.ServingCertificate)
 	}
 	return n
 }
@@ -103,7 +104,7 @@ func (c *Comparison) replacementReasons() (reasons []string) {
 func (c *Comparison) isModified(d difference) bool {
 	written, now := c.node.Live.ReportedFiles()
 	isRenewal := len(d.downloads) == 0 && len(d.paths()) > 0 && !slices.ContainsFunc(d.paths(), func(file string) bool {
-		return path.Ext(file) != ".crt" && path.Ext(file) != ".key" && !slices.Contains(d.rekey.rewritten, file)
+		return !slices.Contains([]string{".crt", ".key", ".pem"}, path.Ext(file)) && !slices.Contains(d.rekey.rewritten, file)
 	})
 	hasCurrentConfig := strings.TrimSpace(c.text[writtenDigest]) == c.Spec.Digest()
 	return !d.isEmpty() && (written != now || hasCurrentConfig && !isRenewal)

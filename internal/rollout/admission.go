@@ -19,7 +19,8 @@ type additive struct{}
 
 func (additive) impact() impact { return impact{reach: addsOnly} }
 
-// Revoke makes the cluster refuse the configs that the state has retired, and keeps pools from using the names of nodes.
+// Revoke makes the cluster refuse the configs that the state has retired and the nodes that it has removed.
+// It also reserves the nodes' names and addresses.
 type Revoke struct {
 	additive
 	// Resume also lifts a restore's pause on enrolment. The state must know every config that was retired.
@@ -28,7 +29,10 @@ type Revoke struct {
 
 func (a Revoke) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 	admission, err := r.Live.Admission(ctx)
-	if err != nil {
+	if err != nil || admission.IsCurrent() {
+		return err
+	}
+	if err := r.cluster.ApplyPolicies(ctx); err != nil {
 		return err
 	}
 	revoked, err := r.cluster.Revoke(ctx, admission.Revoke)
@@ -36,16 +40,13 @@ func (a Revoke) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 	if err != nil {
 		return err
 	}
-	if before, after := sets.New(admission.Reserved...), sets.New(admission.Reserve...); !before.Equal(after) {
-		if err := r.cluster.ReserveNames(ctx, admission.Reserve, admission.ReservedVersion); err != nil {
-			return fmt.Errorf("reserving the nodes' names, so that no pool can use them: %w", err)
+	for _, name := range admission.ShutOut {
+		if err := r.cluster.ShutOut(ctx, name); err != nil {
+			return fmt.Errorf("shutting out %s: %w", name, err)
 		}
-		if added := after.Difference(before); len(added) > 0 {
-			r.p.Changed("Reserved these node names, so that no pool can use them: %s", words.Some(sets.List(added)))
-		}
-		if released := before.Difference(after); len(released) > 0 {
-			r.p.Changed("Released these node names, so that a pool can use them: %s", words.Some(sets.List(released)))
-		}
+	}
+	if err := r.reserve(ctx, admission); err != nil {
+		return err
 	}
 	if !a.Resume {
 		return nil
@@ -55,6 +56,26 @@ func (a Revoke) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 			return err
 		}
 		r.p.Changed("Every retired config is revoked again, so new workers may join.")
+	}
+	return nil
+}
+
+func (r *Rollout) reserve(ctx context.Context, admission live.Admission) error {
+	if admission.HasReservations() {
+		return nil
+	}
+	if err := r.cluster.Reserve(ctx, admission.Reserve, admission.ReservedVersion); err != nil {
+		return fmt.Errorf("reserving the nodes' names and addresses: %w", err)
+	}
+	if len(r.p.Cluster.Pools) == 0 {
+		return nil
+	}
+	before, after := sets.New(admission.Reserved.Names...), sets.New(admission.Reserve.Names...)
+	if added := after.Difference(before); len(added) > 0 {
+		r.p.Changed("Reserved these node names, so that no pool can use them: %s", words.Some(sets.List(added)))
+	}
+	if released := before.Difference(after); len(released) > 0 {
+		r.p.Changed("Released these node names, so that a pool can use them: %s", words.Some(sets.List(released)))
 	}
 	return nil
 }

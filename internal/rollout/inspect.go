@@ -61,7 +61,8 @@ func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error
 		return p, err
 	}
 	p = plan.Of(r.p.Cluster, r.p.Record(), survey)
-	if p.Nodes, err = r.pick(p.Nodes, scope.Nodes); err != nil {
+	all := p.Nodes
+	if p.Nodes, err = r.pick(slices.Clone(all), scope.Nodes); err != nil {
 		return p, err
 	}
 	trustsReports := !scope.ForRotation && len(p.Nodes) > maxInspectedNodes
@@ -86,6 +87,9 @@ func (r *Rollout) plan(ctx context.Context, scope Scope) (p plan.Plan, err error
 		if n.Cost == plan.Unchanged || n.Cost.InPlace() {
 			r.p.Record().RecordReplaced(n.Name, r.p.Record().Newest(n.Name))
 		}
+	}
+	if r.describer.Topology().CertifiesKubelets {
+		p.PlanCertificates(all)
 	}
 	p.PlanBackup(r.p.Cluster.Kubernetes.Version)
 	if err := r.Live.ReadRecord(ctx, live.AppliedRecord, &p.Applied); err != nil {

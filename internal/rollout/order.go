@@ -63,6 +63,9 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 	if changes := only(p.Objects, nodespec.RBAC, plan.Create, plan.Update); len(changes) > 0 {
 		actions = append(actions, applyRBAC{changes: changes})
 	}
+	if len(p.Certify) > 0 {
+		actions = append(actions, certifyKubelets{names: p.Certify})
+	}
 	actions = slices.Concat(actions, givenUp, controlPlanes)
 	if !r.p.Record().Adopted() && (len(workers) > 0 || p.Version != nil) {
 		actions = append(actions, awaitControlPlanes{})

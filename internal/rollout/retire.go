@@ -97,6 +97,12 @@ func (r *Rollout) expel(ctx context.Context, survey live.Survey, name string, le
 	if err := (Revoke{}).run(ctx, r, survey); err != nil {
 		return err
 	}
+	// Before the Node goes, as a kubelet that still runs may register again at once.
+	if r.p.Record().Removed(name) {
+		if err := r.cluster.ShutOut(ctx, name); err != nil {
+			return err
+		}
+	}
 	if err := r.cluster.DeleteNode(ctx, name); err != nil {
 		return err
 	}

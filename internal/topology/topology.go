@@ -1,5 +1,5 @@
 // Package topology derives a cluster's control planes, etcd members and the names by which nodes reach them.
-// Nothing here depends on the workers, so adding a worker changes no other node's config.
+// Nothing here depends on the workers, so adding a worker changes nothing on another node.
 package topology
 
 import (
@@ -30,6 +30,10 @@ type Topology struct {
 	KeyEpoch int
 	// HasOverlappingCAs is true while nodes trust two cluster CAs.
 	HasOverlappingCAs bool
+	// HasApprover is true if the control planes approve the kubelets' requests for serving certificates.
+	HasApprover bool
+	// CertifiesKubelets is true if, besides, no patch gives a kubelet another certificate. API servers then verify them.
+	CertifiesKubelets bool
 }
 
 func Of(c *cluster.Cluster) *Topology {

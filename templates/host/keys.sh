@@ -10,13 +10,15 @@ field() {
 }
 
 case $1 in
-  # Prints PATH CA CERTIFICATE for each client, the last two in base64.
+  # Prints PATH CA CERTIFICATE for each client and for the kubelet, the last two in base64.
   clients)
     for name in admin super-admin controller-manager scheduler kubelet bootstrap-kubelet; do
       file=/etc/kubernetes/$name.conf
       [ ! -s "$file" ] || echo "$file $(field certificate-authority-data) $(field client-certificate-data)"
     done
-    echo "$KUBELET_CERT - $(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$KUBELET_CERT" | base64 -w0)"
+    for file in "$KUBELET_CERT" "${KUBELET_CERT%/*}/kubelet-server-current.pem"; do
+      [ ! -e "$file" ] || echo "$file - $(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$file" | base64 -w0)"
+    done
     ;;
   # Prints the header of each kind of service account token that a pod has been given.
   tokens) find /var/lib/kubelet/pods -path '*/kubernetes.io~projected/*' -type f -exec grep -hoE '^eyJ[A-Za-z0-9_-]*\.' {} + 2>/dev/null | sort -u ;;

@@ -34,9 +34,12 @@ once_per_cluster() {
 }
 
 seed() {
+  api apply --server-side -f "$ETC/policies.yaml"
+  # `bootsmith wait` may have been first.
+  api create -f "$ETC/reserved.yaml" || api get -f "$ETC/reserved.yaml"
+  # API servers read policies once a second. No machine can enrol before they have.
+  sleep 2 &
   phase upload-config all
-  # For the RBAC that lets kubelets renew. Its token lasts a second.
-  phase bootstrap-token --skip-token-print
   # As a phase, kubeadm installs an add-on even if it is disabled.
   for addon in dns:coredns proxy:kube-proxy; do
     grep -A1 "^${addon%:*}:" "$CONFIG" | grep -q 'disabled: true' || phase addon "${addon#*:}"
@@ -45,6 +48,9 @@ seed() {
   ! exists daemonset/kube-proxy || api -n kube-system patch "$object" -p '{"spec":{"template":{"spec":{
     "volumes":[{"name":"hosts","hostPath":{"path":"/etc/hosts"}}],
     "containers":[{"name":"kube-proxy","volumeMounts":[{"name":"hosts","mountPath":"/etc/hosts","readOnly":true}]}]}}}}'
+  wait
+  # For the RBAC that lets kubelets renew. Its token lasts a second.
+  phase bootstrap-token --skip-token-print
   api apply --server-side -f "$ETC/rbac.yaml"
 }
 
@@ -130,6 +136,8 @@ case $1 in
     # A snapshot knows nothing of the configs that were revoked after it.
     [ ! -e "$ETC/revocations.yaml" ] || api apply --server-side --field-manager bootsmith --force-conflicts -f "$ETC/revocations.yaml"
     once_per_cluster seeded seed
+    # An earlier machine of this name may have been removed.
+    api -n bootsmith-removed delete configmap "$NODE_NAME" --ignore-not-found
     phase mark-control-plane
     api annotate --overwrite node "$NODE_NAME" kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
     # shellcheck disable=SC2086

@@ -31,6 +31,9 @@ stored=$(cluster_version)
 [ "$(echo "$stored" | cut -d. -f2)" -ge "$(echo "$KUBERNETES_VERSION" | cut -d. -f2)" ] ||
   fail "version skew: this node is $KUBERNETES_VERSION and the control plane is $stored; upgrade the control planes first"
 
+# An earlier machine of this name may have been removed. Before the first removal, asking may be forbidden.
+! api -n bootsmith-removed get configmap "$NODE_NAME" >/dev/null 2>&1 || api -n bootsmith-removed delete configmap "$NODE_NAME" --wait=false
+
 rm -f "$VAR/standalone.env"
 if [ -s /var/lib/kubelet/config.yaml ] && [ -s /etc/kubernetes/kubelet.conf ] && [ -s "$KUBELET_CERT" ]; then
   # An earlier try got its certificate, and kubeadm would now refuse the name.

@@ -14,6 +14,9 @@ mkdir -p "${KUBELET_CERT%/*}"
 find "${KUBELET_CERT%/*}" -empty -type f -delete
 [ -e "$KUBELET_CERT" ] || find "${KUBELET_CERT%/*}" -name 'kubelet-client-2*' | sort | tail -n 1 | xargs -I{} ln -sf {} "$KUBELET_CERT"
 
+# kubeadm and put let everyone read these.
+find /var/lib/kubelet/config.yaml "$MANIFESTS/etcd.yaml" "$MANIFESTS/kube-vip.yaml" -perm /077 -exec chmod 600 {} + 2>/dev/null || true
+
 before=$(cat "$VAR/address" 2>/dev/null) || true
 NODE_IP=$(local_address "$ADDRESS")
 # DNS may be down.
@@ -31,7 +34,10 @@ if [ ! -e "$VAR/address" ] || [ "${NODE_IP:-$before}" != "$before" ]; then
   [ -n "$ADDRESS" ] || NODE_NAME=$(cat "$VAR/name")
   kubelet_ip=${NODE_IP:+$NODE_IP${SECOND_ADDRESS:+,$SECOND_ADDRESS}}
   [ "$IP_FAMILY" = 4 ] || kubelet_ip=${kubelet_ip:-::}
-  echo "KUBELET_NODE_ARGS=--hostname-override=$NODE_NAME --node-ip=$kubelet_ip $(cat "$VAR/kubelet-flags" 2>/dev/null)" | put "$VAR/kubelet.env"
+  flags=$(cat "$VAR/kubelet-flags" 2>/dev/null) || true
+  # The config's serving certificate is only for ADDRESS.
+  [ "$NODE_IP" = "$ADDRESS" ] || flags="$flags ${OTHER_ADDRESS_FLAGS:-}"
+  echo "KUBELET_NODE_ARGS=--hostname-override=$NODE_NAME --node-ip=$kubelet_ip $flags" | put "$VAR/kubelet.env"
   [ ! -e "$MANIFESTS/etcd.yaml" ] ||
     sed "/name: \"*IP\"*\$/{n;s/: .*/: \"$(url_host "$NODE_IP")\"/;}" "$MANIFESTS/etcd.yaml" | put "$MANIFESTS/etcd.yaml"
   [ ! -e "$VAR/control-plane.done" ] || NODE_IP=$NODE_IP sh "$ETC/control-plane.sh" readdress

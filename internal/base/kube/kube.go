@@ -33,6 +33,9 @@ const KubeletPort = 10250
 // RevocationNamespace holds a ConfigMap for each revoked config.
 const RevocationNamespace = "bootsmith"
 
+// RemovalNamespace holds a ConfigMap for each node that was removed, under the node's name.
+const RemovalNamespace = "bootsmith-removed"
+
 // EnrolmentPausePrefix starts the name of the ConfigMap in RevocationNamespace that blocks new workers from
 // joining after a restore.
 const EnrolmentPausePrefix = "enrolment-paused."

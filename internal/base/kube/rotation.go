@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Files in PKIDir that a control plane has only while two cluster CAs overlap.
@@ -54,3 +55,11 @@ func FirstCertificate(text string) *x509.Certificate {
 	certificate, _ := x509.ParseCertificate(block.Bytes) // nil if it is none
 	return certificate
 }
+
+// A certificate is valid from this long before it is issued.
+const (
+	// Backdate is bootsmith's. A node's clock may be behind, or set to local time.
+	Backdate = 24 * time.Hour
+	// SignerBackdate is the controller manager's.
+	SignerBackdate = 5 * time.Minute
+)

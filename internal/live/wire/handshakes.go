@@ -65,11 +65,15 @@ func (c *Conn) KubeletCertificate(ctx context.Context, address string) *x509.Cer
 		return nil
 	}
 	defer func() { _ = conn.Close() }()
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(c.restConfig.CAData)
-	secure := tls.Client(conn, &tls.Config{RootCAs: roots, ServerName: address})
+	// The caller checks the name, as a certificate that a kubelet has requested lacks the DNS name of its address.
+	secure := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
 	if secure.HandshakeContext(ctx) != nil {
 		return nil
 	}
-	return secure.ConnectionState().PeerCertificates[0]
+	served, roots := secure.ConnectionState().PeerCertificates[0], x509.NewCertPool()
+	roots.AppendCertsFromPEM(c.restConfig.CAData)
+	if _, err := served.Verify(x509.VerifyOptions{Roots: roots}); err != nil {
+		return nil
+	}
+	return served
 }

@@ -26,22 +26,11 @@ const (
 func (h *Host) start(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, helperStart)
 	defer cancel()
-	var node core.Node
+	if err := h.createPod(ctx, nil); err != nil {
+		return err
+	}
 	var pod core.Pod
-	err := h.conn.Connect(ctx)
-	if err == nil {
-		err = h.conn.Get(ctx, NodesPath+"/"+h.node, &node)
-	}
-	if err != nil {
-		return err
-	}
-	h.Close()
-	h.manifest = h.helperPod(&node)
-	if err := h.conn.Request(http.MethodPost, SystemPodsPath).Body(h.manifest).Do(ctx).Into(&pod); err != nil {
-		return err
-	}
-	h.pod = pod.Name
-	err = h.conn.Await(ctx, "a pod on "+h.node, 100*time.Millisecond, func() error {
+	err := h.conn.Await(ctx, "a pod on "+h.node, 100*time.Millisecond, func() error {
 		if err := h.conn.Get(ctx, SystemPodsPath+"/"+h.pod, &pod); err != nil || pod.Status.Phase == core.PodRunning {
 			return err
 		}
@@ -57,6 +46,40 @@ func (h *Host) start(ctx context.Context) error {
 		h.started, h.address = time.Now(), pod.Status.PodIP
 	}
 	return err
+}
+
+// createPod replaces the helper pod. With no command, the new one only waits for Exec.
+func (h *Host) createPod(ctx context.Context, command []string) error {
+	var node core.Node
+	err := h.conn.Connect(ctx)
+	if err == nil {
+		err = h.conn.Get(ctx, NodesPath+"/"+h.node, &node)
+	}
+	if err != nil {
+		return err
+	}
+	h.Close()
+	h.manifest = h.helperPod(&node)
+	for _, word := range command {
+		// The kubelet would expand $(...).
+		h.manifest.Spec.Containers[0].Command = append(h.manifest.Spec.Containers[0].Command, strings.ReplaceAll(word, "$", "$$"))
+	}
+	var pod core.Pod
+	err = h.conn.Request(http.MethodPost, SystemPodsPath).Body(h.manifest).Do(ctx).Into(&pod)
+	h.pod, h.started = pod.Name, time.Time{}
+	return err
+}
+
+// Launch starts a script of templates/host as a helper pod's own command, which needs no connection to the kubelet.
+func (h *Host) Launch(ctx context.Context, name string, args ...string) error {
+	return h.createPod(ctx, slices.Concat(enterHost, scriptCommand(name, args)))
+}
+
+// Phase tells how far the script that Launch started is.
+func (h *Host) Phase(ctx context.Context) (core.PodPhase, error) {
+	var pod core.Pod
+	err := h.conn.Get(ctx, SystemPodsPath+"/"+h.pod, &pod)
+	return pod.Status.Phase, err
 }
 
 func (h *Host) helperPod(node *core.Node) *core.Pod {

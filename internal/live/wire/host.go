@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,6 +58,8 @@ type ExitError struct {
 
 func (e *ExitError) Error() string { return e.Message }
 
+var enterHost = strings.Fields("/usr/bin/nsenter -t 1 -m -u -i -n -p --")
+
 // Exec runs a program in the host's namespaces. Its arguments reach the API server's audit log, so secrets belong in stdin.
 // An error that is no ExitError means that the connection failed, and the program may or may not have run.
 func (h *Host) Exec(ctx context.Context, argv []string, stdin []byte, stdout io.Writer) error {
@@ -67,7 +70,7 @@ func (h *Host) Exec(ctx context.Context, argv []string, stdin []byte, stdout io.
 	}
 	request := h.conn.rest().Post().AbsPath(SystemPodsPath, h.pod, "exec").Param("stdin", "true").Param("stdout", "true").Param("stderr", "true")
 	if !h.onPodNetwork {
-		argv = append(strings.Fields("/usr/bin/nsenter -t 1 -m -u -i -n -p --"), argv...)
+		argv = slices.Concat(enterHost, argv)
 	}
 	for _, word := range argv {
 		request.Param("command", word)

@@ -34,7 +34,11 @@ func SwitchScripts() map[string]string {
 
 // Stream runs a script of templates/host on the node, and copies its output.
 func (h *Host) Stream(ctx context.Context, stdout io.Writer, name string, stdin []byte, args ...string) error {
-	return h.Exec(ctx, append([]string{"/usr/bin/env", "-i", "/bin/sh", "-c", Script(name), name}, args...), stdin, stdout)
+	return h.Exec(ctx, scriptCommand(name, args), stdin, stdout)
+}
+
+func scriptCommand(name string, args []string) []string {
+	return append([]string{"/usr/bin/env", "-i", "/bin/sh", "-c", Script(name), name}, args...)
 }
 
 // Run is like Stream, but returns the output.

@@ -46,7 +46,13 @@ func Init(t *topology.Topology, node cluster.Node) (Config, error) {
 	if t.Cloud.ExternalProvider {
 		config.Patches.Directory = path.Dir(CoreDNSPatchFile)
 	}
-	proxy := kubeProxyConfiguration{typeMeta{"kubeproxy.config.k8s.io/v1alpha1", "KubeProxyConfiguration"}, "iptables", strings.Join(t.Network.Pods, ",")}
+	proxy := kubeProxyConfiguration{
+		typeMeta: typeMeta{"kubeproxy.config.k8s.io/v1alpha1", "KubeProxyConfiguration"},
+		Mode:     "iptables", ClusterCIDR: strings.Join(t.Network.Pods, ","),
+	}
+	if t.ExposeMetrics {
+		proxy.MetricsBindAddress = net.JoinHostPort(everyAddress(t), "10249")
+	}
 	proxyPatches := t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.KubeProxy })
 	var c Config
 	var errs [4]error
@@ -199,7 +205,8 @@ func clusterConfig(t *topology.Topology) clusterConfiguration {
 		Etcd:                 etcdConfig(t),
 		APIServer:            apiServer(t, sans),
 		Proxy:                addon{!*t.Network.KubeProxy},
-		ControllerManager:    component{ExtraArgs: slices.Concat(nodeMaskArgs(t), []kube.Arg{{Name: "flex-volume-plugin-dir", Value: volumePluginDir}}, providerArgs(t), signerArgs(t))},
+		ControllerManager:    controllerManager(t),
+		Scheduler:            scheduler(t),
 	}
 }
 

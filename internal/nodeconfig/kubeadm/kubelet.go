@@ -15,7 +15,23 @@ import (
 var kubeletKind = typeMeta{"kubelet.config.k8s.io/v1beta1", "KubeletConfiguration"}
 
 // sharedKubeletConfig returns the kubelet config that kubeadm stores in the cluster and gives to every node that joins.
+// That includes a machine that boots from an older config, such as a pool's instance template.
 func sharedKubeletConfig(t *topology.Topology) kubeletConfiguration {
+	config := baseKubeletConfig(t)
+	config.TLSCipherSuites, config.EnableProfilingHandler = kube.CipherSuites(), new(false)
+	if t.CertifiesKubelets {
+		config.ServerTLSBootstrap = new(true)
+	}
+	if t.Hardening == cluster.HardeningCIS {
+		config.SeccompDefault, config.PodPidsLimit = true, 4096
+	}
+	return config
+}
+
+// HasKnownAddress reports whether a node's config can bring a serving certificate for its IP address.
+func HasKnownAddress(node cluster.Node) bool { return topology.IsIP(node.Address) }
+
+func baseKubeletConfig(t *topology.Topology) kubeletConfiguration {
 	return kubeletConfiguration{
 		typeMeta:                 kubeletKind,
 		CgroupDriver:             "systemd",
@@ -50,12 +66,17 @@ func Kubelet(t *topology.Topology, node cluster.Node) (Document, error) {
 		config.CgroupDriver, config.ContainerRuntimeEndpoint, config.VolumePluginDir = "systemd", criSocket, volumePluginDir
 		config.Authentication.X509.ClientCAFile = kube.PKIDir + "ca.crt"
 	}
+	// This needs the sysctls of the node's own config, so it is not in the shared one.
+	config.ProtectKernelDefaults = t.Hardening == cluster.HardeningCIS
+	if t.CertifiesKubelets {
+		config.ServerTLSBootstrap = new(!HasKnownAddress(node))
+	}
 	patches := kubeletPatches(t, node)
 	merged, err := patch.Apply(config, patch.ReplaceLists, patches...)
 	if err != nil {
 		return Document{}, err
 	}
-	// The kubelet refuses to both have a serving certificate and ask for one. A pool has none.
+	// A kubelet that has both goes on serving the file to whoever dials its IP address. A pool has no file.
 	if merged["serverTLSBootstrap"] != true && !node.Pool {
 		config.TLSCertFile, config.TLSPrivateKeyFile = kube.PKIDir+"kubelet-server.crt", kube.PKIDir+"kubelet-server.key"
 	}
@@ -73,7 +94,7 @@ const standalone = `{"enableServer": false, "readOnlyPort": 0, "serverTLSBootstr
 
 // StandaloneKubelet returns the complete config of a kubelet that runs only etcd, without an API server.
 func StandaloneKubelet(t *topology.Topology, node cluster.Node) (string, error) {
-	config := sharedKubeletConfig(t)
+	config := baseKubeletConfig(t)
 	config.StaticPodPath, config.ResolvConf = "/etc/kubernetes/manifests", resolvConf(node)
 	return patch.YAML(config, patch.ReplaceLists, slices.Concat(kubeletPatches(t, node), []json.RawMessage{[]byte(standalone)})...)
 }

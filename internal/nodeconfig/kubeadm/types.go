@@ -60,6 +60,7 @@ type clusterConfiguration struct {
 	Etcd                 etcd       `json:"etcd"`
 	APIServer            component  `json:"apiServer"`
 	ControllerManager    component  `json:"controllerManager"`
+	Scheduler            component  `json:"scheduler"`
 	Proxy                addon      `json:"proxy,omitzero"`
 }
 
@@ -116,6 +117,12 @@ type kubeletConfiguration struct {
 	StaticPodPath            string       `json:"staticPodPath,omitempty"`
 	TLSCertFile              string       `json:"tlsCertFile,omitempty"`
 	TLSPrivateKeyFile        string       `json:"tlsPrivateKeyFile,omitempty"`
+	ServerTLSBootstrap       *bool        `json:"serverTLSBootstrap,omitempty"`
+	TLSCipherSuites          []string     `json:"tlsCipherSuites,omitempty"`
+	EnableProfilingHandler   *bool        `json:"enableProfilingHandler,omitempty"`
+	ProtectKernelDefaults    bool         `json:"protectKernelDefaults,omitempty"`
+	SeccompDefault           bool         `json:"seccompDefault,omitempty"`
+	PodPidsLimit             int          `json:"podPidsLimit,omitempty"`
 	SerializeImagePulls      *bool        `json:"serializeImagePulls,omitempty"`
 	RegisterWithTaints       []kube.Taint `json:"registerWithTaints,omitempty"`
 	Authentication           struct {
@@ -127,6 +134,7 @@ type kubeletConfiguration struct {
 
 type kubeProxyConfiguration struct {
 	typeMeta
-	Mode        string `json:"mode"`
-	ClusterCIDR string `json:"clusterCIDR"`
+	Mode               string `json:"mode"`
+	ClusterCIDR        string `json:"clusterCIDR"`
+	MetricsBindAddress string `json:"metricsBindAddress,omitempty"`
 }

@@ -50,6 +50,14 @@ func Etcd(t *topology.Topology, node cluster.Node, token string) (string, error)
 			flags["feature-gates"] = "InitialCorruptCheck=true"
 		}
 	}
+	if _, given := t.Etcd.ExtraArgs["listen-metrics-urls"]; t.ExposeMetrics && !given {
+		// This listener serves only metrics and health, so a scraper needs no certificate that could read the data.
+		flags["listen-metrics-urls"] += ",http://$(IP):2381"
+	}
+	// etcd refuses cipher suites together with TLS 1.3 alone.
+	if t.Hardening == cluster.HardeningCIS && t.Etcd.ExtraArgs["tls-min-version"] != "TLS1.3" {
+		flags["cipher-suites"] = strings.Join(kube.CipherSuites(), ",")
+	}
 	for name, value := range t.Etcd.ExtraArgs {
 		addEtcdFlag(flags, name, strings.ReplaceAll(value, "$", "$$")) // or the kubelet would expand it
 	}

@@ -50,6 +50,14 @@ func EnrolBindings() []rbac.RoleBinding {
 	}
 }
 
+// grantToEnrolment returns a Role, and its binding to every enrolment certificate.
+func grantToEnrolment(namespace, name string, rule rbac.PolicyRule) []Placed {
+	collections := "/apis/" + rbac.SchemeGroupVersion.String() + "/namespaces/" + namespace + "/"
+	granted, bound := role(namespace, name, rule), binding("", enrol, "Role", name)
+	bound.ObjectMeta = granted.ObjectMeta
+	return []Placed{{collections + "roles", granted}, {collections + "rolebindings", &bound}}
+}
+
 func rbacKind(kind string) meta.TypeMeta {
 	return meta.TypeMeta{APIVersion: rbac.SchemeGroupVersion.String(), Kind: kind}
 }

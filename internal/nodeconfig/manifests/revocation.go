@@ -13,15 +13,7 @@ import (
 	"example.com/bootsmith/internal/spec/patch"
 )
 
-const policyName = "bootsmith-revoked-configs"
-
 var revocationLabel = map[string]string{"app.kubernetes.io/name": "bootsmith-revocation"}
-
-// Placed is an object together with the API path of the collection to create it in.
-type Placed struct {
-	Collection string
-	Object     meta.Object
-}
 
 // Revocation returns the ConfigMap that revokes one generation of a node's config.
 func Revocation(node string, generation int) *core.ConfigMap {
@@ -39,7 +31,7 @@ const ResumedKey = "resumed"
 // is not empty, it adds a ConfigMap of that name, which blocks every enrolment until the pause is lifted.
 func Revocations(generations map[string][]int, pause string) (string, error) {
 	var objects []any
-	for _, placed := range RevocationPolicy() {
+	for _, placed := range append([]Placed{Namespace(kube.RevocationNamespace)}, revocationPolicy()...) {
 		objects = append(objects, placed.Object)
 	}
 	for _, node := range slices.Sorted(maps.Keys(generations)) {
@@ -55,22 +47,21 @@ func Revocations(generations map[string][]int, pause string) (string, error) {
 	return patch.Documents(objects...)
 }
 
-// RevocationPolicy returns the objects that make the API server deny certificate requests from a revoked worker
-// config, and that let the worker find out why.
-func RevocationPolicy() []Placed {
-	const roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/" + kube.RevocationNamespace + "/"
-	policy := admission.ValidatingAdmissionPolicySpec{
-		MatchConditions: []admission.MatchCondition{{Name: "enrolment", Expression: "'bootsmith:enrol' in request.userInfo.groups"}},
-		Validations: []admission.Validation{
-			{Expression: "!(params.data.group in request.userInfo.groups)", Message: "this config was revoked"},
-			{Expression: "!('paused' in params.data) || '" + ResumedKey + "' in params.data", Message: "enrolment is paused until bootsmith wait has run"},
-		},
-	}
-	revocations := admission.ParamRef{Selector: &meta.LabelSelector{MatchLabels: revocationLabel}}
-	reader := role(kube.RevocationNamespace, policyName,
-		rbac.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}})
-	readers := binding("", enrol, "Role", policyName)
-	readers.ObjectMeta = reader.ObjectMeta
-	return append(denyRequests(policyName, policy, revocations),
-		Placed{roles + "roles", reader}, Placed{roles + "rolebindings", &readers})
+// revocationPolicy keeps a revoked worker config from enrolling, and lets the worker find out why.
+func revocationPolicy() []Placed {
+	const name = "bootsmith-revoked-configs"
+	reading := rbac.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}
+	return slices.Concat(
+		policy{
+			name: name, rules: enrolments(),
+			paramKind: "ConfigMap",
+			params:    admission.ParamRef{Namespace: kube.RevocationNamespace, Selector: &meta.LabelSelector{MatchLabels: revocationLabel}},
+			when:      isEnrolment,
+			checks: []admission.Validation{
+				{Expression: "!(params.data.group in request.userInfo.groups)", Message: "this config was revoked"},
+				{Expression: "!('paused' in params.data) || '" + ResumedKey + "' in params.data", Message: "enrolment is paused until bootsmith wait has run"},
+			},
+		}.objects(),
+		grantToEnrolment(kube.RevocationNamespace, name, reading),
+	)
 }

@@ -63,7 +63,7 @@ func (s *suite) takeSnapshot(t *testing.T, member Node) snapshot.Summary {
 }
 
 func (s *suite) snapshot(t *testing.T) {
-	namespace := manifests.RevocationPolicy()[0]
+	namespace := manifests.Namespace(kube.RevocationNamespace)
 	require.NoError(t, s.api.apply(t.Context(), namespace.Collection, namespace.Object).Error())
 	var revocation corev1.ConfigMap
 	require.NoError(t, s.api.apply(t.Context(), configMapsPath(kube.RevocationNamespace), manifests.Revocation("saved", 3)).Into(&revocation))

@@ -107,7 +107,7 @@ func (s *suite) awaitUnknown(t *testing.T, silent Node) {
 func (s *suite) revokedWorker(t *testing.T) {
 	const revoked = "this config was revoked; reprovision this node with its latest config"
 	ctx := t.Context()
-	for _, placed := range manifests.RevocationPolicy() {
+	for _, placed := range manifests.Policies() {
 		require.NoError(t, s.api.apply(ctx, placed.Collection, placed.Object).Error())
 	}
 	revocation := manifests.Revocation(s.Worker.Name, 1)

@@ -95,7 +95,7 @@ func (s *suite) apply(t *testing.T) {
 	require.NoError(t, s.api.get(ctx, collection, &none), "a missing namespace can be listed")
 	assert.Empty(t, none.Items)
 
-	for _, placed := range manifests.RevocationPolicy() {
+	for _, placed := range manifests.Policies() {
 		require.NoError(t, s.api.apply(ctx, placed.Collection, placed.Object).Error())
 		assert.NoError(t, s.api.check(ctx, placed.Collection+"/"+placed.Object.GetName()))
 	}

@@ -14,7 +14,7 @@ import (
 
 // RevokeKeyEpochs makes the configs of control planes and etcd members from before an epoch refuse to boot.
 func (c *Cluster) RevokeKeyEpochs(ctx context.Context, before int) error {
-	namespace := manifests.RevocationPolicy()[0]
+	namespace := manifests.Namespace(kube.RevocationNamespace)
 	err := c.conn.Apply(ctx, namespace.Collection, namespace.Object)
 	for epoch := 0; epoch < before && err == nil; epoch++ {
 		err = c.conn.Apply(ctx, live.RevocationsPath, &core.ConfigMap{TypeMeta: meta.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta.ObjectMeta{Name: kube.KeysRevocation(epoch)}})

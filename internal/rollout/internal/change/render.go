@@ -67,7 +67,8 @@ func (l Leader) Render(ctx context.Context, component string) (manifests []strin
 	spec := l.Comparison.Spec
 	switch known := spec.Kubeadm.Known(); {
 	case component == nodespec.RBAC:
-		return []string{spec.Files()[nodespec.RBACManifest].Content}, nil
+		files := spec.Files()
+		return []string{files[nodespec.PoliciesManifest].Content, files[nodespec.RBACManifest].Content}, nil
 	case component == nodespec.KubeProxy && !known.Proxy.Disabled, component == nodespec.CoreDNS && !known.DNS.Disabled:
 		// Before 1.32, kubeadm cannot print an add-on from a config file. Since then, its dry run would mix in the live CoreDNS.
 		if kube.Minor(spec.Kubernetes) < 32 {

@@ -15,15 +15,9 @@ import (
 // Revoke makes the cluster refuse these generations of each node's config, and returns a line for each.
 // Each revocation is a separate ConfigMap, so an outdated copy of the state cannot undo one.
 func (c *Cluster) Revoke(ctx context.Context, generations map[string][]int) (revoked []string, err error) {
-	if len(generations) > 0 {
-		err = c.applyAll(ctx, manifests.RevocationPolicy())
-	}
 	for _, node := range slices.Sorted(maps.Keys(generations)) {
 		for _, generation := range generations[node] {
-			if err == nil {
-				err = c.conn.Apply(ctx, live.RevocationsPath, manifests.Revocation(node, generation))
-			}
-			if err != nil {
+			if err := c.conn.Apply(ctx, live.RevocationsPath, manifests.Revocation(node, generation)); err != nil {
 				return revoked, fmt.Errorf("revoking config %d of %s: %w", generation, node, err)
 			}
 			revoked = append(revoked, fmt.Sprintf("%s: revoked config %d", node, generation))
@@ -32,12 +26,17 @@ func (c *Cluster) Revoke(ctx context.Context, generations map[string][]int) (rev
 	return revoked, nil
 }
 
-// ReserveNames makes the cluster refuse every pool a kubelet certificate for these names. It fails, rather than drop a
-// name that someone else has just added, unless the list still has this resourceVersion.
-func (c *Cluster) ReserveNames(ctx context.Context, names []string, resourceVersion string) error {
-	list := manifests.ReservedNames(names)
-	list.ResourceVersion = resourceVersion
-	return c.applyAll(ctx, append(manifests.ReservedNamesPolicy(), manifests.Placed{Collection: live.RevocationsPath, Object: list}))
+// Reserve stores the reservations. It fails, rather than drop a name that someone else has just added, unless they
+// still have this resourceVersion.
+func (c *Cluster) Reserve(ctx context.Context, reservations manifests.Reservations, resourceVersion string) error {
+	stored := reservations.ConfigMap()
+	stored.ResourceVersion = resourceVersion
+	return c.conn.Apply(ctx, live.RevocationsPath, stored)
+}
+
+// ShutOut makes the cluster refuse a removed node's kubelet.
+func (c *Cluster) ShutOut(ctx context.Context, node string) error {
+	return c.conn.Apply(ctx, live.RemovalsPath, manifests.Removal(node))
 }
 
 // ResumeEnrolment lifts a pause that a restore has set.
@@ -45,10 +44,11 @@ func (c *Cluster) ResumeEnrolment(ctx context.Context, pause string) error {
 	return c.conn.MergePatch(ctx, live.RevocationsPath+"/"+pause, json.RawMessage(`{"data": {"`+manifests.ResumedKey+`": "true"}}`))
 }
 
-func (c *Cluster) applyAll(ctx context.Context, objects []manifests.Placed) error {
-	for _, o := range objects {
+// ApplyPolicies is for a cluster that an older release or another tool has booted.
+func (c *Cluster) ApplyPolicies(ctx context.Context) error {
+	for _, o := range manifests.Policies() {
 		if err := c.conn.Apply(ctx, o.Collection, o.Object); err != nil {
-			return err
+			return fmt.Errorf("applying the admission policies: %w", err)
 		}
 	}
 	return nil
