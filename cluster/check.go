@@ -136,6 +136,7 @@ func (c *checker) checkTopLevel() {
 	c.checkVersion("flannel", &c.Versions.Flannel, artifacts["flannel"].DefaultVersion)
 	c.checkVersion("calico", &c.Versions.Calico, artifacts["calico"].DefaultVersion)
 	c.checkVersion("cilium", &c.Versions.Cilium, artifacts["cilium"].DefaultVersion)
+	c.checkVersion("metricsServer", &c.Versions.MetricsServer, artifacts["metrics-server"].DefaultVersion)
 	c.checkVersion("helm", &c.Versions.Helm, artifacts["helm"].DefaultVersion)
 	c.checkVersion("kubeVIP", &c.Versions.KubeVIP, defaultKubeVIP)
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"example.com/bootsmith/internal/base/strictyaml"
 	"example.com/bootsmith/internal/spec/patch"
 	"example.com/bootsmith/internal/spec/profile"
@@ -27,7 +29,32 @@ var (
 	valueKey = regexp.MustCompile(`^(([\w/-]|\\\.)+(\[\d{1,3}\])*)(\.([\w/-]|\\\.)+(\[\d{1,3}\])*)*$`)
 )
 
+// A BuiltInChart is a Helm release in kube-system whose source and values bootsmith knows.
+// An entry of the same name under charts only overrides its values.
+type BuiltInChart struct {
+	Name, Version string
+	// VersionKey is the key under versions that sets Version.
+	VersionKey string
+	// chosenBy is the setting that asks for the chart.
+	chosenBy string
+}
+
+// BuiltInCharts lists those that the cluster has, in the order in which they are installed.
+func (c *Cluster) BuiltInCharts() (charts []BuiltInChart) {
+	if c.Network.CNI == "cilium" {
+		charts = append(charts, BuiltInChart{"cilium", c.Versions.Cilium, "cilium", "cni: cilium"})
+	}
+	if slices.Contains(c.Addons, "metrics-server") {
+		charts = append(charts, BuiltInChart{"metrics-server", c.Versions.MetricsServer, "metricsServer", "addons: [metrics-server]"})
+	}
+	return charts
+}
+
 func (c *checker) checkCharts() {
+	addons := map[string]strictyaml.Path{}
+	for i, addon := range c.Addons {
+		c.requireUnique(addons, addon, at("addons", i), "the add-on")
+	}
 	if len(c.Charts) > maxCharts {
 		c.fail(at("charts"), fmt.Sprintf("there are %d charts; the limit is %d", len(c.Charts), maxCharts), "Install Flux or Argo CD as a chart, and let it install the others.")
 		return
@@ -35,7 +62,8 @@ func (c *checker) checkCharts() {
 	if major, _, _ := strings.Cut(c.Versions.Helm, "."); len(major) == 1 && major < "4" {
 		c.fail(at("versions", "helm"), "bootsmith needs Helm 4 or later", "Remove versions.helm. Helm 4 installs the charts of Helm 3.")
 	}
-	names := map[string]strictyaml.Path{}
+	c.checkMetricsServerVersion()
+	names, builtIn := map[string]strictyaml.Path{}, c.BuiltInCharts()
 	for i := range c.Charts {
 		chart, here := &c.Charts[i], at("charts", i)
 		if chart.Name = strings.ToLower(chart.Name); !dnsLabel.MatchString(chart.Name) || len(chart.Name) > maxReleaseLength {
@@ -46,12 +74,32 @@ func (c *checker) checkCharts() {
 			c.fail(here.At("namespace"), quote(chart.Namespace)+" is not a valid namespace", nameFix(chart.Namespace))
 		}
 		c.readValues(here, chart)
-		if chart.Name == "cilium" && c.Network.CNI == "cilium" {
-			c.checkCiliumChart(here, chart)
+		if j := slices.IndexFunc(builtIn, func(b BuiltInChart) bool { return b.Name == chart.Name }); j >= 0 {
+			c.checkBuiltInChart(here, chart, builtIn[j])
 		} else {
 			c.checkChartSource(here, chart)
 			chart.Namespace = cmp.Or(chart.Namespace, chart.Name)
 		}
+	}
+}
+
+// Earlier charts ignore the tls values, so the API server would refuse their certificate.
+func (c *checker) checkMetricsServerVersion() {
+	given, err := version.ParseSemantic(c.Versions.MetricsServer)
+	if err == nil && given.LessThan(version.MajorMinor(3, 13)) {
+		c.fail(at("versions", "metricsServer"), "bootsmith needs version 3.13.0 or later of metrics-server's chart",
+			"Give the version of the chart, and not of its image, or remove versions.metricsServer.")
+	}
+}
+
+func (c *checker) checkBuiltInChart(here strictyaml.Path, chart *Chart, builtIn BuiltInChart) {
+	if chart.URL+chart.Chart+chart.Version+chart.SHA256 != "" || cmp.Or(chart.Namespace, "kube-system") != "kube-system" {
+		c.fail(here, "with "+builtIn.chosenBy+", this entry can only set that chart's values",
+			"Remove url, chart, version, sha256 and namespace. Set versions."+builtIn.VersionKey+" to choose the version.")
+	}
+	chart.Namespace = "kube-system"
+	if chart.Name == "cilium" {
+		c.checkCiliumValues(here, chart)
 	}
 }
 
@@ -60,7 +108,11 @@ func (c *checker) checkChartSource(here strictyaml.Path, chart *Chart) {
 		c.fail(here.At("sha256"), "this is not a SHA-256 digest", "Give the 64 hex digits that sha256sum prints for the chart's .tgz, or remove sha256 and run `bootsmith lock`.")
 	}
 	if chart.URL == "" {
-		c.fail(here.At("url"), here.String()+" lacks url", "Give the URL of the chart's .tgz or, with version, of its repository.")
+		fix := "Give the URL of the chart's .tgz or, with version, of its repository."
+		if chart.Name == "metrics-server" {
+			fix = "Add `addons: [metrics-server]`, or give the URL of another chart."
+		}
+		c.fail(here.At("url"), here.String()+" lacks url", fix)
 		return
 	}
 	before := len(c.problems)
@@ -116,11 +168,7 @@ type ciliumValues struct {
 	}
 }
 
-func (c *checker) checkCiliumChart(here strictyaml.Path, chart *Chart) {
-	if chart.URL+chart.Chart+chart.Version+chart.SHA256 != "" || cmp.Or(chart.Namespace, "kube-system") != "kube-system" {
-		c.fail(here, "with cni: cilium, this entry can only set Cilium's values", "Remove url, chart, version, sha256 and namespace. Set versions.cilium to choose the version.")
-	}
-	chart.Namespace = "kube-system"
+func (c *checker) checkCiliumValues(here strictyaml.Path, chart *Chart) {
 	values := decodeFields[ciliumValues](chart.Values)
 	if given := strings.Trim(string(values.KubeProxyReplacement), `"`); given != "" && given != "true" && !*c.Network.KubeProxy {
 		c.fail(here.At("values", "kubeProxyReplacement"), "network.kubeProxy is false, so without Cilium's replacement no Service would work", "Remove this value.")

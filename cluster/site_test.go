@@ -110,9 +110,22 @@ func TestChartMistakes(t *testing.T) {
 		"Helm 3":              refused(Pair+"versions: {helm: »3.19.0}\n", "Helm 4 or later"),
 		"no kube-proxy":       refused(Pair+"network: {kubeProxy: »false}\n", "flannel does not replace kube-proxy"),
 		"Cilium's values":     accepted(cilium("kubeProxy: false", "{name: cilium, values: {bpf: {masquerade: true}}}")),
-		"Cilium's URL":        refused(cilium("", "»{name: cilium, url: 'https://example.com/cilium.tgz'}"), "can only set Cilium's values"),
+		"Cilium's URL":        refused(cilium("", "»{name: cilium, url: 'https://example.com/cilium.tgz'}"), "with cni: cilium, this entry can only set"),
 		"no replacement":      refused(cilium("kubeProxy: false", "{name: cilium, values: {kubeProxyReplacement: »false}}"), "no Service would work"),
 		"around the firewall": refused(strings.Replace(cilium("", "{name: cilium, values: {»bpf: {hostLegacyRouting: false}}}"), "metal", "gce", 1), "metadata service"),
+	})
+}
+
+func TestAddonMistakes(t *testing.T) {
+	const addon = Pair + "addons: [metrics-server]\n"
+	checkVerdicts(t, map[string]verdict{
+		"its values":           accepted(addon + "charts: [{name: metrics-server, values: {replicas: 2}}]\n"),
+		"a chart of one's own": accepted(Pair + "charts: [{name: metrics-server, url: 'https://example.com/a.tgz'}]\n"),
+		"misspelt":             refused(Pair+"addons: [»metric-server]\n", "metrics-server"),
+		"twice":                refused(Pair+"addons: [metrics-server, »metrics-server]\n", "is already used"),
+		"its URL":              refused(addon+"charts: [»{name: metrics-server, url: 'https://example.com/a.tgz'}]\n", "versions.metricsServer"),
+		"only its values":      refused(Pair+"charts: [»{name: metrics-server, values: {replicas: 2}}]\n", "addons: [metrics-server]"),
+		"the image's version":  refused(addon+"versions: {metricsServer: »0.8.0}\n", "3.13.0 or later"),
 	})
 }
 

@@ -305,6 +305,8 @@ type Versions struct {
 	Calico string `json:"calico"`
 	// The version of Cilium and of its Helm chart.
 	Cilium string `json:"cilium"`
+	// The version of metrics-server's Helm chart, which is not that of its image.
+	MetricsServer string `json:"metricsServer"`
 	// The version of Helm that control planes download to install charts. It must be 4 or later.
 	Helm string `json:"helm"`
 	// The kube-vip version.

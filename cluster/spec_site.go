@@ -41,7 +41,7 @@ type Disk struct {
 
 // A Chart is a Helm chart. It is installed as a Helm release when the cluster is bootstrapped, and upgraded by `bootsmith apply`.
 type Chart struct {
-	// The release's name. With cni: cilium, an entry named cilium that has no url sets Cilium's values.
+	// The release's name. An entry with no url sets the values of the built-in release of that name: cilium, or an add-on.
 	Name string `json:"name" jsonschema:"required,example=cert-manager"`
 	// The URL of the chart's .tgz archive or, with version, of a chart repository or an oci:// chart.
 	URL string `json:"url"`

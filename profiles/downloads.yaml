@@ -77,10 +77,13 @@ calico:
   pins:
     3.32.1:
       any: sha256:a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744
-# These two have no built-in digests, so a cluster with charts needs `bootsmith lock`.
+# These three have no built-in digests, so a cluster with charts needs `bootsmith lock`.
 cilium:
   url: https://helm.cilium.io/cilium-{version}.tgz
   defaultVersion: 1.20.5
+metrics-server:
+  url: https://github.com/kubernetes-sigs/metrics-server/releases/download/metrics-server-helm-chart-{version}/metrics-server-{version}.tgz
+  defaultVersion: 3.13.0
 helm:
   url: https://get.helm.sh/helm-v{version}-linux-{arch}.tar.gz
   checksumURL: "{url}.sha256sum"

@@ -63,3 +63,17 @@ func (s *Site) PublishHelm(t testing.TB) string {
 	s.Mirror.Serve(fmt.Sprintf("get.helm.sh/helm-v%s-linux-%s.tar.gz", parts.HelmVersion, runtime.GOARCH), archive)
 	return parts.Helm.Path("bin", "helm")
 }
+
+// PublishMetricsServer publishes Helm, and metrics-server's chart and image, where their makers do.
+// The test must list parts.Helm and parts.MetricsServer among its needs.
+func (s *Site) PublishMetricsServer(t testing.TB) {
+	const releases = "github.com/kubernetes-sigs/metrics-server/releases/download/"
+	dir, archive := t.TempDir(), "metrics-server-"+parts.MetricsServerChartVersion+".tgz"
+	Run(t, s.PublishHelm(t), "package", parts.MetricsServer.Path("metrics-server"), "--destination", dir)
+	s.Mirror.Serve(releases+"metrics-server-helm-chart-"+parts.MetricsServerChartVersion+"/"+archive, filepath.Join(dir, archive))
+
+	publishOnce(t, MetricsServerImage, recipe{
+		binaries: map[string]parts.Part{"metrics-server": parts.MetricsServer},
+		start:    "/metrics-server", user: "65534", bare: true,
+	})
+}

@@ -12,6 +12,9 @@ import (
 // ToolboxImage has BusyBox, for test pods.
 const ToolboxImage = "registry.k8s.io/toolbox:1"
 
+// MetricsServerImage is the image that the chart names. The lab's has the next patch release in it.
+const MetricsServerImage = "registry.k8s.io/metrics-server/metrics-server:v0.8.0"
+
 //go:embed scripts/flannel-plugin.sh
 var flannelPlugin string
 

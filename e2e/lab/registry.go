@@ -30,14 +30,18 @@ var (
 
 // publishImages makes the images of a Kubernetes version, unless they are there.
 func publishImages(t testing.TB, version string) {
-	building.Lock()
-	defer building.Unlock()
 	recipes, err := recipesFor(version)
 	require.NoError(t, err)
 	for name, r := range recipes {
-		if _, built := manifests.Load(name); !built {
-			buildImage(t, name, r)
-		}
+		publishOnce(t, name, r)
+	}
+}
+
+func publishOnce(t testing.TB, name string, r recipe) {
+	building.Lock()
+	defer building.Unlock()
+	if _, built := manifests.Load(name); !built {
+		buildImage(t, name, r)
 	}
 }
 

@@ -19,6 +19,10 @@ const (
 	HelmVersion       = "4.2.0"
 	CiliumVersion     = "1.20.5"
 	FlannelPluginTag  = "v1.9.1-flannel3"
+
+	// MetricsServerVersion is that of the module, which holds the chart of MetricsServerChartVersion.
+	MetricsServerVersion      = "0.8.1"
+	MetricsServerChartVersion = "3.13.0"
 )
 
 // PackagedKubernetes lists the versions that conda-forge has, oldest first.
@@ -51,6 +55,19 @@ var (
 		files:    []string{"Documentation/kube-flannel.yml"},
 		// Only VXLAN is used. One of these needs a large cloud SDK, the other cgo.
 		dropImports: []string{"pkg/backend/tencentvpc", "pkg/backend/udp"},
+	}.part()
+	// MetricsServer also has its chart's source, in metrics-server/.
+	MetricsServer = goBuild{
+		module: "sigs.k8s.io/metrics-server", version: MetricsServerVersion, name: "metrics-server",
+		binaries: map[string]string{"metrics-server": "cmd/metrics-server"},
+		files:    []string{"charts/metrics-server"},
+		ldflags:  "-X k8s.io/client-go/pkg/version.gitVersion=v" + MetricsServerVersion,
+	}.part()
+	// KubeBench also has the benchmarks, in cfg/.
+	KubeBench = goBuild{
+		module: "github.com/aquasecurity/kube-bench", version: "0.16.0", name: "kube-bench",
+		binaries: map[string]string{"kube-bench": "."},
+		files:    []string{"cfg"},
 	}.part()
 )
 

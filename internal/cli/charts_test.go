@@ -46,6 +46,36 @@ func TestLockPinsAChartFromItsRepository(t *testing.T) {
 	assert.Contains(t, mustRun(t, file, "lock"), "pinned already")
 }
 
+func TestMetricsServerIsAPinnedReleaseThatVerifiesTLS(t *testing.T) {
+	const chart = "/github.com/kubernetes-sigs/metrics-server/releases/download/metrics-server-helm-chart-3.13.0/metrics-server-3.13.0.tgz"
+	file := mirrored(t, map[string]string{
+		chart: "the chart", "/helm.cilium.io/cilium-1.20.5.tgz": "cilium", "/get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz": "helm",
+	})
+	rewrite(t, file, Read(t, file)+"addons: [metrics-server]\n")
+	assert.Contains(t, run(file, "render").stderr, "no digest is pinned for metrics-server 3.13.0")
+	mustRun(t, file, "lock")
+	mustRun(t, file, "render")
+	assert.Regexp(t, `^charts metrics-server kube-system false `+sum("the chart")+` \S+`+chart+`\n$`,
+		fileOnNode(t, file, "cp1", "/etc/bootsmith/charts/list"))
+	assert.NotEmpty(t, fileOnNode(t, file, "cp1", "/etc/bootsmith/charts.sh"))
+
+	rewrite(t, file, Read(t, file)+`network: {cni: cilium, dnsDomain: example.internal}
+charts: [{name: metrics-server, values: {replicas: 2, tls: {helm: {certDurationDays: 90}}}}]
+`)
+	mustRun(t, file, "lock")
+	mustRun(t, file, "render")
+	assert.Regexp(t, `^cni cilium .*\ncharts metrics-server .*\n$`, fileOnNode(t, file, "cp1", "/etc/bootsmith/charts/list"))
+	assert.NotContains(t, fileOnNode(t, file, "cp1", "/etc/bootsmith/charts/cilium/values.json"), "certDurationDays")
+	assert.JSONEq(t, `{
+		"replicas": 2,
+		"apiService": {"insecureSkipTLSVerify": false},
+		"tls": {"type": "helm", "clusterDomain": "example.internal", "helm": {"certDurationDays": 90}},
+		"tolerations": [
+			{"key": "CriticalAddonsOnly", "operator": "Exists"},
+			{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}
+		]}`, fileOnNode(t, file, "cp1", "/etc/bootsmith/charts/metrics-server/values.json"))
+}
+
 func TestLockRefusesAChartThatItCannotTrust(t *testing.T) {
 	const good, app = "{version: 1.0.0, urls: [files/app.tgz]}", "name: app, version: 1.0.0"
 	for want, test := range map[string][2]string{

@@ -31,7 +31,7 @@ func manual(t *testing.T) (text string) {
 }
 
 // No digests are built in for Helm and charts.
-var needsLock = regexp.MustCompile(`.*warning: no digest is pinned for (helm|cilium|https|oci)\b.*\n.*\n`)
+var needsLock = regexp.MustCompile(`.*warning: no digest is pinned for (helm|cilium|metrics-server|https|oci)\b.*\n.*\n`)
 
 func TestEveryYAMLBlockInTheDocsIsValid(t *testing.T) {
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual(t), -1)

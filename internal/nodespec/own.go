@@ -131,7 +131,7 @@ func (d *Describer) firstReservations() (string, error) {
 }
 
 func (d *Describer) hasCharts() bool {
-	return len(d.topology.Charts) > 0 || d.topology.Network.CNI == "cilium"
+	return len(d.topology.Charts)+len(d.topology.BuiltInCharts()) > 0
 }
 
 func secretOr(secret *cluster.Secret, content string) string {

@@ -13,20 +13,23 @@ import (
 type Chart struct {
 	cluster.Chart
 	Archive File
-	// IsCNI marks Cilium's chart, whose values bootsmith fills in.
-	IsCNI bool
+	// BuiltIn marks a chart whose values bootsmith fills in.
+	BuiltIn bool
 }
 
 // Charts lists the cluster's releases in the order in which they are installed.
 func Charts(c *cluster.Cluster) (charts []Chart) {
-	if c.Network.CNI == "cilium" {
-		archive := file(c, "cilium", c.Versions.Cilium, "any", "versions", "cilium")
-		charts = []Chart{{cluster.Chart{Name: "cilium", Namespace: "kube-system"}, archive, true}}
+	for _, builtIn := range c.BuiltInCharts() {
+		chart := cluster.Chart{Name: builtIn.Name, Namespace: "kube-system"}
+		if i := slices.IndexFunc(c.Charts, func(entry cluster.Chart) bool { return entry.Name == builtIn.Name }); i >= 0 {
+			chart = c.Charts[i]
+		}
+		archive := file(c, builtIn.Name, builtIn.Version, "any", "versions", builtIn.VersionKey)
+		charts = append(charts, Chart{Chart: chart, Archive: archive, BuiltIn: true})
 	}
 	for i, chart := range c.Charts {
-		if chart.URL == "" {
-			charts[0].Chart = chart // Load allows that only for Cilium
-		} else {
+		// Load lets only a built-in chart's entry have no URL.
+		if chart.URL != "" {
 			charts = append(charts, Chart{Chart: chart, Archive: chartArchive(c, chart, i)})
 		}
 	}

@@ -43,7 +43,7 @@ func Releases(t *topology.Topology) (releases []Release) {
 
 func releaseOf(chart download.Chart) Release {
 	release := Release{PartCharts, chart.Name, chart.Namespace, chart.InstallOnly, strings.TrimPrefix(chart.Archive.Digest, "sha256:")}
-	if chart.IsCNI {
+	if chart.BuiltIn && chart.Name == "cilium" {
 		release.Part = PartCNI
 	}
 	return release
@@ -130,8 +130,11 @@ func ociURL(t *topology.Topology, archive download.File, logins map[string]regis
 // Values returns a release's values, without the secret ones, as JSON. mirrors is what Cilium's images are renamed by.
 func Values(t *topology.Topology, chart download.Chart, mirrors map[string]string) (string, error) {
 	var base any = struct{}{}
-	if chart.IsCNI {
+	switch {
+	case chart.BuiltIn && chart.Name == "cilium":
 		base = cilium(t, mirrors)
+	case chart.BuiltIn && chart.Name == "metrics-server":
+		base = metricsServer(t)
 	}
 	merged, err := patch.Apply(base, patch.ReplaceLists, chart.Values)
 	if err != nil {
