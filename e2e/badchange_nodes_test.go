@@ -41,7 +41,6 @@ func TestBadChangeToANodeGoesBackByItself(t *testing.T) {
 			cause: noNewHelper + ".*nvidia-container-runtime",
 		},
 		badEdit{name: "no debugging handlers", patch: "{roles: [worker], kubelet: {enableDebuggingHandlers: false}}", cause: noNewHelper + ".*Debug endpoints are disabled"},
-		badEdit{name: "a serving certificate that nothing approves", patch: "{roles: [worker], kubelet: {serverTLSBootstrap: true}}", cause: noNewHelper + ".*tls"},
 		badEdit{
 			name:  "Pod Security for every namespace",
 			patch: flagsPatch("apiServer", "admission-control-config-file=/own/admission.yaml"), more: enforceBaseline,

@@ -24,6 +24,10 @@ var needs = map[string]lab.Needs{
 	"TestApplyChangesAClusterOfTheLastReleaseWithNoOutage":  uses(parts.LastRelease),
 	"TestSurvivesAsAClusterOfTheLastRelease":                uses(parts.LastRelease),
 
+	"TestDefaultsKeepEachIdentityToItsMachine":  uses(parts.Helm, parts.MetricsServer),
+	"TestDefaultsPassTheCISBenchmark":           uses(parts.KubeBench),
+	"TestDefaultsReachAClusterOfTheLastRelease": uses(parts.LastRelease),
+
 	"TestBadChangeDeletesNothingUnasked":    uses(parts.Helm),
 	"TestBadChangeToTheClusterIsRolledBack": uses(parts.Helm),
 

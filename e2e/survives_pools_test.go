@@ -12,11 +12,15 @@ import (
 	"example.com/bootsmith/internal/dev/csrtest"
 )
 
-// requestAsPool asks for a kubelet certificate with a pool machine's enrolment credential, and stores nothing.
-func requestAsPool(m *lab.Machine, request []byte) error {
+// requestAsEnrolment asks for a kubelet certificate with a machine's enrolment credential, and stores nothing.
+func requestAsEnrolment(m *lab.Machine, request []byte) error {
+	return requestWith(m, "/etc/bootsmith/enrol.conf", request)
+}
+
+func requestWith(m *lab.Machine, kubeconfig string, request []byte) error {
 	_, err := m.Try(fmt.Sprintf(`echo '{"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": "claim"},
 "spec": {"signerName": "kubernetes.io/kube-apiserver-client-kubelet", "usages": ["digital signature", "client auth"], "request": %q}}' |
-kubectl --kubeconfig /etc/bootsmith/enrol.conf create --dry-run=server --validate=false -f -`, base64.StdEncoding.EncodeToString(request)))
+kubectl --kubeconfig %s create --dry-run=server --validate=false -f -`, base64.StdEncoding.EncodeToString(request), kubeconfig))
 	return err
 }
 
@@ -47,10 +51,10 @@ func TestSurvivesAPoolThatClaimsMoreThanItsOwn(t *testing.T) {
 		waitForNode(t, c, names[m])
 	}
 	step("a pool cannot claim a listed node's name", func(t *testing.T) {
-		require.NoError(t, requestAsPool(general, csrtest.Kubelet(t, "cp11")))
-		assert.ErrorContains(t, requestAsPool(general, csrtest.Kubelet(t, "cp1")), "the name cp1 is reserved")
+		require.NoError(t, requestAsEnrolment(general, csrtest.Kubelet(t, "cp11")))
+		assert.ErrorContains(t, requestAsEnrolment(general, csrtest.Kubelet(t, "cp1")), "the name cp1 is reserved")
 		for what, request := range csrtest.Malformed(t, "cp1", "decoy") {
-			assert.ErrorContains(t, requestAsPool(general, request), "only the certificate request that a kubelet makes", what)
+			assert.ErrorContains(t, requestAsEnrolment(general, request), "only the certificate request that a kubelet makes", what)
 		}
 	})
 	step("a Node cannot earn another pool's labels", func(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"example.com/bootsmith/internal/base/nodefiles"
 	. "example.com/bootsmith/internal/dev/testkit"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/pki"
 )
@@ -144,6 +145,8 @@ func TestCloudInitPointerHoldsOnlyAURLAndADigest(t *testing.T) {
 func TestPoolConfigHasNoHostnameAndExpiresWithTheCA(t *testing.T) {
 	for _, system := range []string{"fcos", "ubuntu"} {
 		var state pki.State
+		renderAll(t, on(system, "gce", threeControlPlanes), &state)
+		lifecycle.Of(&state).MarkRunning()
 		before := renderAll(t, on(system, "gce", threeControlPlanes), &state)
 		after := renderAll(t, on(system, "gce", withPool)+"patches: [{pools: [general], kubelet: {maxPods: 33}}]", &state)
 		pool := Decode(t, after["general"].Data)

@@ -149,7 +149,7 @@ func checkTexts(t *rapid.T, node cluster.Node, m Machine, x texts) {
 	if node.Has(cluster.RoleControlPlane) {
 		kind = "InitConfiguration"
 		scheduler := document(t, m.Files[kubeadmFile].Content, "ClusterConfiguration", "scheduler")
-		require.Equal(t, x.flag, dig(scheduler, "extraArgs", 0, "value"))
+		require.Equal(t, x.flag, dig(scheduler, "extraArgs", -1, "value"))
 		require.Equal(t, x.setting, dig(scheduler, "extraEnvs", 0, "value"))
 	} else if !node.Has(cluster.RoleWorker) {
 		return

@@ -92,7 +92,8 @@ func dig(value any, path ...any) any {
 		if key, ok := step.(string); ok {
 			value = value.(map[string]any)[key]
 		} else {
-			value = value.([]any)[step.(int)]
+			list := value.([]any)
+			value = list[(step.(int)+len(list))%len(list)] // -1 is the last
 		}
 	}
 	return value
@@ -123,6 +124,11 @@ func checkRendersStablyAndConfinesKeys(t *testing.T, text string) {
 	var state pki.State
 	first := renderAll(t, text, &state)
 	assert.Equal(t, first, renderAll(t, text, &state))
+	// Until then, its control planes carry the names that no pool may take.
+	if len(Load(t, text).Pools) > 0 {
+		lifecycle.Of(&state).MarkRunning()
+		first = renderAll(t, text, &state)
+	}
 	grown := renderAll(t, strings.Replace(text, "\nnodes:\n", "\nnodes:\n  - {name: added, address: 172.31.0.9}\n", 1), &state)
 	require.Contains(t, grown, "added")
 	delete(grown, "added")
@@ -249,7 +255,7 @@ patches:
 	stream := m["cp1"].Files[kubeadmFile].Content
 	assert.Equal(t, "nftables", document(t, stream, "KubeProxyConfiguration", "mode"))
 	assert.Equal(t, "encryption-provider-config", document(t, stream, "ClusterConfiguration", "apiServer", "extraArgs", 0, "name"))
-	assert.Equal(t, "2", document(t, stream, "ClusterConfiguration", "apiServer", "extraArgs", 1, "value"))
+	assert.Equal(t, "2", document(t, stream, "ClusterConfiguration", "apiServer", "extraArgs", -1, "value"))
 
 	var containerd map[string]any
 	require.NoError(t, toml.Unmarshal([]byte(m["w1"].Files["/etc/containerd/config.toml"].Content), &containerd))

@@ -28,7 +28,7 @@ const (
 // cluster.yaml releases none. It does not keep them for ever, because on AWS a pool's machine may inherit both.
 func (c *Client) reservations(stored manifests.Reservations) manifests.Reservations {
 	life, r := c.life, manifests.Reserve(c.topology, c.topology.Nodes)
-	unlisted := sets.New(stored.Names...).Union(sets.KeySet(life.Nodes)).Delete(r.Names...)
+	unlisted := sets.New(stored.Names...).Union(sets.KeySet(life.Nodes)).Difference(sets.New(r.Names...))
 	maps.DeleteFunc(unlisted, func(name string, _ sets.Empty) bool { return life.Removed(name) || life.IsPool(name) })
 	for _, line := range stored.Addresses {
 		if _, node, _ := strings.Cut(line, " "); unlisted.Has(node) {

@@ -52,7 +52,10 @@ func (d *Describer) withExtras(system nodefiles.Plan, own []nodefiles.File, node
 		}
 	}
 	for _, unit := range system.Units {
-		claims = append(claims, claim{path: nodefiles.UnitDir + unit.Name})
+		path := nodefiles.UnitDir + unit.Name
+		if !slices.ContainsFunc(system.Files, func(file nodefiles.File) bool { return file.Path == path }) {
+			claims = append(claims, claim{path: path})
+		}
 	}
 	p.Units = append(p.Units, system.Units...)
 	return p, claims

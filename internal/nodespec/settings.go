@@ -136,7 +136,7 @@ func adminLabels(node cluster.Node) []string {
 // kubeletConfig returns the node's kubelet drop-in. Nodes with the same inputs share a cached copy.
 func (d *Describer) kubeletConfig(node cluster.Node) (kubeadm.Document, error) {
 	patches := d.patchesNaming(node, func(p *cluster.Patch) bool { return p.Kubelet != nil })
-	key := fmt.Sprintf("kubelet %s %v %t %v %q", node.OS, node.Roles, node.Pool, patches, node.Taints)
+	key := fmt.Sprintf("kubelet %s %v %t %t %v %q", node.OS, node.Roles, node.Pool, kubeadm.HasKnownAddress(node), patches, node.Taints)
 	return d.documents.Get(key, func() (kubeadm.Document, error) { return kubeadm.Kubelet(d.topology, node) })
 }
 

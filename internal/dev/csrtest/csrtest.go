@@ -1,4 +1,4 @@
-// Package csrtest makes requests for kubelet certificates, for tests of the policy that reserves node names.
+// Package csrtest makes requests for kubelet certificates, for tests of the admission policies that read them.
 package csrtest
 
 import (
@@ -10,6 +10,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"encoding/pem"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -20,7 +21,53 @@ const blockType = "CERTIFICATE REQUEST"
 
 // Kubelet returns the PEM request that the kubelet of a node makes.
 func Kubelet(t testing.TB, node string) []byte {
-	return request(t, pkix.Name{Organization: []string{"system:nodes"}, CommonName: "system:node:" + node}.ToRDNSequence())
+	return request(t, subjectOf(node))
+}
+
+func subjectOf(node string) pkix.RDNSequence {
+	return pkix.Name{Organization: []string{"system:nodes"}, CommonName: "system:node:" + node}.ToRDNSequence()
+}
+
+var alternativeNames = asn1.ObjectIdentifier{2, 5, 29, 17}
+
+func entryOf(host string) asn1.RawValue {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return asn1.RawValue{Class: asn1.ClassContextSpecific, Tag: 7, Bytes: address.AsSlice()}
+	}
+	return asn1.RawValue{Class: asn1.ClassContextSpecific, Tag: 2, Bytes: []byte(host)}
+}
+
+func namesExtension(t testing.TB, entries ...asn1.RawValue) pkix.Extension {
+	value, err := asn1.Marshal(entries)
+	require.NoError(t, err)
+	return pkix.Extension{Id: alternativeNames, Value: value}
+}
+
+// Serving returns the PEM request that the kubelet of a node makes for a serving certificate.
+func Serving(t testing.TB, node string, hosts ...string) []byte {
+	var entries []asn1.RawValue
+	for _, host := range hosts {
+		entries = append(entries, entryOf(host))
+	}
+	return request(t, subjectOf(node), namesExtension(t, entries...))
+}
+
+// ServingWithHidden returns requests, by their descriptions, that Kubernetes reads as valid for the IPv4 address hidden,
+// and in which a careless parser would see only the address shown.
+func ServingWithHidden(t testing.TB, node, shown, hidden string) map[string][]byte {
+	subject, open, secret := subjectOf(node), entryOf(shown), entryOf(hidden)
+	decoy, err := asn1.Marshal(namesExtension(t, open))
+	require.NoError(t, err)
+	critical := namesExtension(t, open, secret)
+	critical.Critical = true
+	return map[string][]byte{
+		"after an entry that looks like the list's end": request(t, subject,
+			namesExtension(t, open, asn1.RawValue{Tag: asn1.TagSequence, IsCompound: true}, secret)),
+		"after a decoy in another extension": request(t, subject,
+			pkix.Extension{Id: asn1.ObjectIdentifier{1, 2, 3}, Value: decoy}, namesExtension(t, secret)),
+		"in a critical extension": request(t, subject, critical),
+		"as an IPv6 address":      Serving(t, node, shown, "::ffff:"+hidden),
+	}
 }
 
 // Malformed returns requests, by their descriptions, that no kubelet makes and that Kubernetes reads as the node's.
@@ -56,13 +103,13 @@ func Malformed(t testing.TB, node, decoy string) map[string][]byte {
 	}
 }
 
-func request(t testing.TB, subject pkix.RDNSequence) []byte {
+func request(t testing.TB, subject pkix.RDNSequence, extensions ...pkix.Extension) []byte {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(t, err)
 	raw, err := asn1.Marshal(subject)
 	require.NoError(t, err)
-	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{RawSubject: raw}, key)
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{RawSubject: raw, ExtraExtensions: extensions}, key)
 	require.NoError(t, err)
 	return pem.EncodeToMemory(&pem.Block{Type: blockType, Bytes: der})
 }

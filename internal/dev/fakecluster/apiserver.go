@@ -41,6 +41,7 @@ func (m *Machine) apiHandler(l *listener) http.Handler {
 	mux.Handle("POST "+pod+"/eviction", m.serve(pods, m.evict))
 	mux.Handle("POST /api/v1/namespaces/{namespace}/pods", m.serve(pods, m.createPod))
 	mux.Handle("DELETE /api/v1/namespaces/kube-system/pods", m.serve(pods, deleteHelperPods))
+	mux.Handle("PUT /apis/certificates.k8s.io/v1/certificatesigningrequests/{name}/approval", m.serve(certificateRequests, m.approve))
 	mux.HandleFunc(pod+"/exec", m.serveExec)
 	mux.HandleFunc(pod+"/portforward", m.servePortForward)
 	mux.HandleFunc("/", m.serveCustomResources)
@@ -74,13 +75,9 @@ func serveNotFound(w http.ResponseWriter, r *http.Request) {
 // authenticate lets every client of the cluster's CA do everything.
 func authenticate(l *listener, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if chain := r.TLS.PeerCertificates; len(chain) > 0 {
-			if !l.acceptsClient(chain[0]) {
-				writeError(w, apierrors.NewUnauthorized("Unauthorized"))
-				return
-			}
-		} else if r.URL.Path != "/readyz" && r.URL.Path != "/version" {
-			writeError(w, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New(`User "system:anonymous" cannot access `+r.URL.Path)))
+		chain := r.TLS.PeerCertificates
+		if len(chain) > 0 && !l.acceptsClient(chain[0]) || len(chain) == 0 && r.URL.Path != "/readyz" {
+			writeError(w, apierrors.NewUnauthorized("Unauthorized"))
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -30,19 +30,20 @@ type Cluster struct {
 	renewal *time.Ticker
 
 	// mu also guards every Machine, etcdCluster and store.
-	mu           sync.Mutex
-	machines     map[string]*Machine // by name
-	addresses    map[string]*Machine
-	everyMachine []*Machine // also those that were replaced
-	booting      []*Machine
-	apiServers   []*Machine     // in boot order
-	etcdClusters []*etcdCluster // oldest first
-	leaseSeconds int
-	rebootTime   time.Duration
-	snapshots    map[string]*store // by SHA-256
-	outages      []string
-	poisons      map[string]Harm
-	charts       map[string]Chart // by SHA-256
+	mu              sync.Mutex
+	machines        map[string]*Machine // by name
+	addresses       map[string]*Machine
+	everyMachine    []*Machine // also those that were replaced
+	booting         []*Machine
+	apiServers      []*Machine     // in boot order
+	etcdClusters    []*etcdCluster // oldest first
+	leaseSeconds    int
+	rebootTime      time.Duration
+	snapshots       map[string]*store // by SHA-256
+	outages         []string
+	approvalRefusal string
+	poisons         map[string]Harm
+	charts          map[string]Chart // by SHA-256
 
 	endpoints    map[string]bool
 	balanced     int // connections that went through an endpoint

@@ -27,6 +27,7 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
+	"example.com/bootsmith/internal/nodespec"
 )
 
 const (
@@ -86,6 +87,9 @@ func (m *Machine) createHelperPod(call apiCall) (int, any, error) {
 	} else if node.full {
 		call.store.evicted = append(call.store.evicted, "a pod on "+pod.Spec.NodeName)
 	}
+	if pod.Status.Phase == corev1.PodRunning && slices.Contains(pod.Spec.Containers[0].Command, "certify") {
+		m.cluster.machines[pod.Spec.NodeName].startCertifying(call.store, &pod)
+	}
 	call.store.put(pods, &pod)
 	return http.StatusCreated, &pod, nil
 }
@@ -122,6 +126,9 @@ func (m *Machine) serveExec(w http.ResponseWriter, r *http.Request) {
 		}
 		if m.etcd.store.get(pods, r.PathValue("namespace"), r.PathValue("name")) == nil {
 			return apierrors.NewNotFound(pods.groupResource(), r.PathValue("name"))
+		}
+		if err := m.verifyKubelet(host); err != nil {
+			return err
 		}
 		stdout, err = host.runScript(r.RemoteAddr, script, stdin)
 		return err
@@ -200,7 +207,8 @@ func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 		}
 		return m.runClusterScript(strings.Fields(script)[1:], unpackArchive(stdin))
 	case script == "keys clients":
-		return kubeletCertificate + " - " + base64.StdEncoding.EncodeToString(certificateFrom(m.kubeletIssuer)), nil
+		fmt.Fprintln(&output, kubeletCertificate, "-", base64.StdEncoding.EncodeToString(certificateFrom(m.kubeletIssuer)))
+		fmt.Fprintln(&output, nodespec.ServingCertificate, "-", base64.StdEncoding.EncodeToString([]byte(m.files[nodespec.ServingCertificate].Content)))
 	case script == "system reboot":
 		m.tell(from, Reboots)
 		m.reboot()

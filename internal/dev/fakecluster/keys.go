@@ -127,6 +127,7 @@ func (m *Machine) checkAccepts(other *Machine) {
 		return
 	}
 	check(!other.config.runsKubelet || hasSubject(own["ca.crt"], other.kubeletIssuer), "the kubelet")
+	check(other.servingCertificate() == nil || hasSubject(own["ca.crt"], other.servingCertificate().RawIssuer), "the kubelet's server")
 	signing, _, _ := strings.Cut(theirs["sa.pub"], "-----END")
 	check(strings.Contains(own["sa.pub"], signing), "the tokens")
 	for key, name := range m.etcd.store.encryptedWith {

@@ -11,6 +11,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"example.com/bootsmith/internal/base/kube"
 )
 
 const (
@@ -42,6 +44,13 @@ func (m *Machine) register() {
 	}
 	m.registeredIn = server.etcd
 	name, node := m.config.name, m.node().DeepCopy()
+	// As join.sh and control-plane.sh do, with a config that is not revoked.
+	if !m.hasBooted {
+		server.etcd.store.remove(configMaps, kube.RemovalNamespace, name)
+	}
+	if node == nil && server.etcd.store.get(configMaps, kube.RemovalNamespace, name) != nil {
+		return
+	}
 	if node == nil {
 		node = &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux"}},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,6 +67,9 @@ func selectableFields(o object) fields.Set {
 	set := fields.Set{"metadata.name": o.GetName(), "metadata.namespace": o.GetNamespace()}
 	if pod, ok := o.(*corev1.Pod); ok {
 		set["spec.nodeName"], set["status.phase"] = pod.Spec.NodeName, string(pod.Status.Phase)
+	}
+	if request, ok := o.(*certificatesv1.CertificateSigningRequest); ok {
+		set["spec.signerName"] = request.Spec.SignerName
 	}
 	if secret, ok := o.(*corev1.Secret); ok {
 		set["type"] = string(secret.Type)

@@ -34,7 +34,7 @@ func (s *suite) clientCertificates(t *testing.T) {
 	server := s.ControlPlanes[0]
 	anonymous := s.apiClient(t, s.restConfig(server, ""))
 	assert.NoError(t, anonymous.check(t.Context(), "/readyz"))
-	requireStatus(t, anonymous.check(t.Context(), nodesPath), http.StatusForbidden, metav1.StatusReasonForbidden)
+	requireStatus(t, anonymous.check(t.Context(), nodesPath), http.StatusUnauthorized, metav1.StatusReasonUnauthorized)
 
 	otherCA := s.apiClient(t, s.restConfig(server, "etcd/admin"))
 	requireStatus(t, otherCA.check(t.Context(), nodesPath), http.StatusUnauthorized, metav1.StatusReasonUnauthorized)
