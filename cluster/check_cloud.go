@@ -19,6 +19,7 @@ func (c *checker) checkCloud() {
 		return
 	}
 	c.checkUserDataPointer(platform)
+	c.checkInlineUserData(platform)
 	if c.Cloud.PodMetadataAccess && len(platform.MetadataAddresses) == 0 {
 		c.warn(at("cloud", "podMetadataAccess"), "the platform "+c.Platform+" has no metadata service that bootsmith blocks", "Remove the key.")
 	}
@@ -46,6 +47,18 @@ func (c *checker) checkUserDataPointer(platform profile.Platform) {
 			c.fail(here, "only Ignition reads gs and s3 URLs, and "+node.Name+" runs "+node.OS, "Give the bucket's https URL.")
 			return
 		}
+	}
+}
+
+// checkInlineUserData leaves it to render to ask for inline or a pointer, because a running cluster needs neither.
+func (c *checker) checkInlineUserData(platform profile.Platform) {
+	switch here := at("userData", "inline"); {
+	case !c.UserData.Inline:
+	case platform.UserDataLimit == 0:
+		c.fail(here, "the platform "+c.Platform+" has no user data", "Remove userData.")
+	case c.UserData.Pointer != "":
+		c.fail(here, "inline puts the configs of control planes in their user data, but userData.pointer gives them a pointer",
+			"Remove inline. To accept the cluster's keys in user data, remove pointer instead.")
 	}
 }
 

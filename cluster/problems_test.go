@@ -137,6 +137,8 @@ var badInputs = map[string]struct{ input, want string }{
 	"read-only path in a pool":    {pairWith("fcos", "ubuntu") + "pools: [{name: a, os: flatcar}]\nfiles: [{path: »/usr/a, content: a}]", "read-only on flatcar"},
 	"bucket for cloud-init":       {pairWith("metal", "aws") + "pools: [{name: a, os: ubuntu}]\nuserData: {pointer: »s3://b/c}", "only Ignition reads"},
 	"pointerFor alone":            {pairWith("metal", "aws") + "userData: {pointerFor: »all}", "requires pointer"},
+	"inline with a pointer":       {pairWith("metal", "gce") + "userData: {pointer: 'gs://b', inline: »true}", "Remove inline"},
+	"inline on metal":             {Pair + "userData: {inline: »true}", "has no user data"},
 	"no addresses file":           {Pair + "cloud: {addresses: »gone.json}", "terraform output -json"},
 	"addresses are not JSON":      {Pair + "cloud: {addresses: »cluster.yaml}", "is not JSON with the output"},
 	"name that GCE cannot have":   {withCloudProvider("gce", "{name: »1cp, roles: [control-plane], address: 10.0.0.11}"), "begins with a letter"},

@@ -19,19 +19,25 @@ import (
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/pki"
+	"example.com/bootsmith/render"
 )
 
 const (
 	withPool            = threeControlPlanes + "pools: [{name: general}]\n"
 	controlPlanePointer = "userData: {pointer: 'https://example.com', pointerFor: control-planes}\n"
+	inline              = "userData: {inline: true}\n"
 )
 
 func TestUserDataFitsEachCloudOrIsRefused(t *testing.T) {
 	for system := range profile.OSes() {
 		for name, platform := range profile.Platforms() {
-			configs, err := tryRender(Load(t, on(system, name, withPool)), &pki.State{})
+			text := on(system, name, withPool)
+			if platform.UserDataVisible {
+				text += inline
+			}
+			configs, err := tryRender(Load(t, text), &pki.State{})
 			if name == "aws" {
-				assert.Regexp(t, `:7:5: the user data of cp1 is \d+ bytes at its smallest, but the limit on aws is 16384\n  Set userData.pointer`, err)
+				assert.Regexp(t, `:7:5: the user data of cp1 is \d+ bytes at its smallest, but the limit on aws is 16384\n  Remove userData.inline, and set userData.pointer`, err)
 				continue
 			}
 			require.NoError(t, err, "%s on %s", system, name)
@@ -48,8 +54,40 @@ func TestUserDataFitsEachCloudOrIsRefused(t *testing.T) {
 	}
 }
 
+func TestVisibleUserDataHoldsNoKeyOfTheClusterUnlessItIsInline(t *testing.T) {
+	for _, test := range []struct{ system, platform, pointer string }{
+		{"fcos", "gce", "gs://example-bucket/test"},
+		{"flatcar", "aws", "s3://example-bucket/test"},
+		{"ubuntu", "gce", "https://configs.example.com/test"},
+		{"debian", "aws", "https://configs.example.com/test"}, // where an etcd member's config would fit
+	} {
+		text, state := on(test.system, test.platform, strings.Replace(goldenCluster, "endpoint: {vip: 10.0.0.10}\n", "", 1)), &pki.State{}
+		c := Load(t, text)
+		_, err := state.Update(c, today)
+		require.NoError(t, err)
+		renderer, err := render.New(c, state)
+		require.NoError(t, err)
+		lines := "userData:\n      pointer: " + test.pointer + "\n"
+		for _, node := range c.Nodes {
+			config, err := renderer.Node(node)
+			assert.NotEmpty(t, config.Data, "a running machine can still be changed")
+			if node.Name == "worker" {
+				assert.NoError(t, err)
+				continue
+			}
+			assert.ErrorContains(t, err, ":4:11: the user data of control planes and etcd members would hold")
+			assert.ErrorContains(t, err, lines)
+			assert.Nil(t, config.UserData)
+		}
+		for name, config := range renderAll(t, text+lines, state) {
+			assert.Contains(t, string(config.UserData), test.pointer, name)
+			assert.Less(t, len(config.UserData), 2000, name)
+		}
+	}
+}
+
 func TestCloudConfigIsNotGzippedOnGCE(t *testing.T) {
-	_, err := tryRender(Load(t, on("ubuntu", "gce", Pair)+"files: [{path: /etc/big, content: "+strings.Repeat("a", 1<<18)+"}]"), &pki.State{})
+	_, err := tryRender(Load(t, on("ubuntu", "gce", Pair)+inline+"files: [{path: /etc/big, content: "+strings.Repeat("a", 1<<18)+"}]"), &pki.State{})
 	assert.ErrorContains(t, err, "the limit on gce is 262144")
 }
 
@@ -73,6 +111,8 @@ func TestDocumentedUserDataSizesAreCurrent(t *testing.T) {
 			text := on(system, name, withPool)
 			if row[1] == "pointer" {
 				text += controlPlanePointer
+			} else if platform.UserDataVisible {
+				text += inline
 			}
 			configs := renderAll(t, text, &pki.State{})
 			current := row[0][:strings.LastIndex(row[0], "`")+1] + " |"
@@ -145,10 +185,10 @@ func TestCloudInitPointerHoldsOnlyAURLAndADigest(t *testing.T) {
 func TestPoolConfigHasNoHostnameAndExpiresWithTheCA(t *testing.T) {
 	for _, system := range []string{"fcos", "ubuntu"} {
 		var state pki.State
-		renderAll(t, on(system, "gce", threeControlPlanes), &state)
+		renderAll(t, on(system, "gce", threeControlPlanes)+inline, &state)
 		lifecycle.Of(&state).MarkRunning()
-		before := renderAll(t, on(system, "gce", threeControlPlanes), &state)
-		after := renderAll(t, on(system, "gce", withPool)+"patches: [{pools: [general], kubelet: {maxPods: 33}}]", &state)
+		before := renderAll(t, on(system, "gce", threeControlPlanes)+inline, &state)
+		after := renderAll(t, on(system, "gce", withPool)+inline+"patches: [{pools: [general], kubelet: {maxPods: 33}}]", &state)
 		pool := Decode(t, after["general"].Data)
 		assert.NotContains(t, pool.Files, "/etc/hostname")
 		assert.NotContains(t, pool.Files["/etc/bootsmith/kubeadm.yaml"].Content, "name: general")
@@ -167,8 +207,8 @@ func TestPoolConfigHasNoHostnameAndExpiresWithTheCA(t *testing.T) {
 func TestPodsAreBlockedFromTheMetadataService(t *testing.T) {
 	const dualStack = `network: {pods: [10.244.0.0/16, "fd00:1::/56"]}`
 	for _, test := range []struct{ platform, more, want string }{
-		{"gce", "", "169.254.169.254"}, {"aws", controlPlanePointer + dualStack, "169.254.169.254 fd00:ec2::254"}, {"azure", "", "169.254.169.254 168.63.129.16"},
-		{"gce", "cloud: {podMetadataAccess: true}", ""}, {"metal", "", ""},
+		{"gce", inline, "169.254.169.254"}, {"aws", controlPlanePointer + dualStack, "169.254.169.254 fd00:ec2::254"}, {"azure", "", "169.254.169.254 168.63.129.16"},
+		{"gce", inline + "cloud: {podMetadataAccess: true}", ""}, {"metal", "", ""},
 	} {
 		for _, config := range renderAll(t, on("ubuntu", test.platform, Pair)+test.more, &pki.State{}) {
 			_, blocked, _ := strings.Cut(Decode(t, config.Data).Files["/etc/systemd/system/kubelet.service.d/30-bootsmith.conf"].Content, "metadata.sh ")

@@ -58,27 +58,35 @@ func New(c *cluster.Cluster, state *pki.State) (*Renderer, error) {
 }
 
 // Node renders one of the cluster's nodes, or a pool from Configured. If the cause of an error is in cluster.yaml,
-// it is a cluster.Problems. If the user data is over the cloud's limit, the error comes with a Config that lacks it.
+// it is a cluster.Problems. If the user data is over the cloud's limit, or would show the cluster's keys to whoever may
+// view the machine, the error comes with a Config that lacks it.
 func (r *Renderer) Node(node cluster.Node) (Config, error) {
 	spec, err := r.describer.Spec(node)
 	if err != nil {
 		return Config{}, err
 	}
 	whole, err := r.encode(spec)
-	if err != nil || r.fits(whole) {
-		return whole, err
+	if err != nil {
+		return Config{}, err
 	}
 	smallest := whole
-	if node.Has(cluster.RoleControlPlane) {
+	if !r.fits(whole) && node.Has(cluster.RoleControlPlane) {
 		// Keys hardly compress.
 		if spec, err = spec.WithoutLeaves(); err != nil {
 			return Config{}, err
 		}
-		if smallest, err = r.encode(spec); err != nil || r.fits(smallest) {
-			return smallest, err
+		if smallest, err = r.encode(spec); err != nil {
+			return Config{}, err
 		}
 	}
-	err = r.userDataTooLarge(smallest, node)
+	switch {
+	case r.exposesKeys(node):
+		err = r.userDataExposesKeys()
+	case !r.fits(smallest):
+		err = r.userDataTooLarge(smallest, node)
+	default:
+		return smallest, nil
+	}
 	whole.UserData, whole.PublishAs = nil, ""
 	return whole, err
 }

@@ -84,7 +84,7 @@ func TestPinnedFlatcarDoesNotUpdate(t *testing.T) {
 }
 
 func TestTimeServersReachEveryDaemonOfFlatcar(t *testing.T) {
-	text := on("flatcar", "gce", Pair) + "ntp: [ntp.example.com]\n"
+	text := on("flatcar", "gce", Pair) + inline + "ntp: [ntp.example.com]\n"
 	m := machines(t, text)["w1"]
 	for _, file := range []string{"/etc/ntp.conf", "/etc/chrony/conf.d/bootsmith.conf", "/etc/systemd/timesyncd.conf.d/bootsmith.conf"} {
 		assert.Contains(t, m.Files[file].Content, "ntp.example.com", file)
@@ -105,9 +105,9 @@ func TestContainerdHasItsLimitsOnEverySystem(t *testing.T) {
 
 func TestOnlyPackagesThatANodeNeedsAreRequired(t *testing.T) {
 	for text, want := range map[string]string{
-		on("ubuntu", "metal", Pair):                                    "tar",
-		on("ubuntu", "gce", Pair):                                      "tar iptables",
-		on("ubuntu", "gce", Pair) + "cloud: {podMetadataAccess: true}": "tar",
+		on("ubuntu", "metal", Pair):                                                                 "tar",
+		on("ubuntu", "gce", Pair) + inline:                                                          "tar iptables",
+		on("ubuntu", "gce", Pair) + inline + "cloud: {podMetadataAccess: true}":                     "tar",
 		strings.Replace(on("ubuntu", "metal", Pair), "1.36.4", "1.32.3, binaries: preinstalled", 1): "iptables",
 	} {
 		assert.Contains(t, machines(t, text)["w1"].Files["/etc/bootsmith/node.env"].Content, `REQUIRED_PACKAGES="`+want+`"`)

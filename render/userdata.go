@@ -71,6 +71,30 @@ func (r *Renderer) setPointerUserData(config *Config, node cluster.Node) (err er
 	return err
 }
 
+// exposesKeys reports whether the node's user data would show the cluster's keys to whoever may view its machine,
+// although cluster.yaml has not accepted that.
+func (r *Renderer) exposesKeys(node cluster.Node) bool {
+	t := r.topology
+	holdsKeys := node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleEtcd)
+	return holdsKeys && profile.Platforms()[t.Platform].UserDataVisible && !t.UserData.Points(node) && !t.UserData.Inline
+}
+
+// userDataExposesKeys is the same for every node, so that it is reported once.
+func (r *Renderer) userDataExposesKeys() error {
+	t := r.topology
+	var systems []string
+	for _, node := range t.Configured() {
+		systems = append(systems, node.OS)
+	}
+	message := "the user data of control planes and etcd members would hold the cluster's keys, and on " + t.Platform +
+		" whoever may view a machine can read its user data"
+	fix := "Add these two lines, with a URL that only your machines can read:\n" +
+		"    userData:\n" +
+		"      pointer: " + profile.Platforms()[t.Platform].ExamplePointer(t.Name, systems...) + "\n" +
+		"  To accept the risk instead, set userData.inline to true."
+	return cluster.Problems{t.ProblemAt(message, fix, "platform")}
+}
+
 func (r *Renderer) userDataTooLarge(config Config, node cluster.Node) error {
 	t := r.topology
 	message := fmt.Sprintf("the user data of %s is %d bytes at its smallest, but the limit on %s is %d",
@@ -80,6 +104,8 @@ func (r *Renderer) userDataTooLarge(config Config, node cluster.Node) error {
 		fix = "A pointer to an https URL includes trustedCAs. List only the CAs that its server needs, and add the others under files."
 	} else if t.UserData.Pointer != "" {
 		fix = "Remove userData.pointerFor, so that this node gets a pointer too."
+	} else if t.UserData.Inline {
+		fix = "Remove userData.inline, and set userData.pointer to a private URL under which you will publish the configs."
 	}
 	list, index := "nodes", slices.IndexFunc(t.Nodes, func(n cluster.Node) bool { return n.Name == node.Name })
 	if node.Pool {

@@ -122,7 +122,8 @@ func TestBadInputWritesNothing(t *testing.T) {
 	for want, bad := range map[string]string{
 		":9:1: unknown key":      Pair + "netwrok: {}",
 		":5:23: no digest":       strings.Replace(Pair, "1.36.4", "1.37.3", 1),
-		":7:5: the user data":    strings.Replace(Pair, "metal", "aws", 1),
+		":7:5: the user data":    strings.Replace(Pair, "metal", "aws", 1) + "userData: {inline: true}",
+		":4:11: the user data":   strings.Replace(Pair, "metal", "gce", 1),
 		":9:16: \"/etc/kubernet": Pair + "files: [{path: /etc/kubernetes}]",
 	} {
 		for _, renderedBefore := range []bool{false, true} {
@@ -145,7 +146,7 @@ func TestBadInputWritesNothing(t *testing.T) {
 }
 
 func TestOutputIsPrivateListedAndStable(t *testing.T) {
-	file := Write(t, strings.Replace(Pair, "metal", "gce", 1))
+	file := Write(t, strings.Replace(Pair, "metal", "openstack", 1))
 	said := run(file, "render")
 	assert.NotContains(t, said.stdout+said.stderr, "BEGIN")
 	first := tree(t, file)

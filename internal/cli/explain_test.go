@@ -67,7 +67,7 @@ func TestExplainAndDiffPrintNoSecret(t *testing.T) {
 
 func TestExplainDescribesEveryBuiltInFile(t *testing.T) {
 	for system := range profile.OSes() {
-		for _, more := range []string{"platform: metal\nendpoint: {vip: 10.0.0.10}", "platform: gce\ncloud: {externalProvider: true}"} {
+		for _, more := range []string{"platform: metal\nendpoint: {vip: 10.0.0.10}", "platform: gce\nuserData: {inline: true}\ncloud: {externalProvider: true}"} {
 			file := Write(t, strings.NewReplacer("fcos", system, "platform: metal", more).Replace(Header)+mixedNodes+
 				"ntp: [ntp.example.com]\nproxy: {https: 'http://proxy:3128'}\nmirrors: {registries: {'*': 'https://mirror.example.com'}}\n")
 			mustRun(t, file, "render")

@@ -59,7 +59,7 @@ func tamper(t *testing.T, file, node, path, content string) {
 
 func TestVerifyPassesWhatRenderWrites(t *testing.T) {
 	for system := range profile.OSes() {
-		for _, more := range []string{"platform: metal", "platform: gce\ncloud: {externalProvider: true}", "platform: aws\nuserData: {pointer: 'https://example.com/c', pointerFor: control-planes}"} {
+		for _, more := range []string{"platform: metal", "platform: gce\nuserData: {inline: true}\ncloud: {externalProvider: true}", "platform: aws\nuserData: {pointer: 'https://example.com/c', pointerFor: control-planes}"} {
 			file := Write(t, strings.NewReplacer("fcos", system, "platform: metal", more).Replace(Header)+mixedNodes)
 			mustRun(t, file, "render")
 			require.NoError(t, os.RemoveAll(filepath.Join(filepath.Dir(file), "state")))

@@ -32,7 +32,8 @@ type draft struct {
 	withoutKubeProxy            text
 	httpProxy, httpsProxy       text
 	noProxy, ntp, trustedCAs    []text
-	filesMirror, pointer        text
+	filesMirror                 text
+	pointer, pointerFor         text
 	registries                  []pair
 	nodes                       []*node
 }

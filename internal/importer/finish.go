@@ -36,9 +36,8 @@ func (d *draft) finish() (Result, error) {
 		}
 		c, err := cluster.Parse("cluster.yaml", []byte(p.String()))
 		problems, _ := errors.AsType[cluster.Problems](err)
-		if err == nil && d.pointer == nil && exceedsUserDataLimit(c) {
-			d.pointer = d.start.Text("https://configs.example.com/" + c.Name)
-			d.warn(d.start, "a control plane's config is too large for the user data of "+c.Platform+", so userData.pointer is set to an example", "Set userData.pointer to a private URL that your machines can read.")
+		if err == nil && d.pointer == nil && needsPointer(c) {
+			d.addPointer(c)
 			continue
 		} else if err == nil {
 			d.forwardWarnings(p, c.Warnings)
@@ -86,6 +85,25 @@ func (d *draft) forwardWarnings(p *yamlWriter, warnings cluster.Problems) {
 	}
 }
 
+func needsPointer(c *cluster.Cluster) bool {
+	return profile.Platforms()[c.Platform].UserDataVisible || exceedsUserDataLimit(c)
+}
+
+// addPointer gives workers a pointer too only where space is short, so that they can join an adopted cluster with no bucket.
+func (d *draft) addPointer(c *cluster.Cluster) {
+	var systems []string
+	for _, n := range c.Nodes {
+		systems = append(systems, n.OS)
+	}
+	d.pointer = d.start.Text(profile.Platforms()[c.Platform].ExamplePointer(c.Name, systems...))
+	cause := "a control plane's config is too large for the user data of " + c.Platform
+	if !exceedsUserDataLimit(c) {
+		cause = "whoever may view a machine on " + c.Platform + " can read its user data"
+		d.pointerFor = d.start.Text("control-planes")
+	}
+	d.warn(d.start, cause+", so userData.pointer is set to an example", "Set userData.pointer to a URL that only your machines can read.")
+}
+
 // exceedsUserDataLimit reports whether a control plane or etcd config is too large for the
 // platform's user data. It renders those configs with throwaway keys.
 func exceedsUserDataLimit(c *cluster.Cluster) bool {
@@ -97,7 +115,7 @@ func exceedsUserDataLimit(c *cluster.Cluster) bool {
 		return false
 	}
 	trial := *c
-	trial.Pools = nil
+	trial.Pools, trial.UserData.Inline = nil, true
 	trial.Nodes = slices.DeleteFunc(slices.Clone(c.Nodes), func(n cluster.Node) bool { return !n.Has(cluster.RoleControlPlane) && !n.Has(cluster.RoleEtcd) })
 	if len(trial.Nodes) > maxTrialNodes {
 		return true

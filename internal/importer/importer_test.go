@@ -163,7 +163,8 @@ func TestEveryOSAndPlatformRendersWithNoEdit(t *testing.T) {
 			require.NoError(t, err)
 			c := testkit.Load(t, result.Text)
 			assert.Equal(t, []string{system, platform, "mine"}, []string{c.OS, c.Platform, c.Name})
-			assert.Equal(t, platform == "aws", c.UserData.Pointer != "", "a pointer for %s on %s", system, platform)
+			assert.Equal(t, platform != "openstack", c.UserData.Points(c.Nodes[0]), "a control plane of %s on %s", system, platform)
+			assert.Equal(t, platform == "aws", c.UserData.Points(c.Nodes[3]), "a worker of %s on %s", system, platform)
 			mustRender(t, c)
 		}
 	}

@@ -153,8 +153,11 @@ func (d *draft) writeSite(p *yamlWriter) {
 			p.putOptional("  - content:", ca)
 		}
 	})
-	p.section("\n# A control plane's config is too large for this cloud's user data, which will\n"+
-		"# point here instead. Use a private bucket of yours that the machines can read.\nuserData:", func() { p.putRequired("  pointer:", d.pointer) })
+	p.section("\n# A control plane's config holds the cluster's keys, so its user data only\n"+
+		"# points here. Use a URL of yours that only the machines can read.\nuserData:", func() {
+		p.putRequired("  pointer:", d.pointer)
+		p.putRequired("  pointerFor:", d.pointerFor)
+	})
 }
 
 func (n *node) write(p *yamlWriter) {

@@ -18,9 +18,6 @@ import (
 //go:embed starter.yaml.tmpl
 var starter string
 
-// A control plane needs up to about this many bytes of user data, once it is packed.
-const controlPlaneBytes = 24 << 10
-
 // Init writes a starter cluster.yaml that renders without edits.
 func Init(f *project.Folder, system, platform string) error {
 	if _, err := os.Lstat(f.File); err == nil {
@@ -52,14 +49,11 @@ func Init(f *project.Folder, system, platform string) error {
 	return err
 }
 
-// starterPointer returns an example of userData.pointer, or "" if a control plane fits the platform's user data.
-func starterPointer(system, platform string) string {
-	limit := profile.Platforms()[platform].UserDataLimit
-	if limit == 0 || limit >= controlPlaneBytes {
+// starterPointer returns an example of userData.pointer, or "" if the platform keeps user data private.
+func starterPointer(system, name string) string {
+	platform := profile.Platforms()[name]
+	if !platform.UserDataVisible {
 		return ""
 	}
-	if profile.OSes()[system].Butane == nil {
-		return "https://configs.example.com/demo" // only Ignition reads s3 URLs
-	}
-	return "s3://example-bucket/demo"
+	return platform.ExamplePointer("demo", system)
 }

@@ -20,7 +20,8 @@ func Load(f *project.Folder) (*cluster.Cluster, error) {
 	return p.Cluster, nil
 }
 
-// Validate renders with throwaway keys, which finds colliding paths and oversized user data too. It needs no state, and reads no secret.
+// Validate renders with throwaway keys, which finds colliding paths, and user data that is oversized or would expose the
+// cluster's keys. It needs no state, and reads no secret.
 func Validate(f *project.Folder) (*cluster.Cluster, error) {
 	p, err := f.Open(project.ReadFile)
 	if err != nil {

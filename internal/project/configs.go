@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -25,7 +26,7 @@ func (p *Project) prepare() error {
 
 // eachConfig renders the nodes in parallel, and calls take with each node's index and config.
 // It returns the problems of all nodes together, without duplicates.
-func (p *Project) eachConfig(nodes []cluster.Node, mustFit func(cluster.Node) bool, take func(int, render.Config) error) error {
+func (p *Project) eachConfig(nodes []cluster.Node, needsUserData func(cluster.Node) bool, take func(int, render.Config) error) error {
 	if err := p.prepare(); err != nil {
 		return err
 	}
@@ -35,17 +36,14 @@ func (p *Project) eachConfig(nodes []cluster.Node, mustFit func(cluster.Node) bo
 	}
 	found := make([]cluster.Problems, len(nodes))
 	var refused atomic.Int64
-	var warnOfSize sync.Once
+	withoutUserData := make([]error, len(nodes))
 	err = parallel.Each(len(nodes), func(i int) error {
 		if refused.Load() >= strictyaml.MaxFindings {
 			return nil
 		}
 		config, err := renderer.Node(nodes[i])
-		if isTooLarge := err != nil && config.Data != nil; isTooLarge && !mustFit(nodes[i]) {
-			warnOfSize.Do(func() {
-				p.Warn("running machines need no user data, but no new one can boot until you fix this:\n%v", err)
-			})
-			err = nil
+		if lacksUserData := err != nil && config.Data != nil; lacksUserData && !needsUserData(nodes[i]) {
+			withoutUserData[i], err = err, nil
 		}
 		if problems, ok := errors.AsType[cluster.Problems](err); ok {
 			found[i] = problems
@@ -58,6 +56,9 @@ func (p *Project) eachConfig(nodes []cluster.Node, mustFit func(cluster.Node) bo
 		return nil
 	})
 	if refused.Load() == 0 {
+		if first := cmp.Or(withoutUserData...); first != nil && err == nil {
+			p.Warn("running machines need no user data, but no new one can boot until you fix this:\n%v", first)
+		}
 		return err
 	}
 	var all cluster.Problems
@@ -72,17 +73,17 @@ func (p *Project) eachConfig(nodes []cluster.Node, mustFit func(cluster.Node) bo
 	return all
 }
 
-// Every is the mustFit of a command that makes user data.
+// Every is the needsUserData of a command that makes user data.
 func Every(cluster.Node) bool { return true }
 
-// None is the mustFit of a command that changes only running machines.
+// None is the needsUserData of a command that changes only running machines.
 func None(cluster.Node) bool { return false }
 
 // Configs returns the nodes' configs by name.
-func (p *Project) Configs(nodes []cluster.Node, mustFit func(cluster.Node) bool) (map[string]render.Config, error) {
+func (p *Project) Configs(nodes []cluster.Node, needsUserData func(cluster.Node) bool) (map[string]render.Config, error) {
 	var mutex sync.Mutex
 	configs := map[string]render.Config{}
-	return configs, p.eachConfig(nodes, mustFit, func(i int, config render.Config) error {
+	return configs, p.eachConfig(nodes, needsUserData, func(i int, config render.Config) error {
 		mutex.Lock()
 		defer mutex.Unlock()
 		configs[nodes[i].Name] = config
@@ -91,8 +92,8 @@ func (p *Project) Configs(nodes []cluster.Node, mustFit func(cluster.Node) bool)
 }
 
 // DryRender finds out whether a render would fail.
-func (p *Project) DryRender(nodes []cluster.Node, mustFit func(cluster.Node) bool) error {
-	return p.eachConfig(nodes, mustFit, func(int, render.Config) error { return nil })
+func (p *Project) DryRender(nodes []cluster.Node, needsUserData func(cluster.Node) bool) error {
+	return p.eachConfig(nodes, needsUserData, func(int, render.Config) error { return nil })
 }
 
 func (p *Project) Describer() (*nodespec.Describer, error) {

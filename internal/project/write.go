@@ -33,8 +33,9 @@ type Rendered struct {
 // then cluster.lock, renames the configs into place, and writes the manifest last. In this order,
 // a crash never leaves a config that the saved state cannot render again.
 //
-// The user data of the nodes that mustFit picks must fit the cloud's limit. Any other node is left without user data.
-func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) bool) (Rendered, error) {
+// If a node's user data is too large or would expose the cluster's keys, that is an error for the nodes that
+// needsUserData picks. Any other node is then left without user data.
+func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.Node) bool) (Rendered, error) {
 	result := Rendered{Cluster: p.Cluster, Nodes: nodes, NewKeys: p.State.Fingerprint() == "", Expiries: make([]time.Time, len(nodes))}
 	if err := p.eachEtcdHost(nodes, p.Record().RekeyHost); err != nil {
 		return result, err
@@ -47,7 +48,7 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, mustFit func(cluster.Node) 
 	defer stopTracking()
 	batch, digests, deliveries := p.Out.Begin(), make([]string, len(nodes)), make([]string, len(nodes))
 	defer batch.Discard()
-	err := p.eachConfig(nodes, mustFit, func(i int, config render.Config) (err error) {
+	err := p.eachConfig(nodes, needsUserData, func(i int, config render.Config) (err error) {
 		done.Add(1)
 		result.Expiries[i], deliveries[i] = config.NotAfter, output.DeliveryDigest(config)
 		digests[i], err = batch.Add(nodes[i].Name, p.Record().Newest(nodes[i].Name), config)

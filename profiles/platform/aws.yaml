@@ -1,5 +1,8 @@
 # Amazon EC2
 userDataLimit: 16384
+# ec2:DescribeInstanceAttribute returns it, and read-only policies allow ec2:Describe*.
+userDataVisible: true
+bucketScheme: s3
 metadataAddresses: [169.254.169.254, "fd00:ec2::254"]
 machineName:
   url: http://169.254.169.254/latest/meta-data/local-hostname

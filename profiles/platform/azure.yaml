@@ -1,5 +1,7 @@
 # Microsoft Azure, as customData
 userDataLimit: 65535
+# Only provisioning gets customData. Azure's other field, userData, can be read back.
+userDataVisible: false
 # The second is the guest agent's server, and also DNS.
 metadataAddresses: [169.254.169.254, 168.63.129.16]
 # In a scale set, the controller manager knows a machine by this and not by the VM's name.

@@ -1,6 +1,9 @@
 # Google Compute Engine. A metadata value is text, so it cannot be gzipped.
 userDataLimit: 262144
 textOnly: true
+# compute.instances.get returns all of an instance's metadata.
+userDataVisible: true
+bucketScheme: gs
 metadataAddresses: [169.254.169.254, "fd20:ce::254"]
 machineName:
   url: http://169.254.169.254/computeMetadata/v1/instance/name

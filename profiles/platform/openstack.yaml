@@ -1,5 +1,7 @@
 # OpenStack. Nova takes 65,535 bytes after base64.
 userDataLimit: 49149
+# Nova's default policy shows it only to the cloud's administrators.
+userDataVisible: false
 floatingAddresses: true
 metadataAddresses: [169.254.169.254]
 # This is the server's name, with the cloud's domain. A cloud with only config drives does not answer.

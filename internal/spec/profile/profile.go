@@ -90,6 +90,20 @@ type Platform struct {
 	MetadataAddresses []string     `json:"metadataAddresses"`
 	MachineName       MachineName  `json:"machineName"`
 	ProviderName      ProviderName `json:"providerName"`
+
+	// UserDataVisible means that whoever may view a machine in the cloud's API may also read its user data.
+	UserDataVisible bool `json:"userDataVisible"`
+	// BucketScheme is the URL scheme of the buckets that Ignition reads with the machine's own identity, if there are any.
+	BucketScheme string `json:"bucketScheme"`
+}
+
+// ExamplePointer returns a userData.pointer for the operator to edit, which machines with these OSes can read.
+func (p Platform) ExamplePointer(clusterName string, systems ...string) string {
+	lacksIgnition := func(system string) bool { return OSes()[system].Butane == nil }
+	if p.BucketScheme == "" || slices.ContainsFunc(systems, lacksIgnition) {
+		return "https://configs.example.com/" + clusterName
+	}
+	return p.BucketScheme + "://example-bucket/" + clusterName
 }
 
 // MachineName is where a machine of a pool learns its name. With no URL, it takes its hostname.

@@ -5,6 +5,7 @@ name: orchard
 os: fcos
 platform: gce
 kubernetes: {version: 1.36.4}
+userData: {inline: true}
 nodes:
   - {name: orchard-x81p, roles: [control-plane, etcd, worker], address: 172.22.0.34}
   - {name: orchard-b5rw, roles: [control-plane, etcd, worker], address: 172.22.0.35}
