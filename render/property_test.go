@@ -91,6 +91,7 @@ func TestEveryAcceptedClusterRendersValidConfigsWithItsTextIntact(t *testing.T) 
 			require.ErrorAs(t, err, &refused)
 			return
 		}
+		c.UserData.Inline = profile.Platforms()[c.Platform].UserDataVisible
 		configs, err := tryRender(c, &pki.State{})
 		if err != nil {
 			require.ErrorAs(t, err, &refused)
