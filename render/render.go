@@ -25,6 +25,8 @@ type Config struct {
 	UserData []byte
 	// PublishAs is set if UserData is a pointer. It is the file name under userData.pointer at which Data must be published.
 	PublishAs string
+	// Withdrawn is set once a control plane or etcd member has joined. Its machine needs Data no more, so stop publishing it.
+	Withdrawn bool
 	// NotAfter is when the config expires. A machine cannot boot from it after that.
 	NotAfter time.Time
 	// Pool is true for a pool's config, which any number of machines may boot from.
@@ -39,6 +41,7 @@ type Config struct {
 type Renderer struct {
 	describer *nodespec.Describer
 	topology  *topology.Topology
+	record    *lifecycle.Record
 	clusterID string
 	// These cache the parts that many nodes share.
 	bases    cache.Cache[encoderFactory]
@@ -52,7 +55,8 @@ func New(c *cluster.Cluster, state *pki.State) (*Renderer, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Renderer{describer: describer, topology: describer.Topology(), clusterID: lifecycle.Of(state).ID()}
+	record := lifecycle.Of(state)
+	r := &Renderer{describer: describer, topology: describer.Topology(), record: record, clusterID: record.ID()}
 	r.encoders.Size = encoder.Size
 	return r, nil
 }
@@ -97,7 +101,7 @@ func (r *Renderer) encode(spec nodespec.Spec) (Config, error) {
 		return Config{}, err
 	}
 	node := spec.Node
-	config := Config{File: node.Name + ".yaml", Pool: node.Pool, NotAfter: spec.NotAfter}
+	config := Config{File: node.Name + ".yaml", Pool: node.Pool, NotAfter: spec.NotAfter, Withdrawn: r.record.Joined(node.Name)}
 	if nodespec.UsesIgnition(node) {
 		config.File = node.Name + ".ign"
 	}

@@ -40,6 +40,7 @@ func (a *app) waitCommand() *cobra.Command {
 		}),
 	}
 	a.serverFlag(cmd)
+	a.outFlag(cmd)
 	cmd.Flags().BoolVar(&catchUp, "catch-up", false, "the newest state is lost: record in this one the configs that the cluster has revoked")
 	cmd.Flags().DurationVar(&timeout, "timeout", 20*time.Minute, "how long to wait before giving up and listing the nodes that are not Ready")
 	return cmd

@@ -23,7 +23,7 @@ func (a *app) printSteps(steps ...[]string) {
 func (a *app) inOutput(dir string) string { return filepath.Join(a.folder.OutDir(), dir) }
 
 func (a *app) publishSteps(r project.Rendered) []string {
-	if !slices.ContainsFunc(r.Nodes, r.Cluster.UserData.Points) {
+	if !r.Publishes {
 		return nil
 	}
 	return []string{fmt.Sprintf("Copy the files in %s to %s/, where only your machines can read them.", a.inOutput(output.PublishDir), r.Cluster.UserData.Pointer)}

@@ -74,7 +74,7 @@ func (r *Record) Refound(c *cluster.Cluster, now time.Time) error {
 	}
 	r.Founding, r.PoolSizes = r.newFounding(t, now.UTC().Truncate(time.Second)), nil
 	for name := range r.Nodes {
-		r.update(name, func(held *Node) { held.Unseen = !r.IsPool(name) })
+		r.update(name, func(held *Node) { held.Unseen, held.Joined = !r.IsPool(name), false })
 	}
 	return r.syncFixedSettings(t)
 }

@@ -98,11 +98,20 @@ func (r *Record) RecordSeen(node, memberID string) bool {
 // Replacing reports whether the node's machine was given up, and may still be the one that is in the cluster.
 func (r *Record) Replacing(node string) bool { return r.Nodes[node].Replacing }
 
-// RecordReplaced ends Replacing, once a machine is seen with this generation. It reports whether that is news.
+// RecordReplaced records that a machine is in the cluster with this generation, which ends Replacing.
+// It reports whether that is news.
 func (r *Record) RecordReplaced(node string, generation int) bool {
-	news := r.Replacing(node) && r.Newest(node) == generation
-	if news {
-		r.update(node, func(held *Node) { held.Replacing = false })
+	held := r.Nodes[node]
+	// During a restore, the machine that answers may be the old cluster's.
+	joins := !held.Joined && !r.Restoring() && r.talksToEtcd(node)
+	if held.Generation != generation || !held.Replacing && !joins {
+		return false
 	}
-	return news
+	held.Replacing, held.Joined = false, held.Joined || joins
+	r.Nodes[node] = held
+	return true
 }
+
+// Joined reports whether the node is a control plane or etcd member whose machine has joined with its latest keys.
+// That machine needs its config no more, and the config holds the cluster's keys, so it is no longer handed out.
+func (r *Record) Joined(node string) bool { return r.Nodes[node].Joined }

@@ -74,6 +74,8 @@ type Node struct {
 	Unseen bool `json:"unseen,omitempty"`
 	// Replacing means that the operator has given up the node's machine, and nothing has shown its successor yet.
 	Replacing bool `json:"replacing,omitempty"`
+	// Joined means that a control plane or etcd member has been seen in the cluster with this generation.
+	Joined bool `json:"joined,omitempty"`
 	// Removed means that nothing was issued for this generation, and nothing needs to be.
 	Removed bool `json:"removed,omitempty"`
 }

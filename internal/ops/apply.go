@@ -123,6 +123,9 @@ func carryOut(ctx context.Context, p *project.Project, r *rollout.Rollout, shown
 			return err
 		}
 	}
+	if err := p.WithdrawJoined(); err != nil { // those that were provisioned
+		return err
+	}
 	if len(leftOut) > 0 {
 		return leftOut
 	}

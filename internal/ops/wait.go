@@ -28,6 +28,7 @@ const (
 
 // Wait follows the nodes until all are Ready. Once the API server answers, it records the cluster as running, revokes
 // retired configs, reserves the nodes' names, and sets the node labels that a kubelet is not allowed to set.
+// It withdraws the published config of each control plane and etcd member that is Ready.
 // With catchUp, it takes the cluster's word for which configs are retired.
 func Wait(ctx context.Context, f *project.Folder, timeout time.Duration, catchUp bool) (*cluster.Cluster, error) {
 	p, err := f.Open(project.ReadState)
@@ -76,6 +77,7 @@ type waiter struct {
 
 // poll returns an error that lists what is not Ready.
 func (w *waiter) poll(ctx context.Context, survey live.Survey) error {
+	w.record(survey.RecordIn) // first, because no node counts as joined until a restore is seen to have finished
 	stuck := w.reportNodes(ctx, survey)
 	if err := w.reconcile(ctx, survey, len(stuck) == 0); err != nil {
 		stuck = slices.Insert(stuck, 0, err.Error())
@@ -126,7 +128,6 @@ func (w *waiter) reportNodes(ctx context.Context, survey live.Survey) (stuck []s
 
 // reconcile makes the state and the cluster agree. It holds the Lease only while it has something to change.
 func (w *waiter) reconcile(ctx context.Context, survey live.Survey, allReady bool) error {
-	w.record(survey.RecordIn)
 	switch err := w.save(); {
 	case err != nil:
 		return err
@@ -225,5 +226,20 @@ func (w *waiter) save() error {
 		return fmt.Errorf("recording the cluster's status in the state: %w", err)
 	}
 	w.unsaved = nil
+	withdrawJoined(fresh)
 	return nil
+}
+
+// withdrawJoined only warns, because the output is not what `wait` waits for.
+func withdrawJoined(p *project.Project) {
+	if p.Cluster.UserData.Pointer == "" {
+		return
+	}
+	err := p.CheckStateIsCurrent()
+	if err == nil {
+		err = p.WithdrawJoined()
+	}
+	if err != nil {
+		p.Warn("%s may still publish the configs of nodes that have joined: %v", p.OutDir(), err)
+	}
 }

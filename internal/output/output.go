@@ -2,6 +2,7 @@
 package output
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"example.com/bootsmith/internal/base/safefile"
 	"example.com/bootsmith/render"
@@ -77,6 +79,9 @@ func ConfigPath(config render.Config) string {
 	return path.Join(NodesDir, config.File)
 }
 
+// IsPublished reports whether a config belongs in PublishDir.
+func IsPublished(config render.Config) bool { return config.PublishAs != "" && !config.Withdrawn }
+
 func filesOf(node string, config render.Config) map[string][]byte {
 	files := map[string][]byte{ConfigPath(config): config.Data}
 	for file, data := range map[string][]byte{
@@ -86,7 +91,7 @@ func filesOf(node string, config render.Config) map[string][]byte {
 			files[file] = data
 		}
 	}
-	if config.PublishAs != "" {
+	if IsPublished(config) {
 		files[path.Join(PublishDir, config.PublishAs)] = config.Data
 	}
 	return files
@@ -127,6 +132,7 @@ func ReadConfig(dir string, files []Entry) (*render.Config, error) {
 		NodesDir: &config.Data, PoolsDir: &config.Data,
 		UserDataDir: &config.UserData, NetworkDir: &config.NetworkConfig, BootDir: &config.Boot,
 	}
+	var publishAs string
 	for _, file := range files {
 		part := parts[path.Dir(file.Path)]
 		if part == nil {
@@ -139,9 +145,16 @@ func ReadConfig(dir string, files []Entry) (*render.Config, error) {
 			return nil, nil
 		}
 		*part = data
+		if part == &config.Data {
+			publishAs = strings.TrimPrefix(file.Digest, "sha256:") + path.Ext(file.Path)
+		}
 	}
 	if config.Data == nil {
 		return nil, nil
+	}
+	// The user data tells, because a withdrawn config is not in PublishDir.
+	if bytes.Contains(config.UserData, []byte(publishAs)) {
+		config.PublishAs = publishAs
 	}
 	return &config, nil
 }

@@ -2,6 +2,7 @@ package project
 
 import (
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,8 @@ type Rendered struct {
 	NewKeys bool
 	// Changed says whether any file was written.
 	Changed bool
+	// Publishes says whether any of the configs must be published under userData.pointer.
+	Publishes bool
 	// FoundUntil is the deadline for the configs to bootstrap a new cluster. It is zero if they can only join one.
 	FoundUntil time.Time
 
@@ -48,8 +51,12 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.
 	defer stopTracking()
 	batch, digests, deliveries := p.Out.Begin(), make([]string, len(nodes)), make([]string, len(nodes))
 	defer batch.Discard()
+	var publishes atomic.Bool
 	err := p.eachConfig(nodes, needsUserData, func(i int, config render.Config) (err error) {
 		done.Add(1)
+		if output.IsPublished(config) {
+			publishes.Store(true)
+		}
 		result.Expiries[i], deliveries[i] = config.NotAfter, output.DeliveryDigest(config)
 		digests[i], err = batch.Add(nodes[i].Name, p.Record().Newest(nodes[i].Name), config)
 		return err
@@ -78,7 +85,7 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.
 		listed[name] = true
 	}
 	changes, err := p.commitOutput(batch, func(node string) bool { return listed[node] })
-	result.Changed = len(changes.Written) > 0
+	result.Changed, result.Publishes = len(changes.Written) > 0, publishes.Load()
 	if !p.Record().Running() && p.Record().CanFound(p.Now) {
 		result.FoundUntil = p.Record().FoundingDeadline()
 	}
@@ -86,12 +93,13 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.
 }
 
 // commitOutput commits a batch. It keeps the files of a node outside the
-// batch only if the node is wanted and its config is not retired.
+// batch only if the node is wanted and its config is not retired. It withdraws the configs of joined nodes.
 func (p *Project) commitOutput(batch *output.Batch, wanted func(node string) bool) (output.Changes, error) {
 	p.reconcileArmings() // also before the commit, to tie each arming to the config that was armed
-	oldestValid := p.Record().Generations()
+	oldestValid, withdrawn := p.Record().Generations(), p.stillPublished()
 	changes, err := batch.Commit(p.Cluster, p.State, func(file output.Entry) bool {
-		return wanted(file.Node) && file.Generation >= oldestValid[file.Node] && file.Generation <= p.Record().Newest(file.Node)
+		isValid := file.Generation >= oldestValid[file.Node] && file.Generation <= p.Record().Newest(file.Node)
+		return wanted(file.Node) && isValid && !slices.Contains(withdrawn, file)
 	})
 	if err != nil {
 		return changes, err
@@ -104,8 +112,37 @@ func (p *Project) commitOutput(batch *output.Batch, wanted func(node string) boo
 	}
 	p.Tell(FilesRemoved, inOutput(changes.Removed)...)
 	p.Tell(FilesWritten, inOutput(changes.Written)...)
+	p.warnOfWithdrawal(withdrawn)
 	p.reconcileArmings()
 	return changes, nil
+}
+
+// stillPublished lists the files in the output's publish directory whose control plane or etcd member has joined.
+func (p *Project) stillPublished() []output.Entry {
+	isAwaited := func(file output.Entry) bool { return !p.Record().Joined(file.Node) }
+	return slices.DeleteFunc(p.Out.Manifest().In(output.PublishDir), isAwaited)
+}
+
+func (p *Project) warnOfWithdrawal(files []output.Entry) {
+	if len(files) == 0 {
+		return
+	}
+	var nodes []string
+	for _, file := range files {
+		nodes = append(nodes, file.Node)
+	}
+	slices.Sort(nodes)
+	p.Warn("a control plane or etcd member needs no published config once it has joined, and that config holds the cluster's keys.\n"+
+		"  Delete every config of %s that you have uploaded. With Terraform, render, export and apply again.", words.Some(nodes))
+}
+
+// WithdrawJoined deletes from the publish directory the configs of the control planes and etcd members that have
+// joined. The state must be saved, and the output open.
+func (p *Project) WithdrawJoined() error {
+	if len(p.stillPublished()) == 0 {
+		return nil
+	}
+	return p.pruneOutput()
 }
 
 // SaveRetirement saves the state, and deletes from the output directory the configs that it has retired.
@@ -113,6 +150,10 @@ func (p *Project) SaveRetirement() error {
 	if err := p.SaveState(); err != nil || len(p.Out.Manifest().Files) == 0 {
 		return err
 	}
+	return p.pruneOutput()
+}
+
+func (p *Project) pruneOutput() error {
 	batch := p.Out.Begin()
 	defer batch.Discard()
 	_, err := p.commitOutput(batch, func(string) bool { return true })

@@ -2,8 +2,13 @@ package export
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"example.com/bootsmith/internal/deliver/netboot"
 	"example.com/bootsmith/internal/nodeconfig/cloudinit"
@@ -13,6 +18,8 @@ import (
 type Node struct {
 	pxe.Machine
 	Data []byte
+	// Withdrawn means that the machine now boots from its own disk, and must not be given its config.
+	Withdrawn bool
 }
 
 // liveConfig returns the config that the network-booted system applies. An exported installer embeds the node's
@@ -24,10 +31,35 @@ func (n Node) liveConfig() ([]byte, error) {
 	return n.Data, nil
 }
 
-func (t Tree) addSeed(dir string, n Node) {
-	for name, data := range cloudinit.Seed(n.InstanceID(), n.Name, n.Data, n.NetworkConfig) {
+func (t Tree) addSeed(dir string, n Node) (err error) {
+	userData := n.Data
+	if n.Withdrawn {
+		if userData, err = everyBootSettings(n.Data); err != nil {
+			return err
+		}
+	}
+	for name, data := range cloudinit.Seed(n.InstanceID(), n.Name, userData, n.NetworkConfig) {
 		t[dir+"/"+n.Name+"/"+name] = data
 	}
+	return nil
+}
+
+// everyBootKeys are the keys of a cloud-init config that also act after the first boot.
+var everyBootKeys = []string{
+	"bootcmd", "fqdn", "growpart", "hostname", "manage_etc_hosts", "prefer_fqdn_over_hostname", "preserve_hostname",
+	"resize_rootfs",
+}
+
+// everyBootSettings returns what stays of a withdrawn cloud-init config. cloud-init reads its seed at every boot, and
+// without one it would take the machine for a new instance.
+func everyBootSettings(config []byte) ([]byte, error) {
+	var settings map[string]yaml.Node
+	if yaml.Unmarshal(config, &settings) != nil {
+		return nil, errors.New("the cloud-init config is damaged") // the library's error could quote a key
+	}
+	maps.DeleteFunc(settings, func(key string, _ yaml.Node) bool { return !slices.Contains(everyBootKeys, key) })
+	text, err := yaml.Marshal(settings)
+	return append([]byte("#cloud-config\n"), text...), err
 }
 
 func hyphenated(mac string) string { return strings.ReplaceAll(mac, ":", "-") }
@@ -63,7 +95,12 @@ func Matchbox(nodes []Node, base string) (Tree, error) {
 	tree := Tree{}
 	for _, n := range nodes {
 		if !n.Boots() {
-			tree.addSeed(AssetsDir+"/nocloud", n) // Matchbox would treat it as a template anywhere else
+			// Matchbox would treat it as a template anywhere else.
+			if err := tree.addSeed(AssetsDir+"/nocloud", n); err != nil {
+				return nil, err
+			}
+			continue
+		} else if n.Withdrawn {
 			continue
 		}
 		boot, err := n.Boot(base+"/"+AssetsDir, base+"/ignition?mac="+hyphenated(n.MACs[0]))
@@ -97,8 +134,12 @@ func IPXE(nodes []Node, base string) (Tree, error) {
 	entry.WriteString("#!ipxe\n")
 	for _, n := range nodes {
 		if !n.Boots() {
-			tree.addSeed("nocloud", n)
+			if err := tree.addSeed("nocloud", n); err != nil {
+				return nil, err
+			}
 			tree["ipxe/"+n.Name+".ipxe"] = fmt.Appendf(nil, "#!ipxe\n# Boot this node's own image with ds=nocloud;s=%s/nocloud/%s/\nexit 1\n", base, n.Name)
+			continue
+		} else if n.Withdrawn {
 			continue
 		}
 		boot, err := n.Boot(base+"/"+AssetsDir, base+"/configs/"+n.Name+".ign")

@@ -16,6 +16,8 @@ type Owner struct {
 	Exported map[string]bool
 	// Oldest and Newest are the first and last valid config generations of each node in the state.
 	Oldest, Newest map[string]int
+	// Withdrawn has the nodes whose configs a boot server must no longer offer.
+	Withdrawn map[string]bool
 }
 
 // An origin identifies the cluster, node and generation of an exported config. It is zero if they are unknown.
@@ -82,3 +84,5 @@ func (c *Cleanup) remove(remove func(string) error, path, reason string) error {
 }
 
 const leftByInterruptedExport = "an interrupted export left it"
+
+func hasJoined(node string) string { return node + " has joined the cluster" }

@@ -36,7 +36,8 @@ type terraformCluster struct {
 	} `json:"endpoint"`
 	Nodes map[string]terraformMachine `json:"nodes"`
 	Pools map[string]terraformMachine `json:"pools"`
-	// Publish has the files that pointers expect, by their names under userData.pointer.
+	// Publish has the files that pointers expect, by their names under userData.pointer. It lacks those of joined
+	// control planes and etcd members, so that Terraform deletes them.
 	Publish map[string]string `json:"publish"`
 }
 
@@ -48,6 +49,7 @@ type terraformMachine struct {
 	Arch           string         `json:"arch"`
 	UserDataFile   string         `json:"user_data_file"`
 	UserDataSHA256 string         `json:"user_data_sha256"`
+	Pointer        bool           `json:"pointer"` // whether its user data is one
 }
 
 // In Terraform's JSON every string is a template.
@@ -75,7 +77,8 @@ func Terraform(c *cluster.Cluster, ca string, configs map[string]render.Config, 
 			machine.UserDataFile = file(output.UserDataDir, node.Name)
 		}
 		machine.UserDataSHA256 = fmt.Sprintf("%x", sha256.Sum256(userDataOf(config)))
-		if config.PublishAs != "" {
+		machine.Pointer = config.PublishAs != ""
+		if output.IsPublished(config) {
 			data.Publish[config.PublishAs] = file(output.PublishDir, config.PublishAs)
 		}
 		if node.Pool {

@@ -31,11 +31,7 @@ func (t Tree) Write(dir string) error {
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			return err
 		}
-		staged, err := safefile.Stage(path, data, safefile.Secret, false)
-		if err == nil {
-			err = staged.Commit()
-		}
-		if err != nil {
+		if err := writeSecret(path, data); err != nil {
 			return err
 		}
 	}
@@ -46,4 +42,12 @@ func (t Tree) Write(dir string) error {
 		}
 	}
 	return err
+}
+
+func writeSecret(path string, data []byte) error {
+	staged, err := safefile.Stage(path, data, safefile.Secret, false)
+	if err != nil {
+		return err
+	}
+	return staged.Commit()
 }

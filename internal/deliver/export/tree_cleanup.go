@@ -1,12 +1,14 @@
 package export
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"example.com/bootsmith/internal/base/parallel"
@@ -14,8 +16,8 @@ import (
 	"example.com/bootsmith/internal/output"
 )
 
-// CleanTree deletes the files of retired nodes from an earlier iPXE or Matchbox export, and the leftovers of an
-// interrupted export. It returns an error if this cluster may not write a Tree to the directory.
+// CleanTree deletes from an earlier iPXE or Matchbox export the files of retired nodes, the withdrawn configs, and the
+// leftovers of an interrupted export. It returns an error if this cluster may not write a Tree to the directory.
 func CleanTree(dir string, owner Owner) (cleanup Cleanup, err error) {
 	if err := checkServable(dir); err != nil {
 		return cleanup, err
@@ -29,9 +31,16 @@ func CleanTree(dir string, owner Owner) (cleanup Cleanup, err error) {
 		return cleanup, err
 	}
 	for _, name := range files {
-		reason := retired[nodeOf(name)]
-		if isStaged(name) {
+		node := nodeOf(name)
+		reason := retired[node]
+		switch {
+		case isStaged(name):
 			reason = leftByInterruptedExport
+		case reason != "" || !owner.Withdrawn[node]:
+		case path.Base(name) == noCloudUserData:
+			err = errors.Join(err, cleanup.withdrawSeed(filepath.Join(dir, name), node))
+		case !slices.ContainsFunc(files, func(file string) bool { return isSeedFile(file) && nodeOf(file) == node }):
+			reason = hasJoined(node)
 		}
 		if reason == "" {
 			continue
@@ -42,6 +51,25 @@ func CleanTree(dir string, owner Owner) (cleanup Cleanup, err error) {
 		}
 	}
 	return cleanup, err
+}
+
+// withdrawSeed takes the config out of a seed's user data. The seed itself stays, as its machine reads it at every boot.
+func (c *Cleanup) withdrawSeed(file, node string) error {
+	config, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	kept, err := everyBootSettings(config)
+	if err != nil {
+		return c.remove(os.Remove, file, hasJoined(node))
+	} else if bytes.Equal(kept, config) {
+		return nil
+	}
+	if err := writeSecret(file, kept); err != nil {
+		return err
+	}
+	c.Deleted = append(c.Deleted, "the keys in "+file+": "+hasJoined(node))
+	return nil
 }
 
 // checkServable rejects a directory that is used for something else. That includes the state and output

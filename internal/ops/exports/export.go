@@ -13,6 +13,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/safefile"
 	"example.com/bootsmith/internal/deliver/export"
+	"example.com/bootsmith/internal/nodeconfig/pxe"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/spec/profile"
@@ -43,6 +44,9 @@ func Terraform(f *project.Folder, to string) error {
 		return err
 	}
 	defer p.Close()
+	if err := p.WithdrawJoined(); err != nil {
+		return err
+	}
 	_, configs, err := currentConfigs(p)
 	if err != nil {
 		return err
@@ -86,9 +90,13 @@ func relativePath(from, to string) (path string, err error) {
 // cleanExport deletes from an earlier export the configs that are retired, or whose node is not among the given nodes.
 // It runs before the check that the output is up to date: retired keys must be deleted even if nothing can be exported yet.
 func cleanExport(p *project.Project, nodes []cluster.Node, dir string, clean func(string, export.Owner) (export.Cleanup, error)) (export.Owner, error) {
-	owner := export.Owner{CA: p.Record().ID(), Exported: map[string]bool{}, Oldest: p.Record().Generations(), Newest: map[string]int{}}
+	owner := export.Owner{
+		CA: p.Record().ID(), Oldest: p.Record().Generations(), Newest: map[string]int{},
+		Exported: map[string]bool{}, Withdrawn: map[string]bool{},
+	}
 	for _, node := range nodes {
 		owner.Exported[node.Name] = true
+		owner.Withdrawn[node.Name] = p.Record().Joined(node.Name) && !runsFromRAM(p, node)
 	}
 	for name := range owner.Oldest {
 		owner.Newest[name] = p.Record().Newest(name)
@@ -99,6 +107,13 @@ func cleanExport(p *project.Project, nodes []cluster.Node, dir string, clean fun
 	}
 	p.Tell(project.Warning, cleanup.Warnings...)
 	return owner, err
+}
+
+// runsFromRAM reports whether the node's machine needs its config at every boot. A disk that cluster.yaml has gained
+// since the machine booted makes no difference until the node is replaced.
+func runsFromRAM(p *project.Project, node cluster.Node) bool {
+	m := pxe.Describe(p.Cluster, node)
+	return m.Boots() && !m.Installs() || p.Record().Nodes[node.Name].InRAM
 }
 
 // ISO writes a seed disk for each named node and pool, or for all, to the

@@ -38,7 +38,8 @@ func Netboot(f *project.Folder, options NetbootOptions) error {
 	defer p.Close()
 	c := p.Cluster
 	withMAC := slices.DeleteFunc(slices.Clone(c.Nodes), func(n cluster.Node) bool { return n.MAC == "" })
-	if _, err := cleanExport(p, withMAC, options.To, export.CleanTree); err != nil {
+	owner, err := cleanExport(p, withMAC, options.To, export.CleanTree)
+	if err != nil {
 		return err
 	}
 	listed, configs, err := currentConfigs(p)
@@ -54,7 +55,8 @@ func Netboot(f *project.Folder, options NetbootOptions) error {
 	var without []string
 	for _, node := range listed {
 		if m, hasMAC := rack.Named(node.Name); hasMAC {
-			nodes, machines = append(nodes, export.Node{Machine: m, Data: configs[node.Name].Data}), append(machines, m)
+			nodes = append(nodes, export.Node{Machine: m, Data: configs[node.Name].Data, Withdrawn: owner.Withdrawn[node.Name]})
+			machines = append(machines, m)
 		} else {
 			without = append(without, node.Name+" has no mac, so it is left out.")
 		}
@@ -77,11 +79,42 @@ func Netboot(f *project.Folder, options NetbootOptions) error {
 	}
 	p.Tell(project.Warning, without...)
 	boot.WarnOfDataInRAM(f, machines)
-	p.Warn("these files hold each node's keys, and the cluster's CA keys. Once they are served, anyone who\n" +
-		"  reaches the server can read them, at any time and over plain HTTP. `bootsmith serve` hands out each config only once.")
+	warnOfExportedKeys(p, nodes)
 	p.Warn("every network boot of a node with a disk overwrites that disk, unless bootsmith has already installed the node on it.")
 	p.Changed("Wrote %s for %s. Its files are readable only by you: make the server's user their owner.", options.To, words.Plural(len(nodes), "node"))
 	return nil
+}
+
+// warnOfExportedKeys says whose keys the export holds, and how to get the cluster's own out of it.
+func warnOfExportedKeys(p *project.Project, nodes []export.Node) {
+	var withdrawn, awaited, inRAM []string
+	for _, n := range nodes {
+		switch {
+		case n.Withdrawn:
+			withdrawn = append(withdrawn, n.Name)
+		case !n.KeepsData():
+		case p.Record().Joined(n.Name) || n.Boots() && !n.Installs():
+			inRAM = append(inRAM, n.Name)
+		default:
+			awaited = append(awaited, n.Name)
+		}
+	}
+	if len(withdrawn) > 0 {
+		p.Progress("Left out the configs of the control planes and etcd members that have joined: %s. "+
+			"To reinstall one, run `bootsmith replace NODE` and export again.", words.Some(withdrawn))
+	}
+	if len(withdrawn) < len(nodes) {
+		p.Warn("these files hold each node's keys. Once they are served, anyone who reaches the server can\n" +
+			"  read them, at any time and over plain HTTP. `bootsmith serve` hands out each config only once.")
+	}
+	if len(awaited) > 0 {
+		p.Warn("the cluster's own keys are in the configs of %s. After `bootsmith wait`, render and export again to withdraw those.",
+			words.Some(awaited))
+	}
+	if len(inRAM) > 0 {
+		p.Warn("the cluster's own keys stay in the configs of %s, because a machine that runs from RAM needs its config at every boot.\n"+
+			"  Give each a disk and replace it, or boot it with `bootsmith serve`.", words.Some(inRAM))
+	}
 }
 
 // copyAssets copies the boot assets from the bundle, and warns of any that are missing. An export never uses the network.
