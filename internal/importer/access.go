@@ -17,7 +17,7 @@ type access struct {
 		issuer, clientID, usernameClaim, usernamePrefix, groupsClaim, groupsPrefix, ca text
 		requiredClaims                                                                 []pair
 	}
-	audit struct{ enabled, policy, maxSize, maxBackups, maxAge text }
+	audit struct{ policy, maxSize, maxBackups, maxAge text }
 	// logins has the username for each registry. Passwords are never imported.
 	logins []pair
 }
@@ -33,12 +33,12 @@ func (d *draft) kubesprayAccess(v variables) {
 		}
 		d.setOIDC("kube_oidc_auth", enabled, v.text("kube_oidc_url"), v.text("kube_oidc_client_id"), v.text("kube_oidc_ca_file"))
 	}
-	if a := &d.audit; v.flag("kubernetes_audit") != nil {
-		a.enabled, a.maxSize, a.maxBackups, a.maxAge = v.flag("kubernetes_audit"), v.text("audit_log_maxsize"), v.text("audit_log_maxbackups"), v.text("audit_log_maxage")
+	if a, enabled := &d.audit, v.flag("kubernetes_audit"); enabled != nil {
+		a.maxSize, a.maxBackups, a.maxAge = v.text("audit_log_maxsize"), v.text("audit_log_maxbackups"), v.text("audit_log_maxage")
 		if name, rules := v.get("audit_policy_custom_rules"); d.text(name, rules) != nil {
 			a.policy = rules.Place.Text("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n" + rules.Text)
 		} else {
-			d.noteGuess(a.enabled.Place, "bootsmith's default audit policy replaces Kubespray's")
+			d.noteGuess(enabled.Place, "bootsmith's default audit policy replaces Kubespray's")
 		}
 	}
 	for _, list := range []string{"containerd_registry_auth", "crio_registry_auth"} {
@@ -61,7 +61,7 @@ func (d *draft) kubeOneAccess(m section) {
 	}
 	if a, feature := &d.audit, m.at("features", "staticAuditLog"); feature.at("enable").True() {
 		config := feature.at("config")
-		a.enabled, a.maxSize, a.maxBackups, a.maxAge = feature.Value, config.at("logMaxSize").text(), config.at("logMaxBackup").text(), config.at("logMaxAge").text()
+		a.maxSize, a.maxBackups, a.maxAge = config.at("logMaxSize").text(), config.at("logMaxBackup").text(), config.at("logMaxAge").text()
 		if file := config.at("policyFilePath").text(); file != nil {
 			d.warn(file.Place, "the audit policy's file is left behind, so bootsmith's default policy applies", "Copy it beside cluster.yaml, and name it there as audit.policy.file.")
 		}
@@ -138,18 +138,17 @@ func (d *draft) writeAccess(p *yamlWriter) {
 			p.putContent("  ca:", o.ca)
 		})
 	}
-	if a := d.audit; a.enabled != nil {
-		before := p.Len()
-		p.section("\naudit:", func() {
-			p.number("  maxSize:", a.maxSize, true)
-			p.number("  maxBackups:", a.maxBackups, true)
-			p.number("  maxAge:", a.maxAge, true)
-			p.putContent("  policy:", a.policy)
-		})
-		if p.Len() == before {
-			p.section("", func() { p.print("audit: {}", origin{value: a.enabled}) })
+	p.section("\naudit:", func() {
+		limit := func(prefix string, v text, usual string) {
+			if v.String() != usual {
+				p.number(prefix, v, true)
+			}
 		}
-	}
+		limit("  maxSize:", d.audit.maxSize, "100")
+		limit("  maxBackups:", d.audit.maxBackups, "10")
+		limit("  maxAge:", d.audit.maxAge, "30")
+		p.putContent("  policy:", d.audit.policy)
+	})
 	p.section("\nregistries:", func() {
 		for _, login := range d.logins {
 			if !p.dropped[login.value] {

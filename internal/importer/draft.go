@@ -23,6 +23,7 @@ type draft struct {
 	labelsAndTaints int                          // a running total, limited because group variables repeat on every host
 	nodeGroups      map[string]*sourcetree.Value // the labels of each OpenShift node group
 	scope           *variables                   // the host whose variables a reference means, in a Kubespray inventory
+	given           map[string]string            // by variable, the value that the new cluster has with no setting of its own
 
 	name, os, platform, version text
 	host, port, vip, iface      text
@@ -34,6 +35,7 @@ type draft struct {
 	noProxy, ntp, trustedCAs    []text
 	filesMirror                 text
 	pointer, pointerFor         text
+	hardening, metricsServer    text
 	registries                  []pair
 	nodes                       []*node
 }

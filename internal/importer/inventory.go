@@ -151,7 +151,8 @@ func (d *draft) noteUnusedSettings(settings []*sourcetree.Field) {
 	for _, field := range settings {
 		name := strictyaml.Printable(field.Key)
 		switch {
-		case field.Read || field.Value.Is(sourcetree.Scalar) && taken[[2]string{field.Key, field.Value.Text}]:
+		case field.Read, d.isGiven(field):
+		case field.Value.Is(sourcetree.Scalar) && taken[[2]string{field.Key, field.Value.Text}]:
 		case sourcetree.IsTemplate(field.Value.String()):
 			d.unread.count(field.Place, name+", a Jinja expression")
 		case taken[[2]string{field.Key}]:

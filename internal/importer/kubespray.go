@@ -36,13 +36,12 @@ func (d *draft) kubesprayCluster(v variables) {
 	}
 	d.version = v.text("kube_version")
 	d.cni = d.orDefault(v.text("kube_network_plugin"), "the pod network", "calico")
-	if encrypt := v.host.Variable("kube_encrypt_secret_data"); encrypt != nil && encrypt.Value.True() {
-		encrypt.Read = true // bootsmith always encrypts Secrets
-	}
+	d.metricsServer = v.flag("metrics_server_enabled")
 	if d.withoutKubeProxy = v.flag("kube_proxy_remove"); strings.EqualFold(d.cni.Text, "cilium") {
 		d.withoutKubeProxy = cmp.Or(d.withoutKubeProxy, replacesKubeProxy(v.text("cilium_kube_proxy_replacement")))
 	}
 	d.kubesprayAccess(v)
+	d.kubesprayHardening(v)
 	d.kubesprayCloud(v)
 	d.kubesprayProxy(v)
 	d.kubesprayNTP(v)

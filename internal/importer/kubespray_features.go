@@ -1,6 +1,9 @@
 package importer
 
-const registryLoginFix = "Add the registry's username and password under registries."
+const (
+	registryLoginFix = "Add the registry's username and password under registries."
+	apiServerFlagFix = "Set the API server's flags in a kubeadm patch, under cluster.apiServer, and add any file that they name under files."
+)
 
 // kubesprayLostFeatures lists, as needing no warning, the defaults of Kubespray's releases and those of bootsmith.
 func kubesprayLostFeatures() []lostFeature {
@@ -8,10 +11,14 @@ func kubesprayLostFeatures() []lostFeature {
 		{`kube_token_auth kube_basic_auth kube_webhook_token_auth kube_webhook_authorization authorization_modes=Node,RBAC
 			kube_apiserver_use_authentication_config_file kube_apiserver_use_authorization_config_file kube_api_anonymous_auth=true
 			kubernetes_audit_webhook kube_pod_security_use_default podsecuritypolicy_enabled
-			kube_apiserver_enable_admission_plugins kube_apiserver_disable_admission_plugins kube_apiserver_admission_control_config_file
+			kube_apiserver_disable_admission_plugins kube_apiserver_admission_control_config_file
 			kube_apiserver_node_port_range=30000-32767 kube_api_runtime_config kube_apiserver_feature_gates event_ttl_duration=1h0m0s
-			kube_kubeadm_apiserver_extra_args apiserver_extra_volumes tls_min_version tls_cipher_suites`,
-			"Set the API server's flags in a kubeadm patch, under cluster.apiServer, and add any file that they name under files."},
+			kube_kubeadm_apiserver_extra_args apiserver_extra_volumes tls_min_version`,
+			apiServerFlagFix},
+		{`kube_pod_security_default_enforce=baseline kube_pod_security_exemptions_namespaces=kube-system
+			kube_pod_security_exemptions_usernames kube_pod_security_exemptions_runtime_class_names`,
+			"hardening: cis enforces baseline, except in kube-system. For another level, give a namespace the label pod-security.kubernetes.io/enforce."},
+		{`kubelet_systemd_hardening`, "Limit who reaches the kubelet with your firewall, or add a drop-in for kubelet.service under files."},
 		{`kube_feature_gates kube_controller_feature_gates kube_scheduler_feature_gates kubeadm_feature_gates kubeadm_patches
 			kube_kubeadm_controller_extra_args kube_kubeadm_scheduler_extra_args controller_manager_extra_volumes scheduler_extra_volumes
 			kube_scheduler_profiles kube_scheduler_extenders`,
@@ -44,7 +51,7 @@ func kubesprayLostFeatures() []lostFeature {
 			cilium_l2announcements cilium_enable_bgp_control_plane cilium_gateway_api_enabled cilium_enable_bpf_masquerade cilium_enable_host_firewall
 			cilium_loadbalancer_mode=snat cilium_mtu=0 cilium_config_extra_vars cilium_extra_values`,
 			"Cilium is installed with its own defaults. To change them, add an entry named cilium under charts, with its values."},
-		{`metrics_server_enabled ingress_nginx_enabled ingress_alb_enabled gateway_api_enabled cert_manager_enabled metallb_enabled argocd_enabled
+		{`ingress_nginx_enabled ingress_alb_enabled gateway_api_enabled cert_manager_enabled metallb_enabled argocd_enabled
 			registry_enabled node_feature_discovery_enabled local_path_provisioner_enabled local_volume_provisioner_enabled
 			cephfs_provisioner_enabled rbd_provisioner_enabled persistent_volumes_enabled csi_snapshot_controller_enabled
 			cinder_csi_enabled aws_ebs_csi_enabled azure_csi_enabled gcp_pd_csi_enabled vsphere_csi_enabled upcloud_csi_enabled`,

@@ -187,6 +187,57 @@ func TestCiliumOIDCAuditAndRegistriesComeFromKubespray(t *testing.T) {
 		"kubernetes_audit: true", "audit_policy_custom_rules: nonsense")
 	assert.True(t, *c.Network.KubeProxy)
 	assert.Nil(t, c.OIDC)
-	assert.Contains(t, c.Audit.Policy.Content, "omitStages")
+	assert.Equal(t, testkit.Load(t, testkit.Pair).Audit, c.Audit, "the defaults")
 	assert.Equal(t, 3, strings.Count(warnings, "left behind"), warnings)
+}
+
+func TestKubespraysHardeningGuideBecomesCIS(t *testing.T) {
+	carried := []string{
+		"kube_pod_security_use_default: true", "kubelet_protect_kernel_defaults: true", "kubelet_seccomp_default: true",
+		"kube_apiserver_admission_control_config_file: true", "kube_profiling: false", "remove_anonymous_access: true",
+		"tls_min_version: VersionTLS12", "kube_encryption_resources: [secrets]", "kube_read_only_port: 0",
+		"kubelet_rotate_server_certificates: true", "kubelet_feature_gates: [RotateKubeletServerCertificate=true]",
+		"kubernetes_audit: true", "audit_log_maxage: 30", "audit_log_maxbackups: 10", "audit_log_maxsize: 100",
+		"metrics_server_enabled: true",
+	}
+	c, warnings, notes := importVariables(t, append(carried,
+		"kube_apiserver_enable_admission_plugins: [EventRateLimit, AlwaysPullImages, NodeRestriction, PodSecurity]",
+		"tls_cipher_suites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305]",
+		"kube_pod_security_default_enforce: restricted", "kubelet_systemd_hardening: true", "kubelet_event_record_qps: 1")...)
+	assert.Equal(t, "cis", c.Hardening)
+	assert.Equal(t, []string{"metrics-server"}, c.Addons)
+	assert.Equal(t, testkit.Load(t, testkit.Pair).Audit, c.Audit, "the defaults")
+	for _, variable := range carried {
+		name, _, _ := strings.Cut(variable, ":")
+		assert.NotContains(t, notes, name)
+	}
+	for _, warning := range []string{
+		":6:36: warning: this becomes hardening: cis", "the admission plugin AlwaysPullImages in",
+		"kube_pod_security_default_enforce is left behind", "kubelet_systemd_hardening is left behind",
+	} {
+		assert.Contains(t, warnings, warning)
+	}
+	assert.Equal(t, 4, strings.Count(warnings, ": warning: "), warnings)
+	assert.Contains(t, notes, "left behind: kubelet_event_record_qps")
+	assert.Contains(t, notes, "strong ciphers replaces tls_cipher_suites")
+}
+
+func TestOnlyWhatTheDefaultsLackTurnsHardeningOn(t *testing.T) {
+	for _, test := range []struct{ variables, hardening, note string }{
+		{"kubelet_seccomp_default: true", "cis", ""},
+		{"kubelet_protect_kernel_defaults: yes", "cis", ""},
+		{"kube_apiserver_enable_admission_plugins: [DenyServiceExternalIPs]", "cis", ""},
+		{"kube_pod_security_use_default: true; kube_pod_security_exemptions_namespaces: [kube-system, mesh]", "cis", "exemptions_namespaces is left"},
+		{"kube_pod_security_use_default: true; kubelet_seccomp_default: false", "cis", "left behind: kubelet_seccomp_default"},
+		{"kube_pod_security_use_default: true; kube_pod_security_default_enforce: privileged", "", "use_default is left behind"},
+		{"kubelet_seccomp_default: '{{ strict }}'", "", "kubelet_seccomp_default is left behind"},
+		{"kube_profiling: true; metrics_server_enabled: false", "", "left behind: kube_profiling"},
+		{"tls_cipher_suites: [TLS_RSA_WITH_AES_128_CBC_SHA]", "", "need this cipher"},
+		{"tls_min_version: VersionTLS13", "", "tls_min_version is left behind"},
+	} {
+		c, _, notes := importVariables(t, strings.Split(test.variables, "; ")...)
+		assert.Equal(t, test.hardening, c.Hardening, test.variables)
+		assert.Contains(t, notes, test.note, test.variables)
+		assert.Empty(t, c.Addons)
+	}
 }

@@ -18,6 +18,23 @@ type lostFeature struct {
 	fix       string
 }
 
+// give records values of variables that the new cluster has too, from words of the form NAME=VALUE.
+func (d *draft) give(variables string) {
+	if d.given == nil {
+		d.given = map[string]string{}
+	}
+	for variable := range strings.FieldsSeq(variables) {
+		name, value, _ := strings.Cut(variable, "=")
+		d.given[name] = value
+	}
+}
+
+// isGiven reports whether the new cluster has what a variable asks for, so that it needs no note.
+func (d *draft) isGiven(field *sourcetree.Field) bool {
+	value, known := d.given[field.Key]
+	return known && !isChanged(field.Value, []string{value})
+}
+
 // warnOfLostFeatures warns of each such variable that a node sees with a changed value.
 func (d *draft) warnOfLostFeatures(features []lostFeature, settings []*sourcetree.Field, hosts []*ansible.Host) {
 	defined := map[string]bool{}
@@ -34,7 +51,7 @@ func (d *draft) warnOfLostFeatures(features []lostFeature, settings []*sourcetre
 			seen := map[*sourcetree.Field]bool{nil: true}
 			for _, host := range hosts {
 				field := host.Variable(name)
-				if !seen[field] && isChanged(field.Value, usual) {
+				if !seen[field] && isChanged(field.Value, usual) && !d.isGiven(field) {
 					field.Read = true
 					d.unread.countNote(Note{field.Place, Warning, name + " is left behind, and it changes how the cluster behaves", feature.fix})
 				}
@@ -60,7 +77,7 @@ func isChanged(v *sourcetree.Value, usual []string) bool {
 		items = append(items, item.Text)
 	}
 	written := strings.Join(items, ",")
-	if value, isBool := v.Bool(); isBool {
+	if value, isBool := v.Bool(); isBool && !slices.Contains(usual, written) { // 0 may also be a number
 		if written = strconv.FormatBool(value); len(usual) == 0 {
 			return value
 		}

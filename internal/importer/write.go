@@ -113,6 +113,10 @@ func (d *draft) write(dropped map[text]bool) *yamlWriter {
 	p.section("\n# These cannot change once the cluster runs.\nnetwork:", func() { d.writeNetwork(p) })
 	d.writeSite(p)
 	d.writeAccess(p)
+	p.section("\n# Follows the CIS Kubernetes Benchmark, which can break workloads.", func() { p.putOptional("hardening:", d.hardening) })
+	if v := d.metricsServer; v != nil && !p.dropped[v] {
+		p.section("", func() { p.print("addons: [metrics-server]", origin{v, true}) })
+	}
 	p.section("\n# A node with no address is reached by its name.\nnodes:", func() {
 		for _, n := range d.nodes {
 			n.write(p)
