@@ -2,6 +2,7 @@
 # bootsmith export terraform --to .
 # terraform init && terraform apply
 # bootsmith wait --server "$(terraform output -raw api_address)"
+# bootsmith render && bootsmith export terraform --to . && terraform apply    # deletes the control planes' configs
 
 terraform {
   required_providers {
@@ -37,9 +38,8 @@ variable "machine_type" {
 }
 
 variable "pointer_bucket" {
-  description = "With userData.pointer set to gs://NAME in cluster.yaml, the NAME of the bucket to make."
+  description = "The bucket to make: the NAME in cluster.yaml's userData.pointer, gs://NAME."
   type        = string
-  default     = null
 }
 
 provider "google" {
@@ -118,16 +118,21 @@ resource "google_compute_firewall" "api" {
 }
 
 resource "google_storage_bucket" "configs" {
-  count                       = var.pointer_bucket == null ? 0 : 1
   name                        = var.pointer_bucket
   location                    = var.region
   uniform_bucket_level_access = true
   public_access_prevention    = "enforced"
+
+  # A withdrawn config must be gone.
+  soft_delete_policy {
+    retention_duration_seconds = 0
+  }
 }
 
+# A control plane's config leaves this map once it has joined. That deletes the object, and leaves the instance alone.
 resource "google_storage_bucket_object" "config" {
-  for_each = var.pointer_bucket == null ? {} : local.bootsmith.publish
-  bucket   = google_storage_bucket.configs[0].name
+  for_each = local.bootsmith.publish
+  bucket   = google_storage_bucket.configs.name
   name     = each.key
   source   = each.value
 
@@ -135,19 +140,21 @@ resource "google_storage_bucket_object" "config" {
   lifecycle {
     create_before_destroy = true
   }
+
+  depends_on = [google_storage_bucket_iam_binding.machines]
 }
 
+# Only the machines that have a pointer get this account.
 resource "google_service_account" "machines" {
-  count      = var.pointer_bucket == null ? 0 : 1
   account_id = "${substr(local.name, 0, 21)}-machines"
 }
 
 # This role cannot list the bucket, so a machine reads only the file whose digest it was given.
-resource "google_storage_bucket_iam_member" "machines" {
-  count  = var.pointer_bucket == null ? 0 : 1
-  bucket = google_storage_bucket.configs[0].name
-  role   = "roles/storage.legacyObjectReader"
-  member = google_service_account.machines[0].member
+# A binding also takes the role from the project's viewers, who get it on a new bucket.
+resource "google_storage_bucket_iam_binding" "machines" {
+  bucket  = google_storage_bucket.configs.name
+  role    = "roles/storage.legacyObjectReader"
+  members = [google_service_account.machines.member]
 }
 
 # Reserved, so that no machine of a pool takes one while its node is being replaced.
@@ -181,9 +188,9 @@ resource "google_compute_instance" "node" {
   }
 
   dynamic "service_account" {
-    for_each = google_service_account.machines
+    for_each = each.value.pointer ? [google_service_account.machines.email] : []
     content {
-      email  = service_account.value.email
+      email  = service_account.value
       scopes = ["storage-ro"]
     }
   }
@@ -194,7 +201,7 @@ resource "google_compute_instance" "node" {
     ignore_changes = [metadata, boot_disk, service_account]
   }
 
-  depends_on = [google_compute_router_nat.nat, google_storage_bucket_object.config, google_storage_bucket_iam_member.machines]
+  depends_on = [google_compute_router_nat.nat, google_storage_bucket_object.config, google_storage_bucket_iam_binding.machines]
 }
 
 resource "google_compute_instance_template" "pool" {
@@ -213,9 +220,9 @@ resource "google_compute_instance_template" "pool" {
   }
 
   dynamic "service_account" {
-    for_each = google_service_account.machines
+    for_each = each.value.pointer ? [google_service_account.machines.email] : []
     content {
-      email  = service_account.value.email
+      email  = service_account.value
       scopes = ["storage-ro"]
     }
   }
@@ -224,7 +231,7 @@ resource "google_compute_instance_template" "pool" {
     create_before_destroy = true
   }
 
-  depends_on = [google_storage_bucket_object.config, google_storage_bucket_iam_member.machines]
+  depends_on = [google_storage_bucket_object.config, google_storage_bucket_iam_binding.machines]
 }
 
 resource "google_compute_region_instance_group_manager" "pool" {

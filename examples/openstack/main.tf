@@ -163,6 +163,7 @@ resource "openstack_objectstorage_container_v1" "configs" {
   container_read = var.pointer_container.read_acl
 }
 
+# A control plane's config leaves this map once it has joined: after `bootsmith wait`, render, export and apply again.
 resource "openstack_objectstorage_object_v1" "config" {
   for_each       = var.pointer_container == null ? {} : local.bootsmith.publish
   container_name = openstack_objectstorage_container_v1.configs[0].name
