@@ -33,6 +33,9 @@ func controlPlanePointer(site *lab.Site) string {
 	return "userData: {pointer: 'https://" + site.Mirror.Host + "/configs', pointerFor: control-planes}"
 }
 
+// inlineUserData is for a test on GCE that is not about how a control plane gets its config.
+const inlineUserData = "userData: {inline: true}\n"
+
 // squeeze adds a file to cp1 of a cluster on OpenStack, until its config fits only when it leaves the
 // leaf certificates to kubeadm. The machine still has the earlier config.
 func squeeze(c *lab.Cluster) {
@@ -87,7 +90,7 @@ func TestMetadataServicesProvisionMachines(t *testing.T) {
 				if platform == "aws" {
 					return // only a pointer fits
 				}
-				c.More = ""
+				c.More = inlineUserData
 				c.WriteSpec()
 				c.Bootsmith("render")
 				cp.Wipe(c.Config("cp1"))
@@ -121,7 +124,7 @@ func waitForNode(t *testing.T, c *lab.Cluster, name string) {
 func TestPoolOnGCE(t *testing.T) {
 	c := lab.NewCloudSite(t, "gce").NewCluster(t, lab.Spec{
 		OS: "fcos", Platform: "gce", Nodes: controlPlanes(1),
-		More: `pools: [{name: general, labels: {tier: batch, node-role.kubernetes.io/batch: ""}, taints: ["spot:PreferNoSchedule"]}]`,
+		More: inlineUserData + `pools: [{name: general, labels: {tier: batch, node-role.kubernetes.io/batch: ""}, taints: ["spot:PreferNoSchedule"]}]`,
 	})
 	first := c.Config("general")
 	a, b := c.NewMachine(t, "general-a1b2", "fcos", 31, first), c.NewMachine(t, "general-c3d4", "fcos", 32, first)
@@ -230,6 +233,12 @@ func TestPointersOnOpenStackAssembleACluster(t *testing.T) {
 		_, err := c.Kubectl("exec", "one", "--", "wget", "-q", "-T", "3", "-O", "-", "http://"+lab.MetadataAddress+"/latest/meta-data/hostname")
 		return err
 	})
+
+	// The control plane's config is withdrawn, and the machine needs it no more.
+	c.Bootsmith("wait")
+	left, _ := filepath.Glob(filepath.Join(c.Dir, "out", "publish", "*"))
+	require.Len(t, left, 1)
+	assert.Contains(t, string(c.Config("general")), filepath.Base(left[0]))
 	c.Machines["cp1"].Reboot()
 	c.WaitReady(t)
 	assert.Equal(t, "cp1 600", on(t, c.Machines["cp1"], `echo "$(uname -n) $(stat -c %a /etc/cloud/cloud.cfg.d/zz-bootsmith.cfg)"`))

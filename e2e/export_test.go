@@ -59,7 +59,7 @@ func TestOpenTofuReadsTheExportAndTheExamples(t *testing.T) {
 			own.WriteString(block)
 		}
 		require.NoError(t, os.WriteFile(filepath.Join(module, "example.tf"), []byte(own.String()), 0o644))
-		variables := `{"project": "p", "operator_ranges": ["192.0.2.0/24"], "image": "i", "flavor": "f"}`
+		variables := `{"project": "p", "operator_ranges": ["192.0.2.0/24"], "image": "i", "flavor": "f", "pointer_bucket": "b"}`
 		require.NoError(t, os.WriteFile(filepath.Join(module, "terraform.tfvars.json"), []byte(variables), 0o644))
 		tofu(t, module, "plan")
 		assert.Regexp(t, `ignore_changes = \[(metadata|user_data), `, regexp.MustCompile(`(?ms)^resource "`+instance+`" "node" .*?^}`).FindString(main))

@@ -50,7 +50,7 @@ func TestThreeControlPlanesAndTwoWorkersAssemble(t *testing.T) {
 }
 
 func TestTwoControlPlanesWithThreeEtcdMembers(t *testing.T) {
-	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "fcos", Platform: "gce", Nodes: []lab.Node{
+	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "fcos", Platform: "gce", More: inlineUserData, Nodes: []lab.Node{
 		{Name: "a", Roles: "control-plane, etcd, worker", Host: 15},
 		{Name: "b", Roles: "control-plane, etcd, worker", Host: 16},
 		{Name: "c", Roles: "etcd, worker", Host: 17},

@@ -113,10 +113,10 @@ charts: [{name: cilium, values: {hubble: {relay: {enabled: true}}}}]
 	require.NoError(t, err)
 	checkUpToDate(t, c)
 
-	for name, test := range map[string]struct{ platform, address, network, want string }{
-		"a cloud":    {"gce", "10.0.0.11", "", `enable-host-legacy-routing: "true"`},
-		"dual-stack": {"metal", "10.0.0.11", `pods: [10.244.0.0/16, "fd00:10:244::/56"]`, `enable-ipv6: "true"`},
-		"IPv6":       {"metal", "2001:db8::11", "", `underlay-protocol: "ipv6"`},
+	for name, test := range map[string]struct{ platform, more, address, network, want string }{
+		"a cloud":    {"gce", inlineUserData, "10.0.0.11", "", `enable-host-legacy-routing: "true"`},
+		"dual-stack": {"metal", "", "10.0.0.11", `pods: [10.244.0.0/16, "fd00:10:244::/56"]`, `enable-ipv6: "true"`},
+		"IPv6":       {"metal", "", "2001:db8::11", "", `underlay-protocol: "ipv6"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			project := t.TempDir()
@@ -124,7 +124,7 @@ charts: [{name: cilium, values: {hubble: {relay: {enabled: true}}}}]
 				parts.CiliumVersion, sha256.Sum256(nil), parts.HelmVersion)
 			require.NoError(t, os.WriteFile(filepath.Join(project, "cluster.lock"), []byte(lock), 0o644))
 			require.NoError(t, os.WriteFile(filepath.Join(project, "cluster.yaml"), fmt.Appendf(nil, "%snetwork: {cni: cilium, %s}\nnodes: [{name: cp1, roles: [control-plane], address: %q}]\n",
-				strings.Replace(header("flatcar", "version: 1.36.4"), "metal", test.platform, 1), test.network, test.address), 0o644))
+				strings.Replace(header("flatcar", "version: 1.36.4"), "metal", test.platform, 1)+test.more, test.network, test.address), 0o644))
 			lab.Run(t, lab.Bootsmith(), "render", "-f", filepath.Join(project, "cluster.yaml"))
 			values, err := site.NewMachine(t, "other", "flatcar", 12, lab.Config(t, project, "cp1")).Inspect("cat /etc/bootsmith/charts/cilium/values.json")
 			require.NoError(t, err)

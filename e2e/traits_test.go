@@ -28,7 +28,7 @@ func TestRealTraitsOfCloudImages(t *testing.T) {
 	site := lab.NewCloudSite(t, "gce")
 	timeServer := site.ServeTime(t)
 	c := site.NewCluster(t, lab.Spec{
-		OS: "flatcar", Platform: "gce", More: "ntp: [" + timeServer + "]",
+		OS: "flatcar", Platform: "gce", More: inlineUserData + "ntp: [" + timeServer + "]",
 		Nodes: append(controlPlanes(1), lab.Node{Name: "ubuntu", OS: "ubuntu", Host: 21}, lab.Node{Name: "rocky", OS: "rocky", Host: 22}),
 		Patches: `
   - kubelet: {protectKernelDefaults: true}
