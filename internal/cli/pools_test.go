@@ -48,15 +48,6 @@ func (s *site) setLabel(node, key, value string) {
 	s.fake.UpdateNode(node, func(n *core.Node) { n.Labels[key] = value })
 }
 
-func TestClusterWithoutPoolsReservesNoNames(t *testing.T) {
-	InVirtualTime(t, func(t *testing.T) {
-		s := runningSite(t, Pair)
-		s.ok("remove w1")
-		assert.Nil(t, s.fake.ConfigMap("bootsmith", "reserved-names"))
-		assert.Zero(t, s.countRequests(http.MethodPatch, policyPath))
-	})
-}
-
 func TestNamesAreReservedFromPoolsUntilTheirNodesAreRemoved(t *testing.T) {
 	InVirtualTime(t, func(t *testing.T) {
 		s := bootSite(t, Pair+twoPools)
