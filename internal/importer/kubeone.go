@@ -171,7 +171,7 @@ func (d *draft) kubeOneHost(host section, controlPlane bool) *node {
 	n.worker = n.worker || taints.Is(sourcetree.List)
 	for _, item := range taints.items() {
 		taint := kube.Taint{Key: item.at("key").text().String(), Value: item.at("value").text().String(), Effect: item.at("effect").text().String()}
-		if reserved := taint.Key == "node-role.kubernetes.io/control-plane" || taint.Key == "node-role.kubernetes.io/master"; controlPlane && reserved && taint.Effect == "NoSchedule" {
+		if reserved := taint.Key == kube.ControlPlaneRole || taint.Key == "node-role.kubernetes.io/master"; controlPlane && reserved && taint.Effect == "NoSchedule" {
 			n.worker = false
 		} else {
 			n.taints = append(n.taints, item.Place.Text(taint.String()))

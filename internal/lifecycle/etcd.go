@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
@@ -55,4 +56,10 @@ func (r *Record) withEtcdTags(locked map[string]string) map[string]string {
 	maps.Copy(tags, locked)
 	maps.Copy(tags, r.EtcdTags)
 	return tags
+}
+
+// IsFormerMember reports whether this etcd member is of a machine that was given up for one with no etcd, which will
+// therefore not remove it. roles are the node's in cluster.yaml.
+func (r *Record) IsFormerMember(node string, roles []cluster.Role, memberID string) bool {
+	return r.Superseded(node, memberID) && !slices.Contains(roles, cluster.RoleEtcd)
 }

@@ -24,7 +24,7 @@ import (
 
 // The records that bootsmith keeps in ConfigMaps of kube-system.
 const (
-	KeysRecord    = "bootsmith-keys"
+	KeysRecord    = kube.KeysRecord
 	AppliedRecord = "bootsmith-applied"
 )
 

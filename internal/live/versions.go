@@ -18,17 +18,14 @@ import (
 // Registered reports whether the node has a Node object.
 func (n Node) Registered() bool { return n.object != nil }
 
-// ControlPlaneRole is the key of a control plane's label and taint.
-const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
-
 // IsControlPlane reports whether the Node is a control plane's, which also covers nodes that cluster.yaml does not list.
 // A kubelet that creates its Node anew gives it the taint, and cannot give it the label.
 func (n Node) IsControlPlane() bool {
 	if n.object == nil {
 		return false
 	}
-	_, labelled := n.object.Labels[ControlPlaneRole]
-	tainted := slices.ContainsFunc(n.object.Spec.Taints, func(taint core.Taint) bool { return taint.Key == ControlPlaneRole })
+	_, labelled := n.object.Labels[kube.ControlPlaneRole]
+	tainted := slices.ContainsFunc(n.object.Spec.Taints, func(taint core.Taint) bool { return taint.Key == kube.ControlPlaneRole })
 	return labelled || tainted && (!n.Listed || slices.Contains(n.Roles, cluster.RoleControlPlane))
 }
 

@@ -18,6 +18,11 @@ func (c *Comparison) beginsVerifying() bool {
 // the command only as text.
 var unverifiedKubelet = regexp.MustCompile(`error dialing backend: .*(x509: |tls: internal error)`)
 
+// HasUnverifiedKubelet reports whether that is why the machine could not be inspected.
+func (n Node) HasUnverifiedKubelet() bool {
+	return n.Cost == Unknown && unverifiedKubelet.MatchString(n.Reason)
+}
+
 // PlanCertificates sets Certify to the machines that an API server cannot verify, or soon could not: no later change
 // would reach them. all has every machine, also those that the plan leaves out.
 func (p *Plan) PlanCertificates(all []Node) {
@@ -29,7 +34,7 @@ func (p *Plan) PlanCertificates(all []Node) {
 	for _, n := range all {
 		known := inspected[n.Name]
 		willFail := begins && n.Live.MayRunPods() && !n.isAtKnownAddress() && !known.hasServingCertificate
-		if willFail || known.Cost == Unknown && unverifiedKubelet.MatchString(known.Reason) {
+		if willFail || known.HasUnverifiedKubelet() {
 			p.Certify = append(p.Certify, n.Name)
 		}
 	}

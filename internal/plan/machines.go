@@ -32,7 +32,7 @@ func Of(c *cluster.Cluster, record *lifecycle.Record, survey live.Survey) Plan {
 		n.Member, _ = survey.Etcd.Member(n.Name)
 		n.LacksMember = source.Has(cluster.RoleEtcd) && survey.Etcd.HasQuorum && n.Member.ID == ""
 		n.GivenUp = record.Superseded(n.Name, n.Member.ID)
-		n.AwaitsBoot = n.GivenUp && !machine.Registered() && machine.Bootstrap == nil && !n.isFormerMember()
+		n.AwaitsBoot = n.GivenUp && !machine.Registered() && machine.Bootstrap == nil && !record.IsFormerMember(n.Name, n.Source.Roles, n.Member.ID)
 		n.Cost, n.Reason = n.presence(c, record, survey.Etcd)
 		p.Nodes = append(p.Nodes, n)
 	}
@@ -40,15 +40,10 @@ func Of(c *cluster.Cluster, record *lifecycle.Record, survey live.Survey) Plan {
 	return p
 }
 
-// isFormerMember reports whether the node's new config has no etcd, which would have removed the old member.
-func (n Node) isFormerMember() bool {
-	return n.GivenUp && n.Member.ID != "" && !n.Source.Has(cluster.RoleEtcd)
-}
-
 // presence tells a machine that has never joined from one that only says nothing.
 func (n Node) presence(c *cluster.Cluster, record *lifecycle.Record, etcd live.Etcd) (Cost, string) {
 	switch {
-	case n.isFormerMember():
+	case record.IsFormerMember(n.Name, n.Source.Roles, n.Member.ID):
 		return Replacement, "etcd still has the member of its old machine"
 	case n.Live.Registered() && n.Live.MayRunPods() && n.Tier() == EtcdTier:
 		return Replacement, rolesChange

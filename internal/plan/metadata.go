@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/bootsmith/internal/base/kube"
-	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 )
 
@@ -58,7 +57,7 @@ func (c *Comparison) Metadata() *Metadata {
 	source := c.Spec.Node
 	if c.isControlPlane() {
 		// A kubelet cannot set this one, so a Node that was deleted comes back without it.
-		source.Labels = labels.Merge(labels.Set{live.ControlPlaneRole: object.Labels[live.ControlPlaneRole]}, source.Labels)
+		source.Labels = labels.Merge(labels.Set{kube.ControlPlaneRole: object.Labels[kube.ControlPlaneRole]}, source.Labels)
 	}
 	m := &Metadata{setLabels: c.node.Live.MissingLabels(source), given: before, unfinished: unfinished}
 	for _, label := range slices.Concat(before.Labels, c.node.Live.AdminLabelKeys()) {

@@ -65,6 +65,7 @@ const (
 	WouldFail           Reason = "Nothing was changed. Correct {file}, and run `bootsmith apply` again"
 	HoldsData           Reason = "Put it back in {file}. To keep an object without that, annotate it with bootsmith/keep=true; for a release, apply installOnly first"
 	AppliedElsewhere    Reason = "Pull {file} and cluster.lock, which that operator must have pushed"
+	KubeletUnverified   Reason = "Run `bootsmith apply` again, now that its kubelet has had a new serving certificate"
 	NodeUnreachable     Reason = "This needs the node's kubelet. Check `bootsmith status`, and read the machine's console"
 	HostOnlyRunsEtcd    Reason = "Use the machine's console or its BMC"
 	PoolMachineOutdated Reason = "Put the new config in the instance template of {node}, then drain and delete its machines"

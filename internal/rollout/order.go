@@ -79,16 +79,24 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 // LeftOut says why a machine is not changed in place.
 func LeftOut(n plan.Node) refusal.Refusals {
 	switch {
-	case n.Cost == plan.Unknown && !n.Live.Registered() && n.Live.Bootstrap == nil && n.Tier() != plan.EtcdTier:
-		return refusal.NodeMissing.For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
-	case n.Cost == plan.Unknown && !n.Live.Registered() && n.Live.Bootstrap == nil:
-		return refusal.MachineInUse.For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
 	case n.Cost == plan.Unknown:
-		return refusal.NodeUnreachable.For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
+		return whyUnknown(n).For(n.Name, "%s was not changed: %s", n.Name, n.Reason)
 	case n.Pool != "":
 		return refusal.PoolMachineOutdated.For(n.Pool, "%s must be replaced: %s", n.Name, n.Reason)
 	}
 	return refusal.NotApplied.For(n.Name, "%s must be provisioned: %s", n.Name, n.Reason)
+}
+
+func whyUnknown(n plan.Node) refusal.Reason {
+	switch {
+	case n.HasUnverifiedKubelet():
+		return refusal.KubeletUnverified
+	case n.Live.Registered() || n.Live.Bootstrap != nil:
+		return refusal.NodeUnreachable
+	case n.Tier() == plan.EtcdTier:
+		return refusal.MachineInUse
+	}
+	return refusal.NodeMissing
 }
 
 // inParallel runs up to MaxUnavailable of its updates at once, each through the gate. After a failure, those under way finish.

@@ -151,7 +151,7 @@ func (f facts) quorumRule() refusal.Refusals {
 func (f facts) formerMember() string {
 	for _, member := range f.survey.Etcd.Members {
 		node, _ := f.survey.Node(member.Name)
-		if node.Listed && !slices.Contains(node.Roles, cluster.RoleEtcd) && f.record.Superseded(node.Name, member.ID) && node.Name != f.node {
+		if node.Listed && f.record.IsFormerMember(node.Name, node.Roles, member.ID) && node.Name != f.node {
 			return node.Name
 		}
 	}

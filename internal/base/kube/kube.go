@@ -30,6 +30,9 @@ const StatusPort = 10265
 
 const KubeletPort = 10250
 
+// ControlPlaneRole is the key of a control plane's label and taint.
+const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
+
 // RevocationNamespace holds a ConfigMap for each revoked config.
 const RevocationNamespace = "bootsmith"
 

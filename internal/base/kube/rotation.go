@@ -22,6 +22,9 @@ const (
 // CrossSignedLeaves lists the certificates that carry CrossSignedCertificate, for the pods and the kubelets that know only the old CA.
 func CrossSignedLeaves() []string { return []string{"apiserver.crt", "apiserver-kubelet-client.crt"} }
 
+// KeysRecord is the ConfigMap in kube-system that says how far the rotations have got.
+const KeysRecord = "bootsmith-keys"
+
 // KeysRevocation returns the name of the ConfigMap that revokes the control planes' and etcd members' configs of one key epoch.
 func KeysRevocation(epoch int) string { return "keys." + strconv.Itoa(epoch) }
 

@@ -49,7 +49,7 @@ const (
 	configMaps    = "/registry/configmaps/"
 	clientCAsKey  = configMaps + "kube-system/extension-apiserver-authentication"
 	kubeadmKey    = configMaps + "kube-system/kubeadm-config"
-	keysRecordKey = configMaps + "kube-system/bootsmith-keys"
+	keysRecordKey = configMaps + "kube-system/" + kube.KeysRecord
 	revocationKey = configMaps + kube.RevocationNamespace + "/"
 )
 

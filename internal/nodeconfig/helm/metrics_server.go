@@ -3,6 +3,7 @@ package helm
 import (
 	core "k8s.io/api/core/v1"
 
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/topology"
 )
 
@@ -32,7 +33,7 @@ func metricsServer(t *topology.Topology) (v metricsServerValues) {
 	// As CoreDNS has them, so that it runs wherever CoreDNS does.
 	v.Tolerations = []core.Toleration{
 		{Key: "CriticalAddonsOnly", Operator: core.TolerationOpExists},
-		{Key: "node-role.kubernetes.io/control-plane", Operator: core.TolerationOpExists, Effect: core.TaintEffectNoSchedule},
+		{Key: kube.ControlPlaneRole, Operator: core.TolerationOpExists, Effect: core.TaintEffectNoSchedule},
 	}
 	return v
 }

@@ -176,7 +176,7 @@ func Taints(node cluster.Node) []kube.Taint {
 		taint, _ := kube.ParseTaint(text) // Load has checked it
 		list = append(list, taint)
 	}
-	reserved := kube.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: "NoSchedule"}
+	reserved := kube.Taint{Key: kube.ControlPlaneRole, Effect: "NoSchedule"}
 	listed := slices.ContainsFunc(list, func(t kube.Taint) bool { return t.Key == reserved.Key && t.Effect == reserved.Effect })
 	if !node.Has(cluster.RoleWorker) && !listed {
 		list = append(list, reserved)
