@@ -23,8 +23,9 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/bootsmith ./cmd/bootsmith
 
 # The tests make much garbage and keep little, so by default they would spend a sixth of their time collecting it.
+# Packages start in the order given, so the two long ones come first. Vetting is left to lint.
 test:
-	GOGC=400 go test ./...
+	GOGC=400 go test -vet=off ./internal/cli ./internal/dev/simulator ./...
 
 simulate:
 	go test -v -count=1 -timeout 0 -run '^TestHistories$$' ./internal/dev/simulator -histories $(HISTORIES) $(if $(SEED),-seed $(SEED))
