@@ -11,33 +11,37 @@ import (
 
 // No command can read the files of a host that only runs etcd, so the state records what each was given.
 
-// eachEtcdHost calls take with the name and the HostDigest of each of the nodes that only runs etcd.
-func (p *Project) eachEtcdHost(nodes []cluster.Node, take func(name, digest string)) error {
+// hostDigests returns, by name, the HostDigest of each of the nodes that only runs etcd.
+// A digest covers no keys, so it still holds after its host has got new ones.
+func (p *Project) hostDigests(nodes []cluster.Node) (map[string]string, error) {
 	hosts := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return !nodespec.OnlyRunsEtcd(n) })
 	if len(hosts) == 0 {
-		return nil
+		return nil, nil
 	}
 	describer, err := p.Describer()
 	if err != nil {
-		return err
+		return nil, err
 	}
+	digests := map[string]string{}
 	for _, host := range hosts {
 		spec, err := describer.Spec(host)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		take(host.Name, spec.HostDigest())
+		digests[host.Name] = spec.HostDigest()
 	}
-	return nil
+	return digests, nil
 }
 
-func (p *Project) recordHosts(nodes []cluster.Node) error {
+func (p *Project) recordHosts(nodes []cluster.Node, hostDigests map[string]string) {
 	for _, node := range nodes {
-		if node.Has(cluster.RoleEtcd) && !nodespec.OnlyRunsEtcd(node) {
+		switch {
+		case nodespec.OnlyRunsEtcd(node):
+			p.Record().RecordHost(node.Name, hostDigests[node.Name], p.issuedEtcdCertificate(node.Name))
+		case node.Has(cluster.RoleEtcd):
 			p.Record().RecordHost(node.Name, lifecycle.HostWithKubelet, "")
 		}
 	}
-	return p.eachEtcdHost(nodes, func(name, digest string) { p.Record().RecordHost(name, digest, p.issuedEtcdCertificate(name)) })
 }
 
 // HostCertificate returns the fingerprint of the certificate that a host which only runs etcd serves, if it has booted
@@ -49,7 +53,7 @@ func (p *Project) HostCertificate(name string) string {
 	return p.issuedEtcdCertificate(name)
 }
 
-// issuedEtcdCertificate must follow a call of Describer, which issues it.
+// issuedEtcdCertificate must follow a call of prepare, which issues it.
 func (p *Project) issuedEtcdCertificate(name string) string {
 	issued, _ := p.State.Credentials(cluster.Node{Name: name, Roles: []cluster.Role{cluster.RoleEtcd}})
 	return lifecycle.Fingerprint(kube.FirstCertificate(issued.Files["etcd/server.crt"]))

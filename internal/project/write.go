@@ -40,8 +40,12 @@ type Rendered struct {
 // needsUserData picks. Any other node is then left without user data.
 func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.Node) bool) (Rendered, error) {
 	result := Rendered{Cluster: p.Cluster, Nodes: nodes, NewKeys: p.State.Fingerprint() == "", Expiries: make([]time.Time, len(nodes))}
-	if err := p.eachEtcdHost(nodes, p.Record().RekeyHost); err != nil {
+	hostDigests, err := p.hostDigests(nodes)
+	if err != nil {
 		return result, err
+	}
+	for name, digest := range hostDigests {
+		p.Record().RekeyHost(name, digest)
 	}
 	var done atomic.Int64
 	stopTracking := func() {}
@@ -52,7 +56,7 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.
 	batch, digests, deliveries := p.Out.Begin(), make([]string, len(nodes)), make([]string, len(nodes))
 	defer batch.Discard()
 	var publishes atomic.Bool
-	err := p.eachConfig(nodes, needsUserData, func(i int, config render.Config) (err error) {
+	err = p.eachConfig(nodes, needsUserData, func(i int, config render.Config) (err error) {
 		done.Add(1)
 		if output.IsPublished(config) {
 			publishes.Store(true)
@@ -64,9 +68,7 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.
 	if err != nil {
 		return result, err
 	}
-	if err := p.recordHosts(nodes); err != nil {
-		return result, err
-	}
+	p.recordHosts(nodes, hostDigests)
 	for i, node := range nodes {
 		p.Record().RecordRendered(p.Cluster, node, digests[i], deliveries[i])
 	}
