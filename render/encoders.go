@@ -1,9 +1,13 @@
 package render
 
 import (
+	"encoding/gob"
 	"encoding/json"
+	"errors"
+	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/cloudinit"
 	"example.com/bootsmith/internal/nodeconfig/ignition"
@@ -25,7 +29,7 @@ func (r *Renderer) encoder(spec nodespec.Spec) (encoder, error) {
 	node, shared := spec.Node, spec.Shared
 	return r.encoders.Get(shared.Key, func() (encoder, error) {
 		var e encoder
-		extend, err := r.bases.Get(nodespec.Class(node), func() (encoderFactory, error) { return r.newBase(node) })
+		extend, err := r.bases.Get(nodespec.Class(node), func() (encoderFactory, error) { return r.baseOf(node) })
 		if err == nil {
 			e, err = extend(shared.Plan, shared.UsersPaths, r.describer.FormatPatches(node))
 		}
@@ -37,11 +41,35 @@ func (r *Renderer) encoder(spec nodespec.Spec) (encoder, error) {
 	})
 }
 
-func (r *Renderer) newBase(node cluster.Node) (encoderFactory, error) {
+// A base is an encoderFactory, with about the number of bytes that it holds.
+type base struct {
+	extend encoderFactory
+	size   int
+}
+
+// knownBases outlives a Renderer, because one command may render many times, as each pass of a rotation does.
+// Its keys cover all that goes into a base.
+var knownBases = cache.Cache[base]{Size: func(b base) int { return b.size }}
+
+func (r *Renderer) baseOf(node cluster.Node) (encoderFactory, error) {
 	common, patches, err := r.describer.Common(node)
 	if err != nil {
 		return nil, err
 	}
+	// Unlike JSON, gob keeps bytes that are not UTF-8 apart.
+	var input strings.Builder
+	encoder := gob.NewEncoder(&input)
+	if err := errors.Join(encoder.Encode(node.OS), encoder.Encode(common), encoder.Encode(patches)); err != nil {
+		return nil, err
+	}
+	known, err := knownBases.Get(input.String(), func() (base, error) {
+		extend, err := newBase(node, common, patches)
+		return base{extend, 3 * input.Len()}, err // the input, and its longer translation
+	})
+	return known.extend, err
+}
+
+func newBase(node cluster.Node, common nodefiles.Plan, patches []json.RawMessage) (encoderFactory, error) {
 	if nodespec.UsesIgnition(node) {
 		b, err := ignition.NewBase(profile.OSes()[node.OS], profile.Layouts()[node.OS], common, patches)
 		return func(p nodefiles.Plan, _ map[string]bool, patches []json.RawMessage) (encoder, error) {

@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"crypto/rand"
 	"runtime"
 	"strings"
 	"testing"
@@ -41,7 +42,9 @@ func TestPerNodeEntriesReuseTheSharedEncoding(t *testing.T) {
 			"patches:\n" + Numbered(2, "- {nodes: [n#], "+patch+"}\n"),
 			"patches:\n" + Numbered(2, "- {nodes: [n#], containerd: {oom_score: #}, kubelet: {maxPods: 1#}, kubeadm: {join: {nodeRegistration: {ignorePreflightErrors: [a#]}}}}\n"),
 		} {
-			node := renderer(t, on(system, "metal", Fleet(2))+"files:\n"+Numbered(50, "- {path: /etc/common#, content: a}\n")+entries)
+			// Files that no earlier render has had, so that the first node pays for encoding them.
+			common := Numbered(50, "- {path: /etc/common#, content: a"+rand.Text()+"}\n")
+			node := renderer(t, on(system, "metal", Fleet(2))+"files:\n"+common+entries)
 			first := Allocated(func() { node(0) })
 			assert.Less(t, Allocated(func() { node(1) })/first, 0.6, "%s: %s", system, entries)
 		}
