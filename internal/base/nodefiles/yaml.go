@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,17 +59,26 @@ func compareKeys(a, b string) int {
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a, b))
 }
 
-var (
-	plainWord    = regexp.MustCompile(`^[A-Za-z/][A-Za-z0-9/._-]*$`)
-	reservedWord = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
-)
+var reservedWords = strings.Fields("y n yes no on off true false null")
+
+// isPlainWord reports whether text needs no quotes. A regular expression would take a fifth of the time of encoding.
+func isPlainWord(text string) bool {
+	for i, b := range []byte(text) {
+		mayStart := 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || b == '/'
+		mayFollow := '0' <= b && b <= '9' || b == '.' || b == '_' || b == '-'
+		if !mayStart && (i == 0 || !mayFollow) {
+			return false
+		}
+	}
+	return text != "" && !slices.ContainsFunc(reservedWords, func(word string) bool { return strings.EqualFold(word, text) })
+}
 
 func textStyle(text string) yaml.Style {
 	switch {
 	// A block that starts with white space needs an indentation hint, on which readers disagree.
 	case strings.Contains(text, "\n") && text[0] > ' ' && IsPlainText(text):
 		return yaml.LiteralStyle
-	case plainWord.MatchString(text) && !reservedWord.MatchString(text):
+	case isPlainWord(text):
 		return 0
 	}
 	return yaml.DoubleQuotedStyle
