@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
@@ -100,7 +101,8 @@ func CompareConfig(spec nodespec.Spec, earlier unpack.Machine, image string) (*C
 	return c, err
 }
 
-func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+// digestOf is asked for every file of a node with each question about a change, and nodes share most files.
+var digestOf = cache.Memoize(func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) })
 
 func (c *Comparison) has(file string) bool { return c.files[file].digest != "" }
 

@@ -6,6 +6,7 @@ import (
 	core "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/nodespec"
@@ -71,11 +72,12 @@ func (c *Comparison) podInputs() map[string]nodespec.PodInputs {
 	return all
 }
 
-func readPod(manifest string) core.PodSpec {
+// readPod is asked for the same manifests with each question about a change.
+var readPod = cache.Memoize(func(manifest string) core.PodSpec {
 	var pod core.Pod
 	_ = yaml.Unmarshal([]byte(manifest), &pod) // a damaged one has no containers
 	return pod.Spec
-}
+})
 
 // estimateRestarts goes by kubeadm's config, for as long as the files that kubeadm makes from it are not known.
 func (c *Comparison) estimateRestarts() (names []string) {

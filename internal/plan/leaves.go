@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/topology"
 )
@@ -22,9 +23,13 @@ func (c *Comparison) isLeaf(file string) bool {
 	if !strings.HasPrefix(file, kube.PKIDir) || !c.want.Has(keyOf(file)) || file != keyOf(file) && file != certificateOf(file) {
 		return false
 	}
-	certificate := kube.FirstCertificate(c.want[certificateOf(file)].Content)
-	return certificate != nil && !certificate.IsCA
+	return isLeafCertificate(c.want[certificateOf(file)].Content)
 }
+
+var isLeafCertificate = cache.Memoize(func(text string) bool {
+	certificate := kube.FirstCertificate(text)
+	return certificate != nil && !certificate.IsCA
+})
 
 // needsLeaf keeps a node's own certificate, unless the Spec's is from another CA, is for other names or lasts longer.
 func (c *Comparison) needsLeaf(file string) bool {

@@ -37,3 +37,15 @@ func (c *Cache[T]) Get(key string, build func() (T, error)) (T, error) {
 	c.mutex.Unlock()
 	return value()
 }
+
+// memoizedSize is a generous guess at a result's size, so that Memoize keeps at most about a thousand.
+const memoizedSize = 16 << 10
+
+// Memoize returns a function that remembers recent results of a pure one. Callers share them, and must not change them.
+func Memoize[T any](pure func(string) T) func(string) T {
+	results := Cache[T]{Size: func(T) int { return memoizedSize }}
+	return func(text string) T {
+		result, _ := results.Get(text, func() (T, error) { return pure(text), nil })
+		return result
+	}
+}

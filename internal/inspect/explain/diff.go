@@ -12,6 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/base/words"
@@ -97,7 +98,7 @@ func displayText(file nodefiles.File) string {
 	if certificate := kube.FirstCertificate(file.Content); certificate != nil {
 		return fmt.Sprintf("%s\nuntil %s\n", describeCertificate(certificate), date(certificate.NotAfter))
 	} else if file.Path != unpack.NodeEnv {
-		return Mask(file.Content)
+		return maskFile(file.Content)
 	}
 	text := timeLine.ReplaceAllStringFunc(file.Content, func(line string) string {
 		name, value, _ := strings.Cut(line, "=")
@@ -106,8 +107,11 @@ func displayText(file nodefiles.File) string {
 	})
 	text = snapshotLine.ReplaceAllString(text, `SNAPSHOT_URL="`+masked+`"`)
 	// A line for each download.
-	return Mask(urlEnd.ReplaceAllString(text, "$1\n  "))
+	return maskFile(urlEnd.ReplaceAllString(text, "$1\n  "))
 }
+
+// maskFile is Mask for whole files, of which a plan shows the same ones for node after node.
+var maskFile = cache.Memoize(Mask)
 
 var urlEnd = regexp.MustCompile(`(://\S+) `)
 

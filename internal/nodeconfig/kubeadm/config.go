@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/spec/patch"
@@ -25,16 +26,21 @@ func patched(base any, lists patch.Lists, patches []json.RawMessage) (Document, 
 	if err != nil {
 		return Document{}, err
 	}
-	text, err := nodefiles.YAML(fields)
+	text, err := patch.Documents(fields)
 	return Document{fields, text}, err
 }
 
 // ReadDocument reads a document that a node already has. A damaged one has no fields.
 func ReadDocument(text string) Document {
-	encoded, _ := yaml.YAMLToJSON([]byte(text))
-	fields, _ := patch.Apply(struct{}{}, patch.ReplaceLists, encoded)
+	fields, _ := patch.Apply(struct{}{}, patch.ReplaceLists, asJSON(text))
 	return Document{fields, text}
 }
+
+// asJSON spares the YAML parser the documents that node after node has.
+var asJSON = cache.Memoize(func(text string) []byte {
+	encoded, _ := yaml.YAMLToJSON([]byte(text))
+	return encoded
+})
 
 // Section returns the YAML of those of these top-level keys that the document has.
 func (d Document) Section(keys ...string) (text string) {
