@@ -112,13 +112,19 @@ func OnlyRunsEtcd(node cluster.Node) bool {
 	return slices.Equal(node.Roles, []cluster.Role{cluster.RoleEtcd})
 }
 
-// firstBootLine matches what report.sh leaves out of node.env and etcd.yaml.
-var firstBootLine = regexp.MustCompile(`(?m)^((VALID_|FOUND(ERS=|_UNTIL|ING_ID)|SNAPSHOT_)|.*initial-cluster-token).*\n`)
+var firstBootSettings = []string{"VALID_", "FOUNDERS=", "FOUND_UNTIL", "FOUNDING_ID", "SNAPSHOT_"}
+
+// isFirstBootLine reports whether report.sh leaves a line out of node.env and etcd.yaml.
+func isFirstBootLine(line string) bool {
+	starts := func(prefix string) bool { return strings.HasPrefix(line, prefix) }
+	matches := slices.ContainsFunc(firstBootSettings, starts) || strings.Contains(line, "initial-cluster-token")
+	return matches && strings.HasSuffix(line, "\n")
+}
 
 // WithoutFirstBootLines returns the part of a file's text that matters to a running node.
 func WithoutFirstBootLines(path, text string) string {
 	if path == NodeEnv || path == EtcdTemplate || path == ManifestsDir+"etcd.yaml" {
-		return firstBootLine.ReplaceAllString(text, "")
+		return strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), isFirstBootLine), "")
 	}
 	return text
 }
