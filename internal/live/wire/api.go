@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -34,10 +35,17 @@ const (
 // client-go has one global logger, which would repeat every error that it also returns.
 func init() { klog.SetLogger(logr.Discard()) }
 
-// initAPI creates a REST client for each server. The clients can decode only the API groups that bootsmith reads.
-func (c *Conn) initAPI(admin pki.Credentials, servers []string) error {
+// apiCodecs can decode only the API groups that bootsmith reads.
+var apiCodecs = sync.OnceValues(func() (runtime.NegotiatedSerializer, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(core.AddToScheme(scheme), coordination.AddToScheme(scheme), certificates.AddToScheme(scheme)); err != nil {
+	err := errors.Join(core.AddToScheme(scheme), coordination.AddToScheme(scheme), certificates.AddToScheme(scheme))
+	return serializer.NewCodecFactory(scheme).WithoutConversion(), err
+})
+
+// initAPI creates a REST client for each server.
+func (c *Conn) initAPI(admin pki.Credentials, servers []string) error {
+	codecs, err := apiCodecs()
+	if err != nil {
 		return err
 	}
 	c.restConfig = &rest.Config{
@@ -49,7 +57,7 @@ func (c *Conn) initAPI(admin pki.Credentials, servers []string) error {
 			NextProtos: []string{"http/1.1"},
 		},
 		ContentConfig: rest.ContentConfig{
-			GroupVersion: &core.SchemeGroupVersion, NegotiatedSerializer: serializer.NewCodecFactory(scheme).WithoutConversion(),
+			GroupVersion: &core.SchemeGroupVersion, NegotiatedSerializer: codecs,
 			AcceptContentTypes: runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON, ContentType: runtime.ContentTypeJSON,
 		},
 		UserAgent: "bootsmith", WarningHandler: rest.NoWarnings{},
@@ -58,7 +66,6 @@ func (c *Conn) initAPI(admin pki.Credentials, servers []string) error {
 	}
 	config := rest.CopyConfig(c.restConfig)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return apiTransport{next, c} })
-	var err error
 	if c.api, err = rest.HTTPClientFor(config); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/util/exec"
 	"k8s.io/streaming/pkg/httpstream"
@@ -104,9 +105,25 @@ func (c *Conn) executor(address *url.URL) (remotecommand.Executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	plain, err := remotecommand.NewSPDYExecutor(c.restConfig, http.MethodPost, address)
+	return remotecommand.NewFallbackExecutor(websocket, lazySPDY{c.restConfig, address}, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	})
+}
+
+// A lazySPDY makes its executor only when it is used, as that parses the keys again and is rarely needed.
+type lazySPDY struct {
+	config  *rest.Config
+	address *url.URL
+}
+
+func (l lazySPDY) Stream(options remotecommand.StreamOptions) error {
+	return l.StreamWithContext(context.Background(), options)
+}
+
+func (l lazySPDY) StreamWithContext(ctx context.Context, options remotecommand.StreamOptions) error {
+	executor, err := remotecommand.NewSPDYExecutor(l.config, http.MethodPost, l.address)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return remotecommand.NewFallbackExecutor(websocket, plain, func(err error) bool { return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err) })
+	return executor.StreamWithContext(ctx, options)
 }
