@@ -179,7 +179,7 @@ func (m *Machine) serve(resource *resource, handle verb) http.HandlerFunc {
 			writeError(w, err)
 			return
 		}
-		writeJSON(w, code, body)
+		resource.writeAnswer(w, r, code, body)
 	}
 }
 
