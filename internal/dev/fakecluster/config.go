@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
@@ -101,10 +103,21 @@ func (n *nodeConfig) readFiles(files unpack.Files) error {
 // list returns the words of a setting in node.env.
 func (n *nodeConfig) list(name string) []string { return strings.Fields(n.settings.Setting(name)) }
 
+// kubeadmAsJSON spares the YAML parser the documents that each boot and each switch has again.
+var kubeadmAsJSON = cache.Cache[[]byte]{Size: func(data []byte) int { return len(data) }}
+
+func parseKubeadm(text string) (document kubeadmDocument, err error) {
+	data, err := kubeadmAsJSON.Get(text, func() ([]byte, error) { return yaml.YAMLToJSON([]byte(text)) })
+	if err == nil {
+		err = json.Unmarshal(data, &document)
+	}
+	return document, err
+}
+
 func (n *nodeConfig) readKubeadm(documents string) error {
 	for text := range strings.SplitSeq(documents, "\n---\n") {
-		var document kubeadmDocument
-		if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		document, err := parseKubeadm(text)
+		if err != nil {
 			return fmt.Errorf("reading kubeadm.yaml: %w", err)
 		}
 		switch document.Kind {

@@ -37,6 +37,8 @@ type store struct {
 	custom map[string]*resource
 	// controllersDue says that something has changed which the controllers have yet to see.
 	controllersDue bool
+	// idleApplies have changed nothing. Each plan sends them again, and merging is slow.
+	idleApplies map[applyRequest]bool
 
 	podTraits map[string]Pod // by key
 	evicted   []string
@@ -62,6 +64,7 @@ func newStore() *store {
 		revision:      1,
 		collections:   map[*resource]*collection{},
 		custom:        map[string]*resource{},
+		idleApplies:   map[applyRequest]bool{},
 		podTraits:     map[string]Pod{},
 		encryptedWith: map[string]string{},
 	}

@@ -86,13 +86,27 @@ func mergePatch(call apiCall) (int, any, error) {
 	return update(call)
 }
 
+// An applyRequest is all that decides whether an apply changes an object.
+type applyRequest struct {
+	resource *resource
+	current  object // nil if there is none
+	manager  string
+	force    bool
+	body     string
+}
+
 func apply(call apiCall) (int, any, error) {
 	if call.query.Get("fieldManager") == "" {
 		return 0, nil, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "PatchOptions"}, "",
 			field.ErrorList{field.Required(field.NewPath("fieldManager"), "is required for apply patch")})
 	}
-	applied := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal(call.body, applied); err != nil {
+	current := call.store.get(call.resource, call.namespace, call.name)
+	request := applyRequest{call.resource, current, call.manager(), call.query.Get("force") == "true", string(call.body)}
+	if call.store.idleApplies[request] {
+		return http.StatusOK, current, nil
+	}
+	applied, err := parseApplied(call.body)
+	if err != nil {
 		return 0, nil, apierrors.NewBadRequest(err.Error())
 	}
 	if kind := applied.GroupVersionKind(); kind != call.resource.groupVersionKind() {
@@ -101,7 +115,7 @@ func apply(call apiCall) (int, any, error) {
 	if call.ignoresStatus() {
 		delete(applied.Object, "status")
 	}
-	code, current := http.StatusOK, call.store.get(call.resource, call.namespace, call.name)
+	code := http.StatusOK
 	if current == nil {
 		code, current = http.StatusCreated, call.resource.newObject()
 	}
@@ -109,7 +123,7 @@ func apply(call apiCall) (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	merged, err := fields.Apply(clone(current), applied, call.manager(), call.query.Get("force") == "true")
+	merged, err := fields.Apply(clone(current), applied, request.manager, request.force)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -118,7 +132,19 @@ func apply(call apiCall) (int, any, error) {
 		return 0, nil, err
 	}
 	saved, err := call.save(current, wanted)
+	if err == nil && saved == request.current {
+		call.store.idleApplies[request] = true
+	}
 	return code, saved, err
+}
+
+// parseApplied spares JSON, which is what bootsmith sends, the slow YAML parser.
+func parseApplied(body []byte) (*unstructured.Unstructured, error) {
+	applied := &unstructured.Unstructured{}
+	if json.Valid(body) {
+		return applied, applied.UnmarshalJSON(body)
+	}
+	return applied, yaml.Unmarshal(body, applied)
 }
 
 // decode reads an object of the call's kind, and fills in what the API server derives.
