@@ -141,7 +141,7 @@ func TestDefaultsKeepEachIdentityToItsMachine(t *testing.T) {
 		c.Bootsmith("remove", "w2")
 		w2.PowerOn()
 		lab.Eventually(t, 2*time.Minute, "its kubelet to be refused", func() error {
-			_, err := w2.Try("journalctl -qbu kubelet | grep -q 'Unable to register.*this node was removed'")
+			_, err := w2.Try("journalctl --boot --unit kubelet | grep -q 'Unable to register.*this node was removed'")
 			return err
 		})
 		assert.NotContains(t, kubectl(t, c, "get", "nodes", "--output", "name"), "w2")

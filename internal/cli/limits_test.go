@@ -45,7 +45,6 @@ cp1: its API server cannot reach n4's kubelet as n4: cp1's apiserver-kubelet-cli
 n1: its kubeadm join cannot reach cp1's API server as api.bootsmith.internal: n1's enrol.crt is not from the CA that the other end trusts
 n2: its kubeadm join cannot reach cp1's API server as api.bootsmith.internal: n2's enrol.crt is not from the CA that the other end trusts
 n4: its kubeadm join cannot reach cp1's API server as api.bootsmith.internal: cp1's apiserver.crt is not from the CA that the other end trusts
-n5: /etc/kubernetes/kubelet.conf.d/50-bootsmith.conf names /etc/kubernetes/pki/kubelet-server.key, which its config lacks
 n5: kubelet-server.crt or its key is missing or damaged
 n6: its kubeadm join cannot reach cp1's API server as other.internal: cp1's apiserver.crt lacks that name
 `, edited.ReplaceAllString(run(file, "verify").stdout, ""))

@@ -95,6 +95,7 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 		env.Set("ETCD_DATA_OWNER", shortDigest([]byte(lifecycle.Of(d.state).ID())), revocation)
 	}
 	if node.Has(cluster.RoleControlPlane) {
+		env.SetFlag("APPROVER", t.HasApprover)
 		env.Set("ADMIN_LABELS", settings.AdminLabels...)
 		env.Set("ADDONS", Words(settings.Addons...)...)
 		if d.hasCharts() {

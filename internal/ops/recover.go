@@ -9,7 +9,6 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
-	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/topology"
@@ -37,7 +36,7 @@ func Recover(f *project.Folder, paths []string) error {
 			if known, ok := nodes[files.Node()]; !ok || held.Generation > known.Generation {
 				nodes[files.Node()] = held
 			}
-			hasApprover = hasApprover || files[nodespec.EtcDir+"approve.sh"] != ""
+			hasApprover = hasApprover || files.Setting("APPROVER") != ""
 			if created, ok := files.Network(); ok {
 				network, etcdTags[files.Setting("KUBERNETES_VERSION")] = &created, files.Setting("ETCD_TAG")
 			}

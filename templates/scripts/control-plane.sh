@@ -39,7 +39,6 @@ seed() {
   api create -f "$ETC/reserved.yaml" || api get -f "$ETC/reserved.yaml"
   # API servers read policies once a second. No machine can enrol before they have.
   sleep 2 &
-  phase upload-config all
   # As a phase, kubeadm installs an add-on even if it is disabled.
   for addon in dns:coredns proxy:kube-proxy; do
     grep -A1 "^${addon%:*}:" "$CONFIG" | grep -q 'disabled: true' || phase addon "${addon#*:}"
@@ -49,6 +48,7 @@ seed() {
     "volumes":[{"name":"hosts","hostPath":{"path":"/etc/hosts"}}],
     "containers":[{"name":"kube-proxy","volumeMounts":[{"name":"hosts","mountPath":"/etc/hosts","readOnly":true}]}]}}}}'
   wait
+  phase upload-config all
   # For the RBAC that lets kubelets renew. Its token lasts a second.
   phase bootstrap-token --skip-token-print
   api apply --server-side -f "$ETC/rbac.yaml"

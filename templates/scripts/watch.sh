@@ -7,7 +7,7 @@ set +e
 
 show node "$NODE_NAME"
 [ -z "${FOUNDER_ADDRESSES:-}" ] || sh "$ETC/founders.sh" &
-[ ! -e "$ETC/approve.sh" ] || sh "$ETC/approve.sh" &
+[ -z "${APPROVER:-}" ] || sh "$ETC/approve.sh" &
 case $API_TARGETS in *@live*)
   # shellcheck source=failover.sh disable=SC1091
   . /etc/bootsmith/failover.sh

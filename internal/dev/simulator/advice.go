@@ -59,6 +59,7 @@ func init() {
 			}
 			return a.again(a.replace(a.subject, ""))
 		}),
+		on("Run `bootsmith apply` again, now that", func(a advised) bool { return a.again(true) }),
 		on(`Give the boot server the new config`, func(a advised) bool {
 			a.netbootFrom.Store(a.o)
 			return a.again(true)

@@ -62,6 +62,7 @@ func (a author) setting() edit {
 		set("a volume claim", !a.oneIn(3), func(s *spec) *bool { return &s.claim }),
 		set("a Helm release", pick(a.dice, "", "shop", "shop", "store"), func(s *spec) *string { return &s.release }),
 		pick(a.dice,
+			set("hardening", a.oneIn(2), func(s *spec) *bool { return &s.hardened }),
 			set("the release has a volume claim", a.oneIn(2), func(s *spec) *bool { return &s.persistent }),
 			ofNode(a.node(), fmt.Sprintf("has the label %q", rack), func(n *node) { n.rack = rack }),
 			ofNode(a.node(), fmt.Sprintf("has the first-boot file %q", rack), func(n *node) { n.firstBootFile = rack }),

@@ -19,6 +19,8 @@ type setup struct {
 	shape     string
 	spec      spec
 	operators int
+	// unverified means that the API servers do not verify kubelets yet, as in a cluster of an older release.
+	unverified bool
 }
 
 // A History is a cluster's life, and what came of it.
@@ -126,7 +128,12 @@ func weighted[T any](d dice, choices []T, weight func(T) int) T {
 
 func (d dice) setup() setup {
 	s := weighted(d, shapes, func(s shape) int { return s.weight })
-	return setup{s.name, s.spec(pick(d, 1, 1, 2), pick(d, older, older, newest), d.oneIn(4)), pick(d, 2, 2, 3)}
+	made := setup{shape: s.name, spec: s.spec(pick(d, 1, 1, 2), pick(d, older, older, newest), d.oneIn(4)), operators: pick(d, 2, 2, 3)}
+	// Only a pool's kubelets have no certificate in their config.
+	if made.unverified = made.spec.pool && d.oneIn(2); made.unverified {
+		made.shape += ", with kubelets that are not verified"
+	}
+	return made
 }
 
 // swarm leaves some kinds of event out of a history, and makes others frequent. With all of them in every history,

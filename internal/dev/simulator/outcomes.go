@@ -26,6 +26,7 @@ func (w *world) checkOutcome(c *command) {
 	w.checkDataSurvives(c, truth)
 	w.checkBackups(c, truth)
 	w.checkKeysOpen(c, truth)
+	w.checkRemovedStayOut(truth)
 	if c.status != 0 {
 		// It may have recorded this before it was killed.
 		if c.name() == "refound" && c.has("--force") {
@@ -213,6 +214,20 @@ func (w *world) checkRetirement(c *command, truth fakecluster.Truth) {
 	if !c.has("--offline") {
 		w.givenUp[m.Machine] = true
 		w.checkRevoked(c, name, c.state.Nodes[name].Generation, truth)
+	}
+	if c.name() == "remove" && !c.everSurprised && m.HasBooted {
+		w.removed[m.Machine] = truth.Etcd.Number
+	}
+}
+
+// checkRemovedStayOut excuses a machine once another has had its name, as both then have one identity.
+func (w *world) checkRemovedStayOut(truth fakecluster.Truth) {
+	for machine, etcd := range w.removed {
+		if m := truth.Machine(machine.Name()); m.Machine != machine || etcd != truth.Etcd.Number {
+			delete(w.removed, machine)
+		} else if m.Reports {
+			w.violate(Keys, "%s was removed, and is back in the cluster", m.Name)
+		}
 	}
 }
 

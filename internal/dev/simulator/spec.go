@@ -12,6 +12,8 @@ type spec struct {
 	os, version string
 	nodes       []node
 	pool        bool
+	// hardened changes etcd, the control plane and the kubelets at once.
+	hardened bool
 
 	// Each of these is the text of a file on every node, or on the workers.
 	motd, modprobe, workerFile string
@@ -155,6 +157,7 @@ func (s spec) yaml() string {
 		add(n.rack != "", "    labels: {rack: %s}", n.rack)
 	}
 	add(s.pool, "pools: [{name: %s}]", poolName)
+	add(s.hardened, "hardening: cis")
 	add(s.snapshotCount != 0, "etcd: {extraArgs: {snapshot-count: %d}}", s.snapshotCount)
 	add(s.nodeMask != 0, "network: {nodeMask: %d}", s.nodeMask)
 	add(s.recipients != "", "secrets: {recipients: [%s]}", s.recipients)

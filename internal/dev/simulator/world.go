@@ -13,7 +13,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/dev/fakecluster"
+	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/pki"
 )
 
 // A world is one cluster, its operators, and what the checks remember of its past.
@@ -36,6 +39,8 @@ type world struct {
 	poolMachines, addedMembers int
 	// dead machines never come back. Those that were given up may be wiped at any time.
 	dead, givenUp map[*fakecluster.Machine]bool
+	// removed has the machines that `remove` has shut out, with the number of the etcd cluster that knows of it.
+	removed map[*fakecluster.Machine]int
 	// restarted has those that an operator has switched off and on as advised.
 	restarted map[*fakecluster.Machine]bool
 	// inheritedNode has those that have found a Node of their name.
@@ -81,6 +86,7 @@ func newWorld(t *testing.T, setup setup, options Options) *world {
 		t: t, fake: fakecluster.New(t), turn: make(chan struct{}, 1), Options: options, start: time.Now(), backupDir: filepath.Join(root, "backups"),
 		firstConfigs: map[string][]byte{}, oldDisks: map[string]*fakecluster.Machine{},
 		dead: map[*fakecluster.Machine]bool{}, givenUp: map[*fakecluster.Machine]bool{},
+		removed:   map[*fakecluster.Machine]int{},
 		restarted: map[*fakecluster.Machine]bool{}, inheritedNode: map[*fakecluster.Machine]bool{},
 		commands: map[string]*command{}, backups: map[string]string{}, counts: Counts{},
 	}
@@ -97,7 +103,7 @@ func newWorld(t *testing.T, setup setup, options Options) *world {
 		w.operators = append(w.operators, &operator{name: name, dir: filepath.Join(root, name)})
 		require.NoError(t, os.Mkdir(filepath.Join(root, name), 0o700))
 	}
-	w.found(w.operators[0], setup.spec)
+	w.found(w.operators[0], setup)
 	w.commits = []commit{w.commitOf(w.operators[0])}
 	for _, o := range w.operators[1:] {
 		w.checkOut(o, w.commits[0])
@@ -106,7 +112,8 @@ func newWorld(t *testing.T, setup setup, options Options) *world {
 	return w
 }
 
-func (w *world) found(o *operator, s spec) {
+func (w *world) found(o *operator, setup setup) {
+	s := setup.spec
 	must := func(line string) {
 		c := w.run(o, line, mishap{})
 		require.Zero(w.t, c.status, "%s: %s", line, c.output)
@@ -114,6 +121,10 @@ func (w *world) found(o *operator, s spec) {
 	w.setSpec(o, s.clone())
 	w.netbootFrom.Store(o)
 	must("render")
+	if setup.unverified {
+		w.forgetApprover(o)
+		must("render")
+	}
 	// `lock` would download Helm to pin it.
 	lock := w.read(o, lockFile)
 	lock[lockFile] += fmt.Sprintf("  - {artifact: helm, version: 4.2.0, arch: amd64, digest: 'sha256:%s'}\n", chartDigest)
@@ -127,6 +138,15 @@ func (w *world) found(o *operator, s spec) {
 	w.fake.AddSecret("first")
 	must("wait --timeout 5s")
 	w.clusterUID = w.fake.Truth().Etcd.UID
+}
+
+func (w *world) forgetApprover(o *operator) {
+	c, err := cluster.Load(filepath.Join(o.dir, "cluster.yaml"))
+	require.NoError(w.t, err)
+	state, err := pki.Open(filepath.Join(o.dir, stateDir), c)
+	require.NoError(w.t, err)
+	lifecycle.Of(state).Approver = false
+	require.NoError(w.t, state.Save(filepath.Join(o.dir, stateDir)))
 }
 
 // boot wipes whatever machine has the node's name or address, and boots the config that the operator has for it.
