@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"example.com/bootsmith/internal/base/kube"
@@ -37,6 +38,20 @@ func (c *checker) checkEndpoint() {
 	}
 	if e.VIP != "" {
 		c.checkVIP()
+	}
+	c.checkWorkersNamedAsTheAPI()
+}
+
+// checkWorkersNamedAsTheAPI finds a kubelet whose request for a serving certificate would be refused.
+func (c *checker) checkWorkersNamedAsTheAPI() {
+	names := append([]string{"kubernetes", c.Endpoint.Host}, c.Endpoint.SANs...)
+	for i, node := range c.Nodes {
+		requests := node.Has(RoleWorker) && !node.Has(RoleControlPlane) && !parseIP(node.Address).IsValid()
+		if requests && node.Name != "" && slices.Contains(names, node.Name) {
+			c.refuseIfNew("kubelet:api-name", at("nodes", i, "name"),
+				"the API server has this name too, so this node's kubelet gets no serving certificate, and logs and exec fail there",
+				"Give the node an IP address as its address, or rename it.")
+		}
 	}
 }
 

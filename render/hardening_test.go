@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
 	. "example.com/bootsmith/internal/dev/testkit"
 	"example.com/bootsmith/internal/lifecycle"
@@ -112,4 +113,11 @@ func TestExposedMetricsLeaveEtcdsDataBehindItsCertificates(t *testing.T) {
 	etcd := machines(t, text)["cp1"].Files["/etc/bootsmith/etcd.yaml"].Content
 	assert.Contains(t, etcd, "--listen-metrics-urls=http://127.0.0.1:2381,http://$(IP):2381")
 	assert.Contains(t, etcd, "--client-cert-auth=true")
+}
+
+func TestAWorkerThatWouldRequestTheAPIsNameIsRefused(t *testing.T) {
+	const endpoint = "endpoint: {host: lb.example.com}\n"
+	_, err := cluster.Load(Write(t, Pair+"  - {name: lb.example.com}\n"+endpoint))
+	assert.ErrorContains(t, err, "the API server has this name too")
+	Load(t, Pair+"  - {name: lb.example.com, address: 10.0.0.5}\n"+endpoint)
 }

@@ -37,6 +37,9 @@ func ruleOff(method string, rules ...simulator.Rule) mutant {
 }
 
 var mutants = []mutant{
+	{"a removed machine is not shut out", breaks(simulator.Keys), []insertion{
+		{"rollout/internal/change/revoke.go", "func (c *Cluster) ShutOut(", "return nil"},
+	}},
 	{"dataRule", breaks(simulator.Data), []insertion{
 		{"rollout/rules.go", "func (f facts) dataRule()", "return nil"},
 		// The gate also asks this before it contacts the cluster, and counts on a refusal.

@@ -44,5 +44,6 @@ func isGenerated(file nodefiles.File) bool {
 	}
 	// cluster.yaml may not write these paths.
 	_, known := knownFileRole(file.Path)
-	return known && strings.HasPrefix(file.Path, nodespec.EtcDir) || file.Path == nodespec.ContainerdConfig
+	return known && strings.HasPrefix(file.Path, nodespec.EtcDir) ||
+		file.Path == nodespec.ContainerdConfig || file.Path == nodefiles.UnitDir+"kubelet.service"
 }
