@@ -95,6 +95,7 @@ func Malformed(t testing.TB, node, decoy string) map[string][]byte {
 		"a PEM header":                pem.EncodeToMemory(block),
 		"text before the block":       slices.Concat([]byte(decoy+"\n"), plain),
 		"spaces in the block":         bytes.Replace(plain, []byte("-----\n"), []byte("-----\n    "), 1),
+		"a short first line":          bytes.Replace(plain, []byte("-----\nMI"), []byte("-----\nM\nI"), 1),
 		"CRLF line ends":              bytes.ReplaceAll(plain, []byte("\n"), []byte("\r\n")),
 		"a second block":              slices.Concat(plain, decoyed),
 		"a first block with no end":   slices.Concat(unended, plain),

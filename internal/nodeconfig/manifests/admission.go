@@ -120,10 +120,10 @@ func readyNodesPolicy() []Placed {
 		name: "bootsmith-ready-nodes", rules: []admission.NamedRuleWithOperations{newCertificateRequests()},
 		paramKind: "Node", params: everyNode(),
 		when: isEnrolment + " && (" + isOwnNode + " || " + isPool + ") && " + paramIsReady,
-		// This runs once for each Node, so it decodes no more than the name. reservedNamesPolicy checks the whole request.
-		variables: slices.Concat(decodingTables(), startOfRequest(), requestedName()),
+		// reservedNamesPolicy refuses a pool's request that these cannot read.
+		variables: slices.Concat(decodingTables(), mayNameParam(), wholeRequest(), requestedName()),
 		checks: []admission.Validation{{
-			Expression:        isPool + " && variables.name != params.metadata.name",
+			Expression:        isPool + " && !(variables.mayNameParam && variables.name == params.metadata.name)",
 			MessageExpression: "'the Node ' + params.metadata.name + ' is Ready, so no other machine gets its certificate'",
 		}},
 	}.objects()

@@ -36,16 +36,25 @@ func wholeRequest() []admission.Variable {
 		// The limit bounds the cost. A request with a 4096-bit RSA key has 2,300 characters.
 		{Name: "pem", Expression: `size(object.spec.request) > 4096 ? '' : ` + decodeBase64("string(object.spec.request)")},
 		// The whole text is matched, because a PEM parser skips a broken block and reads the next one.
-		{Name: "body", Expression: `variables.pem.matches(r'^-----BEGIN CERTIFICATE REQUEST-----\n[A-Za-z0-9+/\n]+[=\n]*\n-----END CERTIFICATE REQUEST-----\n\x00*$')` +
+		{Name: "body", Expression: `variables.pem.matches(r'^-----BEGIN CERTIFICATE REQUEST-----\n([A-Za-z0-9+/]{64}\n)+([A-Za-z0-9+/]*=*\n)?-----END CERTIFICATE REQUEST-----\n\x00*$')` +
 			` ? variables.pem.split('-----')[2].replace('\n', '') : ''`},
 	}
 }
 
-// startOfRequest is like wholeRequest, but has only the first three lines, and does not check the rest.
-func startOfRequest() []admission.Variable {
+// mayNameParam ends in mayNameParam, which is false if a request that wholeRequest accepts is not for the Node in params.
+// A policy has that for each Node, so this decodes only the few bytes in which the name would end.
+func mayNameParam() []admission.Variable {
 	return []admission.Variable{
-		{Name: "pem", Expression: `size(object.spec.request) < 312 ? '' : ` + decodeBase64("string(object.spec.request).substring(0, 312)")},
-		{Name: "body", Expression: `variables.pem.replace('-----BEGIN CERTIFICATE REQUEST-----', '').replace('\n', '')`},
+		{Name: "commonName", Expression: `'system:node:' + params.metadata.name`},
+		// Depending on its header, a subject ends 43 to 47 bytes after the length of its common name.
+		// These three groups of three bytes hold its last three in any case.
+		{Name: "group", Expression: `(size(variables.commonName) + 40) / 3`},
+		// The PEM text has a first line of 36 characters, and then 16 groups on each line.
+		{Name: "offset", Expression: `36 + variables.group * 4 + variables.group / 16`},
+		{Name: "excerpt", Expression: decodeBase64(`string(object.spec.request).substring(variables.offset / 3 * 4, variables.offset / 3 * 4 + 20)`) +
+			`.substring(variables.offset % 3).replace('\n', '').substring(0, 12)`},
+		{Name: "mayNameParam", Expression: `size(params.metadata.name) <= 81 && ` +
+			decodeBase64("variables.excerpt") + `.contains(variables.commonName.substring(size(variables.commonName) - 3))`},
 	}
 }
 

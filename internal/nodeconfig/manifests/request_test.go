@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admission "k8s.io/api/admissionregistration/v1"
@@ -21,44 +23,57 @@ import (
 	"example.com/bootsmith/internal/dev/csrtest"
 )
 
-// A reader returns the name and the hosts that a policy sees in a request. After an error, it has seen nothing.
-type reader func(request []byte) (name string, hosts []string)
+// An evaluation returns the variables for a request and a Node. It ends at the first that fails.
+type evaluation func(request []byte, node string) map[string]any
 
-// readerOf compiles variables as the oldest supported API server does, which allows only what the version before it had.
-func readerOf(t testing.TB, variables []admission.Variable) reader {
+// compile is as strict as the oldest supported API server, which allows only what the version before it had.
+func compile(t testing.TB, lists ...[]admission.Variable) evaluation {
 	oldest := celenv.MustBaseEnvSet(version.MajorMinor(1, kube.OldestMinor-1)).NewExpressionsEnv()
-	env, err := oldest.Extend(cel.Variable("object", cel.DynType), cel.Variable("variables", cel.DynType))
+	env, err := oldest.Extend(cel.Variable("object", cel.DynType), cel.Variable("params", cel.DynType), cel.Variable("variables", cel.DynType))
 	require.NoError(t, err)
-	var programs []cel.Program
-	for _, variable := range variables {
+	variables := slices.Concat(decodingTables(), slices.Concat(lists...))
+	programs := make([]cel.Program, len(variables))
+	for i, variable := range variables {
 		parsed, issues := env.Compile(variable.Expression)
 		require.NoError(t, issues.Err(), variable.Name)
-		program, err := env.Program(parsed)
+		programs[i], err = env.Program(parsed)
 		require.NoError(t, err)
-		programs = append(programs, program)
 	}
-	return func(request []byte) (name string, hosts []string) {
+	return func(request []byte, node string) map[string]any {
 		values := map[string]any{}
-		input := map[string]any{"variables": values, "object": map[string]any{"spec": map[string]any{"request": base64.StdEncoding.EncodeToString(request)}}}
+		input := map[string]any{
+			"variables": values, "params": map[string]any{"metadata": map[string]any{"name": node}},
+			"object": map[string]any{"spec": map[string]any{"request": base64.StdEncoding.EncodeToString(request)}},
+		}
 		for i, program := range programs {
 			value, _, err := program.Eval(input)
 			if err != nil {
-				return name, nil
+				break
 			}
-			switch values[variables[i].Name] = value; variables[i].Name {
-			case "name":
-				name = value.Value().(string)
-			case "hosts":
-				list, _ := value.ConvertToNative(reflect.TypeFor[[]string]())
-				hosts = list.([]string)
-			}
+			values[variables[i].Name] = value
 		}
-		return name, hosts
+		return values
 	}
 }
 
+// variable returns the zero value if the evaluation has ended before it.
+func variable[T any](values map[string]any, name string) (native T) {
+	if value, has := values[name].(ref.Val); has {
+		converted, _ := value.ConvertToNative(reflect.TypeFor[T]())
+		return converted.(T)
+	}
+	return native
+}
+
+// A reader returns the name and the hosts that a policy sees in a request.
+type reader func(request []byte) (name string, hosts []string)
+
 func wholeReader(t testing.TB) reader {
-	return readerOf(t, slices.Concat(decodingTables(), wholeRequest(), requestedName(), requestedHosts()))
+	evaluate := compile(t, wholeRequest(), requestedName(), requestedHosts())
+	return func(request []byte) (string, []string) {
+		values := evaluate(request, "")
+		return variable[string](values, "name"), variable[[]string](values, "hosts")
+	}
 }
 
 func asPEM(der []byte) []byte {
@@ -93,17 +108,32 @@ func checkAgreesWithTheSigner(t *testing.T, read reader, der []byte) {
 var manyHosts = []string{"w1", "Host_1.example.com", strings.Repeat("long.", 24) + "example", "10.0.0.21", "130.135.4.48", "fd00:1:ab::a:0"}
 
 func TestPoliciesReadWhatAKubeletRequests(t *testing.T) {
-	read, readStart := wholeReader(t), readerOf(t, slices.Concat(decodingTables(), startOfRequest(), requestedName()))
+	read := wholeReader(t)
 	// The list's length takes one, two and three bytes.
 	for _, hosts := range [][]string{manyHosts[3:4], manyHosts, slices.Repeat(manyHosts, 3)} {
 		name, found := read(csrtest.Serving(t, "w1", hosts...))
 		assert.Equal(t, "w1", name)
 		assert.Equal(t, strings.ToLower(strings.Join(hosts, " ")), strings.Join(found, " "))
 	}
-	for _, node := range []string{"a", "general-020000000129", strings.Repeat("n", 63)} {
-		name, _ := readStart(csrtest.Kubelet(t, node))
-		assert.Equal(t, node, name)
+}
+
+func TestTheShortcutNeverMissesTheNodeThatARequestNames(t *testing.T) {
+	evaluate := compile(t, mayNameParam())
+	for length := 1; length <= 81; length++ {
+		node := strings.Repeat("abcdefghijklmnopqrstuvw", 4)[:length]
+		subject := asSubject(csrtest.Kubelet(t, node))
+		// Each of the header's two lengths takes one, two or three bytes. The shortcut reads neither.
+		for header := 7; header <= 11; header++ {
+			request := asPEM(slices.Concat(make([]byte, header), subject, make([]byte, 100)))
+			require.True(t, variable[bool](evaluate(request, node), "mayNameParam"), "%s after %d bytes", node, header)
+			require.Equal(t, types.False, evaluate(request, node[:length-1]+"z")["mayNameParam"])
+		}
 	}
+}
+
+func asSubject(request []byte) []byte {
+	parsed, _ := x509.ParseCertificateRequest(asDER(request))
+	return parsed.RawSubject
 }
 
 func TestPoliciesReadNothingInARequestThatHidesSomething(t *testing.T) {
@@ -139,8 +169,8 @@ func FuzzPoliciesAgreeWithTheSigner(f *testing.F) {
 
 // An API server does this once for each Ready Node when a pool's machine joins.
 func BenchmarkReadingThePoolsName(b *testing.B) {
-	read, request := readerOf(b, slices.Concat(decodingTables(), startOfRequest(), requestedName())), csrtest.Kubelet(b, "general-020000000129")
+	evaluate, request := compile(b, mayNameParam()), csrtest.Kubelet(b, "general-020000000129")
 	for b.Loop() {
-		read(request)
+		evaluate(request, "general-020000000130")
 	}
 }
