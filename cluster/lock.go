@@ -37,6 +37,17 @@ type Lock struct {
 	LastApply int `json:"lastApply" jsonschema:"minimum=0"`
 	// Downloads pins what nodes download.
 	Downloads []Pin `json:"downloads"`
+	// Images pins the content of container images' tags.
+	Images []ImagePin `json:"images"`
+}
+
+// An ImagePin records what a registry answers for one tag. For an image of several architectures, that is its index.
+type ImagePin struct {
+	// Image is REGISTRY/REPOSITORY:TAG, with nothing left out.
+	Image     string `json:"image" jsonschema:"required"`
+	Digest    string `json:"digest" jsonschema:"required"`
+	Size      int64  `json:"size" jsonschema:"required,minimum=1"`
+	MediaType string `json:"mediaType" jsonschema:"required"`
 }
 
 // A Pin records the digest of one download.
@@ -49,7 +60,11 @@ type Pin struct {
 	Location string `json:"location,omitempty"`
 }
 
-var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+var (
+	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	taggedImage   = regexp.MustCompile(`^[\w.:\[\]-]+(/[a-z0-9._-]+)+:\w[\w.-]*$`)
+	mediaType     = regexp.MustCompile(`^application/[\w.+-]+$`)
+)
 
 func (l *Lock) read(clusterFile string) (Problems, error) {
 	l.Path = filepath.Join(filepath.Dir(clusterFile), "cluster.lock")
@@ -93,6 +108,21 @@ func (l *Lock) read(clusterFile string) (Problems, error) {
 		if location := l.Downloads[i].Location; location != "" && !nodefiles.IsPlainURL(location) {
 			damaged(at("downloads", i, "location"), "this is not a chart's URL")
 		}
+	}
+	pinned := map[string]bool{}
+	for i, pin := range l.Images {
+		here := at("images", i)
+		checkDigest(here.At("digest"), &l.Images[i].Digest)
+		switch {
+		case document.Refused(here.At("image")) || document.Refused(here.At("mediaType")):
+		case !taggedImage.MatchString(pin.Image):
+			damaged(here.At("image"), "this is not an image's full name and tag")
+		case !mediaType.MatchString(pin.MediaType):
+			damaged(here.At("mediaType"), "this is not the media type of an image")
+		case pinned[pin.Image]:
+			problems = append(problems, report(here.At("image"), pin.Image+" is pinned twice", "Delete one of the two lines."))
+		}
+		pinned[pin.Image] = true
 	}
 	return problems.sorted(), nil
 }

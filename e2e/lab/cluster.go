@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -31,6 +32,8 @@ type Spec struct {
 	// Served nodes have `bootsmith serve` as their only source. Only `bootsmith bundle` uses the proxy.
 	Served       bool
 	Preinstalled bool
+	// PlainRegistry has the registries' mirror speak plain HTTP.
+	PlainRegistry bool
 	// WrongMirror names a registry whose mirror is given with a wrong path.
 	WrongMirror string
 	Calico      string // the manifest's version
@@ -86,6 +89,9 @@ type Cluster struct {
 func (s *Site) NewCluster(t testing.TB, spec Spec) *Cluster {
 	c := &Cluster{Site: s, Spec: spec, Machines: map[string]*Machine{}, t: t}
 	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "lab-ca.pem"), []byte(s.Mirror.CA), 0o644))
+	if spec.PlainRegistry {
+		serve(t, net.JoinHostPort(s.Address(1), "80"), nil, s.Mirror)
+	}
 	c.WriteSpec()
 	if spec.Served {
 		c.publishSystems()
@@ -132,12 +138,16 @@ func (c *Cluster) WriteSpec() {
 		fmt.Fprintf(&text, "mirrors: {files: %s/files, registries: {'*': '%[1]s'}}\nnetboot: {kernelArgs: [console=ttyS0, quiet]}\n", c.ServerURL())
 	default:
 		fmt.Fprintf(&text, "mirrors:\n  files: https://%s/files\n  registries:\n", c.Mirror.Host)
+		scheme := "https"
+		if c.PlainRegistry {
+			scheme = "http"
+		}
 		for _, registry := range []string{"registry.k8s.io", "ghcr.io", "quay.io"} {
 			path := registry
 			if registry == c.WrongMirror {
 				path = "wrong"
 			}
-			fmt.Fprintf(&text, "    %s: https://%s/%s\n", registry, c.Mirror.Host, path)
+			fmt.Fprintf(&text, "    %s: %s://%s/%s\n", registry, scheme, c.Mirror.Host, path)
 		}
 	}
 	text.WriteString("nodes:\n")
@@ -212,7 +222,7 @@ func (c *Cluster) BootsmithWarnings(args ...string) string {
 
 func (c *Cluster) command(args []string) []string {
 	proxy := ""
-	if c.Proxied || args[0] == "bundle" {
+	if c.Proxied || c.Served && args[0] == "bundle" {
 		proxy = c.proxyURL()
 	}
 	binary := Bootsmith()

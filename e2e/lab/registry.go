@@ -45,6 +45,18 @@ func publishOnce(t testing.TB, name string, r recipe) {
 	}
 }
 
+// PublishPage moves a tag, until the test ends, to a toolbox that has this text in /www/index.html.
+// What the tag had can still be pulled by its digest. Call it after NewSite.
+func PublishPage(t testing.TB, name, text string) {
+	building.Lock()
+	defer building.Unlock()
+	if before, had := manifests.Load(name); had {
+		t.Cleanup(func() { manifests.Store(name, before) })
+	}
+	require.NoError(t, os.RemoveAll(workPath("images", name)))
+	buildImage(t, name, recipe{scripts: map[string]string{"www/index.html": text}})
+}
+
 func buildBaseLayer(t testing.TB) {
 	require.NoError(t, os.MkdirAll(workPath("blobs"), 0o755))
 	// Debian makes these links in scripts that an extracted root has not run.

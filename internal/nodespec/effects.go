@@ -57,6 +57,8 @@ var fileEffects = []fileEffect{
 
 	restarts(`^/var/lib/kubelet/|^/etc/bootsmith/(metadata|vip)\.sh$`, component.Kubelet),
 	restarts(`^/etc/(containerd/config\.toml|bootsmith/proxy\.env)$`, component.Containerd),
+	// As it starts, containerd loses each pinned tag that has other content.
+	restarts(`^/etc/bootsmith/images$`, component.Containerd),
 	restarts(`^/etc/bootsmith/etcd\.yaml$`, component.Etcd),
 	restarts(`^/etc/bootsmith/(node\.env|[^/]*\.sh)$`, "bootsmith-watch.service", "bootsmith-renew.service"),
 	restarts(`^/(etc|var/lib)/bootsmith/`),
@@ -156,8 +158,8 @@ func (s Spec) Runs(name string) bool {
 	return true
 }
 
-// Restarting the second would restart containerd and the kubelet, which require it.
-var neverRestarted = []string{"bootsmith-status.socket", "bootsmith-disks.service"}
+// Restarting either of the last two would restart containerd, which requires them.
+var neverRestarted = []string{"bootsmith-status.socket", "bootsmith-disks.service", "bootsmith-images.socket"}
 
 // restartUnitOf restarts the unit that a unit file or a drop-in belongs to.
 func (e *Effect) restartUnitOf(file string) {

@@ -105,7 +105,8 @@ func usesImagesContainerd(node cluster.Node) bool {
 func (d *Describer) addContainerd(p *nodefiles.Plan, node cluster.Node) error {
 	t := d.topology
 	config, err := containerd.Config(t.Kubernetes.Version, t.Registries, t.ContainerdPatches(node))
-	p.Files = slices.Concat(p.Files, []nodefiles.File{config}, containerd.Mirrors(t.Mirrors.Registries))
+	p.Files = slices.Concat(p.Files, []nodefiles.File{config}, containerd.Hosts(t.Mirrors.Registries, len(t.Lock.Images) > 0))
+	addImagePins(p, t.Cluster)
 	service := enabledUnit("containerd.service")
 	if usesImagesContainerd(node) {
 		service.Content = ""

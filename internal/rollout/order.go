@@ -66,7 +66,7 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 	if len(p.Certify) > 0 {
 		actions = append(actions, certifyKubelets{names: p.Certify})
 	}
-	actions = slices.Concat(actions, givenUp, controlPlanes)
+	actions = slices.Concat(actions, givenUp, imagePinActions(p), controlPlanes)
 	if !r.p.Record().Adopted() && (len(workers) > 0 || p.Version != nil) {
 		actions = append(actions, awaitControlPlanes{})
 	}

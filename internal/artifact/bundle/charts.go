@@ -48,7 +48,7 @@ func (d *Dir) fetchOCIChart(ctx context.Context, chart download.File) (digest st
 			return "", err
 		}
 	}
-	if err = d.FetchImage(ctx, chart.OCIReference(), nil); err == nil && !d.Has(chart) {
+	if _, err = d.FetchImage(ctx, chart.OCIReference(), nil); err == nil && !d.Has(chart) {
 		err = fmt.Errorf("its archive does not have the pinned digest %s", chart.Digest)
 	}
 	return chart.Digest, err

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	oci "github.com/google/go-containerregistry/pkg/v1"
 
+	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/artifact/lockfile"
 )
@@ -28,6 +29,8 @@ type Dir struct {
 	// Logins has the registries' logins, and Mirrors is the value of mirrors.registries.
 	Logins  authn.Keychain
 	Mirrors map[string]string
+	// Pins are the images of cluster.lock.
+	Pins []cluster.ImagePin
 }
 
 // File returns the path of a download in the bundle, whether or not it exists.

@@ -17,6 +17,8 @@ import (
 	oci "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"example.com/bootsmith/cluster"
 )
 
 const referenceKey = "org.opencontainers.image.ref.name"
@@ -41,41 +43,64 @@ func (d *Dir) index() (*oci.IndexManifest, error) {
 }
 
 // FetchImage copies an image for the given architectures, unless the bundle has it. Manifests are copied
-// unchanged, so the image keeps its digest.
-func (d *Dir) FetchImage(ctx context.Context, image string, arches []string) error {
+// unchanged, so the image keeps its digest. It returns the pin for a tag, and nil for an image that names its digest.
+func (d *Dir) FetchImage(ctx context.Context, image string, arches []string) (*cluster.ImagePin, error) {
 	reference, err := name.ParseReference(image)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	full, separator := fullName(reference.Context()), ":"
-	if _, ok := reference.(name.Digest); ok {
-		separator = "@"
+	_, isDigest := reference.(name.Digest)
+	identifier := ":" + reference.Identifier()
+	if isDigest {
+		identifier = "@" + reference.Identifier()
 	}
 	index, err := d.index()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// A tag that is already in the bundle keeps its digest, even if it has moved upstream.
-	key, identifier := full+separator+reference.Identifier(), separator+reference.Identifier()
+	key := fullName(reference.Context()) + identifier
 	held := slices.IndexFunc(index.Manifests, func(m oci.Descriptor) bool { return m.Annotations[referenceKey] == key })
-	if held >= 0 {
+	pinned := slices.IndexFunc(d.Pins, func(pin cluster.ImagePin) bool { return pin.Image == key })
+	// A tag that is pinned, or already in the bundle, keeps its digest, even if it has moved upstream.
+	if pinned >= 0 {
+		identifier = "@" + d.Pins[pinned].Digest
+	} else if held >= 0 {
 		identifier = "@" + index.Manifests[held].Digest.String()
 	}
-	var top oci.Descriptor
+	top, err := d.copyImage(ctx, reference.Context(), identifier, arches)
+	if err != nil && pinned >= 0 {
+		return nil, fmt.Errorf("cluster.lock pins it to %s: %w", d.Pins[pinned].Digest, err)
+	} else if err != nil {
+		return nil, err
+	}
+	top.Annotations = map[string]string{referenceKey: key}
+	switch {
+	case held < 0:
+		index.Manifests = append(index.Manifests, top)
+		err = d.writeIndex(index)
+	case index.Manifests[held].Digest != top.Digest:
+		index.Manifests[held] = top
+		err = d.writeIndex(index)
+	}
+	if err != nil || isDigest {
+		return nil, err
+	}
+	return &cluster.ImagePin{Image: key, Digest: top.Digest.String(), Size: top.Size, MediaType: string(top.MediaType)}, nil
+}
+
+func (d *Dir) copyImage(ctx context.Context, repository name.Repository, identifier string, arches []string) (oci.Descriptor, error) {
 	var failures []error
-	for _, source := range pullSources(reference.Context(), d.Mirrors) {
-		if top, err = (&copier{d, ctx, source, arches}).copyManifest(identifier); err == nil {
-			break
+	for _, source := range pullSources(repository, d.Mirrors) {
+		top, err := (&copier{d, ctx, source, arches}).copyManifest(identifier)
+		if err == nil {
+			return top, nil
 		}
 		failures = append(failures, err)
 	}
-	if err != nil {
-		return errors.Join(failures...)
-	} else if held >= 0 {
-		return nil
-	}
-	top.Annotations = map[string]string{referenceKey: key}
-	index.Manifests = append(index.Manifests, top)
+	return oci.Descriptor{}, errors.Join(failures...)
+}
+
+func (d *Dir) writeIndex(index *oci.IndexManifest) error {
 	data, err := json.MarshalIndent(index, "", "  ")
 	if err != nil {
 		return err
@@ -174,6 +199,8 @@ func parseManifest(data []byte) (m manifest, err error) {
 		m.MediaType = types.OCIImageIndex
 	case m.MediaType == "":
 		m.MediaType = types.OCIManifestSchema1
+	case !m.MediaType.IsImage() && !m.MediaType.IsIndex():
+		return m, errors.New("this manifest's media type is not that of an image")
 	}
 	return m, nil
 }

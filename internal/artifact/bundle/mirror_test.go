@@ -40,6 +40,7 @@ func TestFetchImageAsksTheMirrorWhateverItsHostLooksLike(t *testing.T) {
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}}
 		dir.Mirrors = map[string]string{"*": mirror}
-		assert.NoError(t, dir.FetchImage(t.Context(), "registry.example.com/pause:1", nil), mirror)
+		_, err = dir.FetchImage(t.Context(), "registry.example.com/pause:1", nil)
+		assert.NoError(t, err, mirror)
 	}
 }

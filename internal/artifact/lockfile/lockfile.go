@@ -38,7 +38,7 @@ func encode(lock cluster.Lock) string {
 	if lock.EtcdCA != "" || lock.KeyEpoch > 0 || len(lock.Generations)+len(lock.EtcdTags) > 0 || slices.ContainsFunc(lock.Downloads, func(p cluster.Pin) bool { return p.Location != "" }) {
 		version = 2
 	}
-	if lock.LastApply > 0 {
+	if lock.LastApply > 0 || len(lock.Images) > 0 {
 		version = 3
 	}
 	var text strings.Builder
@@ -73,6 +73,13 @@ func encode(lock cluster.Lock) string {
 			fmt.Fprintf(&text, ", location: %q", pin.Location)
 		}
 		text.WriteString("}\n")
+	}
+	if len(lock.Images) > 0 {
+		text.WriteString("images: # nodes take no other content for these tags\n")
+	}
+	byName := func(a, b cluster.ImagePin) int { return strings.Compare(a.Image, b.Image) }
+	for _, pin := range slices.SortedFunc(slices.Values(lock.Images), byName) {
+		fmt.Fprintf(&text, "  - {image: %q, digest: %q, size: %d, mediaType: %q}\n", pin.Image, pin.Digest, pin.Size, pin.MediaType)
 	}
 	return text.String()
 }

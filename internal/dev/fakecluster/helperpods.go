@@ -215,7 +215,7 @@ func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 	case name == "retire":
 		m.tell(from, Retires)
 		m.retiring = true
-	case !slices.Contains([]string{"keys", "true", "curl"}, name):
+	case !slices.Contains([]string{"keys", "images", "true", "curl"}, name):
 		return "", fmt.Errorf("the fake cluster has no stand-in for %s.sh", name)
 	}
 	return output.String(), nil

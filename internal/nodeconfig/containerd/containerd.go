@@ -116,9 +116,18 @@ func SandboxImage(kubernetesVersion string, patches []json.RawMessage) string {
 	return c.Plugins.CRI.SandboxImage
 }
 
-// Mirrors returns a hosts.toml for each mirrored registry. containerd still falls back to the registry itself.
-func Mirrors(registries map[string]string) (files []nodefiles.File) {
-	hosts := map[string]string{}
+// PinResolver is where bootsmith-images.socket answers for the tags that cluster.lock pins.
+const PinResolver = "http://127.0.0.1:10266"
+
+// HostsFile returns the path of a registry's hosts.toml. * stands for each registry that has none of its own.
+func HostsFile(registry string) string {
+	return hostsDir + "/" + cmp.Or(strings.TrimPrefix(registry, "*"), "_default") + "/hosts.toml"
+}
+
+// Hosts returns a hosts.toml for each mirrored registry. containerd still falls back to the registry itself.
+// With pins, it asks the PinResolver first, whatever the registry.
+func Hosts(registries map[string]string, hasPins bool) (files []nodefiles.File) {
+	servers, hosts := map[string]string{}, map[string]string{}
 	for registry, mirror := range registries {
 		scheme, rest, _ := strings.Cut(mirror, "://")
 		host, prefix, _ := strings.Cut(rest, "/")
@@ -127,12 +136,18 @@ func Mirrors(registries map[string]string) (files []nodefiles.File) {
 		hosts[registry] = fmt.Sprintf("[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\noverride_path = true\n", strings.TrimSuffix(server+"/v2/"+prefix, "/"))
 		// An image may name the mirror itself, which must then keep its scheme and not be mirrored again.
 		if registries[host] == "" {
-			hosts[host] = max(hosts[host], fmt.Sprintf("server = %q\n", server)) // https, if it is given both ways
+			servers[host] = max(servers[host], fmt.Sprintf("server = %q\n", server)) // https, if it is given both ways
 		}
 	}
-	for _, host := range slices.Sorted(maps.Keys(hosts)) {
-		dir := cmp.Or(strings.TrimPrefix(host, "*"), "_default")
-		files = append(files, nodefiles.File{Path: hostsDir + "/" + dir + "/hosts.toml", Mode: 0o644, Content: hosts[host]})
+	names := slices.AppendSeq(slices.Collect(maps.Keys(hosts)), maps.Keys(servers))
+	first := ""
+	if hasPins {
+		names = append(names, "*")
+		first = fmt.Sprintf("[host.%q]\ncapabilities = [\"pull\", \"resolve\"]\n", PinResolver)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		files = append(files, nodefiles.File{Path: HostsFile(name), Mode: 0o644, Content: servers[name] + first + hosts[name]})
 	}
 	return files
 }

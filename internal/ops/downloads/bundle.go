@@ -31,11 +31,15 @@ import (
 
 // OpenBundle returns the bundle in dir or, by default, next to cluster.yaml.
 func OpenBundle(p *project.Project, dir string) *bundle.Dir {
-	return &bundle.Dir{Path: p.PathOrDefault(dir, "bundle"), Client: downloadClient(p.Cluster), Logins: registryLogins(p.Cluster.Registries), Mirrors: p.Cluster.Mirrors.Registries}
+	c := p.Cluster
+	return &bundle.Dir{
+		Path: p.PathOrDefault(dir, "bundle"), Client: downloadClient(c),
+		Logins: registryLogins(c.Registries), Mirrors: c.Mirrors.Registries, Pins: c.Lock.Images,
+	}
 }
 
 // Bundle downloads every file and image that the cluster needs, and moreImages, into
-// the directory to. The default directory is bundle, next to cluster.yaml.
+// the directory to, and pins them in cluster.lock. The default directory is bundle, next to cluster.yaml.
 func Bundle(ctx context.Context, f *project.Folder, to string, moreImages []string) error {
 	p, err := f.Open(project.ChangeFiles)
 	if err != nil {
@@ -62,19 +66,53 @@ func Bundle(ctx context.Context, f *project.Folder, to string, moreImages []stri
 	if err != nil {
 		return err
 	}
-	arches := map[string]bool{}
-	for _, node := range c.Configured() {
-		arches[node.Arch] = true
-	}
 	images = topology.Distinct(images, moreImages)
-	for _, image := range images {
-		p.Progress("Gathering %s", image)
-		if err := dir.FetchImage(ctx, image, slices.Sorted(maps.Keys(arches))); err != nil {
-			return fmt.Errorf("cannot fetch the image %s: %w\n  The downloads so far are kept. For a private registry, add its login under registries", image, err)
-		}
+	lock := c.Lock
+	if lock.Images, err = gatherImages(ctx, p, dir, images); err != nil {
+		return err
 	}
+	if _, err := lockfile.Save(c.Lock, lock, nil); err != nil {
+		return err
+	}
+	warnOfUnpinnedRegistries(p, lock.Images)
 	p.Changed("%s holds %s and %s. Run `bootsmith render` to put any new digests into the configs.", dir.Path, words.Plural(len(files), "file"), words.Plural(len(images), "image"))
 	return nil
+}
+
+// gatherImages returns the lock's pins with those of these images. The others stay, as nodes may still run them.
+func gatherImages(ctx context.Context, p *project.Project, dir *bundle.Dir, images []string) ([]cluster.ImagePin, error) {
+	arches := map[string]bool{}
+	for _, node := range p.Cluster.Configured() {
+		arches[node.Arch] = true
+	}
+	pins := slices.Clone(p.Cluster.Lock.Images)
+	for _, image := range images {
+		p.Progress("Gathering %s", image)
+		pin, err := dir.FetchImage(ctx, image, slices.Sorted(maps.Keys(arches)))
+		if err != nil {
+			return nil, fmt.Errorf("cannot fetch the image %s: %w\n"+
+				"  The downloads so far are kept. For a private registry, add its login under registries", image, err)
+		}
+		if pin != nil {
+			pins = slices.DeleteFunc(pins, func(old cluster.ImagePin) bool { return old.Image == pin.Image })
+			pins = append(pins, *pin)
+		}
+	}
+	return pins, nil
+}
+
+// warnOfUnpinnedRegistries finds a user's hosts.toml that keeps containerd from asking the node about pinned tags.
+func warnOfUnpinnedRegistries(p *project.Project, pins []cluster.ImagePin) {
+	for i, file := range p.Cluster.Files {
+		covers := func(pin cluster.ImagePin) bool {
+			registry, _, _ := strings.Cut(pin.Image, "/")
+			return file.Path == containerd.HostsFile(registry)
+		}
+		if file.Secret == nil && slices.ContainsFunc(pins, covers) && !strings.Contains(file.Content, containerd.PinResolver) {
+			p.WarnOfProblems(cluster.Problems{p.Cluster.ProblemAt("with this file, nodes take any content for that registry's pinned images",
+				`Put the line [host."`+containerd.PinResolver+`"] before its other hosts.`, "files", i, "path")})
+		}
+	}
 }
 
 // gather downloads the wanted files, and builds each sysext from its
