@@ -130,7 +130,9 @@ func TestRebootAndLogsRefuseWhatTheyCannotReach(t *testing.T) {
 
 func TestSupportWorksWithTheAPIDownAndHoldsNoSecret(t *testing.T) {
 	InVirtualTime(t, func(t *testing.T) {
-		s := runningSite(t, Pair+"files: [{path: /etc/a, content: hunter2, mode: '0600'}]\nproxy: {http: 'http://a:hunter2@proxy'}")
+		s := runningSite(t, Pair+`files: [{path: /etc/a, content: hunter2, mode: '0600'}, {path: /etc/b, content: a tulip-one here}]
+manifests: [{secret: "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: dHVsaXAtb25l}}"}]
+proxy: {http: 'http://a:hunter2@proxy'}`)
 		s.fake.Machine("cp1").PowerOff()
 		s.ok("support --to " + s.file + ".tgz")
 		s.fails("support --to "+s.file+".tgz", "exists")
@@ -143,7 +145,8 @@ func TestSupportWorksWithTheAPIDownAndHoldsNoSecret(t *testing.T) {
 		require.NoError(t, err)
 		assert.Contains(t, string(all), "test-support/configs/cp1.txt")
 		assert.Contains(t, string(all), `"ready": false`)
-		assert.NotRegexp(t, "hunter2|PRIVATE KEY", string(all))
+		assert.Contains(t, string(all), "a (masked) here")
+		assert.NotRegexp(t, "hunter2|tulip|PRIVATE KEY", string(all))
 	})
 }
 

@@ -20,10 +20,10 @@ const explainedPods = 200
 
 // addPodsAndEvents lists every pod and every warning, and adds the logs of the add-ons' pods on the chosen machines.
 // It takes no pod's spec, whose variables may hold secrets.
-func addPodsAndEvents(ctx context.Context, client *live.Client, files map[string]string, machines []live.Node) {
+func addPodsAndEvents(ctx context.Context, client *live.Client, files map[string]string, mask mask, machines []live.Node) {
 	pods, err := client.Pods(ctx, "", meta.ListOptions{})
 	explained := 0
-	files["pods.txt"] = table("NAMESPACE\tPOD\tNODE\tSTATE", err, pods, func(pod *core.Pod) string {
+	files["pods.txt"] = mask.known(table("NAMESPACE\tPOD\tNODE\tSTATE", err, pods, func(pod *core.Pod) string {
 		state := "not Ready"
 		if explained < explainedPods || (live.APIClientPod{Pod: pod}).IsAddon() {
 			state = client.PodState(ctx, pod)
@@ -31,13 +31,14 @@ func addPodsAndEvents(ctx context.Context, client *live.Client, files map[string
 		if state != "Ready" {
 			explained++
 		}
-		return strings.Join([]string{pod.Namespace, pod.Name, pod.Spec.NodeName, explain.Mask(state)}, "\t")
-	})
+		return strings.Join([]string{pod.Namespace, pod.Name, pod.Spec.NodeName, mask.all(state)}, "\t")
+	}))
 	events, err := client.Warnings(ctx)
-	files["events.txt"] = table("LAST SEEN\tNAMESPACE\tOBJECT\tREASON\tMESSAGE", err, events, func(e *core.Event) string {
+	files["events.txt"] = mask.known(table("LAST SEEN\tNAMESPACE\tOBJECT\tREASON\tMESSAGE", err, events, func(e *core.Event) string {
 		object := e.InvolvedObject.Kind + "/" + e.InvolvedObject.Name
-		return strings.Join([]string{e.LastTimestamp.UTC().Format(time.RFC3339), e.Namespace, object, e.Reason, explain.Mask(explain.Printable(e.Message))}, "\t")
-	})
+		message := mask.all(explain.Printable(mask.known(e.Message)))
+		return strings.Join([]string{e.LastTimestamp.UTC().Format(time.RFC3339), e.Namespace, object, e.Reason, message}, "\t")
+	}))
 
 	for _, pod := range pods {
 		isReachable := func(machine live.Node) bool { return machine.Name == pod.Spec.NodeName && machine.MayRunPods() }
@@ -49,7 +50,7 @@ func addPodsAndEvents(ctx context.Context, client *live.Client, files map[string
 			if err != nil {
 				log = fmt.Sprintf("bootsmith could not read this log: %v\n", err)
 			}
-			files["logs/"+pod.Spec.NodeName+"/"+pod.Name+"/"+container.Name+".log"] = explain.Mask(log)
+			files["logs/"+pod.Spec.NodeName+"/"+pod.Name+"/"+container.Name+".log"] = mask.all(log)
 		}
 	}
 }

@@ -51,18 +51,21 @@ func Write(ctx context.Context, f *project.Folder, path string) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	files := map[string]string{}
+	if err := p.Cluster.ReadSecrets(cluster.Secret.Read); err != nil {
+		p.Warn("a secret of cluster.yaml could not be read, so it is masked in the logs only if it looks like one.")
+	}
+	files, mask := map[string]string{}, newMask(p.Cluster)
 	if err := ops.CompareReportedConfigs(p, survey); err != nil {
-		files["render-error.txt"] = explain.Mask(err.Error())
+		files["render-error.txt"] = mask.all(err.Error())
 	}
 	if err := ops.AddClusterWide(ctx, p, client, &survey); err != nil {
-		files["addons-error.txt"] = explain.Mask(err.Error())
+		files["addons-error.txt"] = mask.all(err.Error())
 	}
 	status, err := json.MarshalIndent(survey, "", "  ")
 	if err != nil {
 		return "", err
 	}
-	files["status.json"] = string(status)
+	files["status.json"] = mask.inJSON(string(status))
 
 	rank := func(n live.Node) int {
 		return slices.Index([]bool{slices.Contains(n.Roles, cluster.RoleControlPlane), !n.Ready, true}, true)
@@ -75,22 +78,15 @@ func Write(ctx context.Context, f *project.Folder, path string) (string, error) 
 	for _, machine := range slices.DeleteFunc(slices.Clone(machines), live.Node.MayRunPods) {
 		reason := cmp.Or(machine.Reason, "it has no Node")
 		p.Warn("the archive has no logs of %s: %s.", machine.Name, reason)
-		files["logs/"+machine.Name+"/unreachable.txt"] = explain.Mask(reason) + "\n"
+		files["logs/"+machine.Name+"/unreachable.txt"] = mask.all(reason) + "\n"
 	}
-	addMaskedConfigs(p, files, plan.Of(p.Cluster, p.Record(), live.Survey{Nodes: machines}))
-	addLogs(ctx, client, files, machines)
+	addMaskedConfigs(p, files, mask, plan.Of(p.Cluster, p.Record(), live.Survey{Nodes: machines}))
+	addLogs(ctx, client, files, mask, machines)
 	if survey.API.Ready {
-		addPodsAndEvents(ctx, client, files, machines)
+		addPodsAndEvents(ctx, client, files, mask, machines)
 	}
 	if ctx.Err() != nil {
 		return "", ctx.Err()
-	}
-	if err := p.Cluster.ReadSecrets(cluster.Secret.Read); err != nil {
-		p.Warn("a secret of cluster.yaml could not be read, so it is masked in the logs only if it looks like one.")
-	}
-	mask := project.SecretMask(p.Cluster)
-	for name, text := range files {
-		files[name] = mask.Replace(text)
 	}
 	staged, err := safefile.StageStream(path, safefile.Secret, true, func(file io.Writer) error { return writeArchive(p, file, files) })
 	if err != nil {
@@ -99,7 +95,7 @@ func Write(ctx context.Context, f *project.Folder, path string) (string, error) 
 	return path, staged.CommitDurably()
 }
 
-func addMaskedConfigs(p *project.Project, files map[string]string, machines plan.Plan) {
+func addMaskedConfigs(p *project.Project, files map[string]string, mask mask, machines plan.Plan) {
 	describer, err := p.Describer()
 	if err != nil {
 		return // render-error.txt has it
@@ -116,11 +112,11 @@ func addMaskedConfigs(p *project.Project, files map[string]string, machines plan
 				fmt.Fprintf(&text, "%s: %s\n%s\n\n", change.Subject, change.Summary, strings.Join(change.Lines, "\n"))
 			}
 		}
-		files["configs/"+spec.Name+".txt"] = text.String()
+		files["configs/"+spec.Name+".txt"] = mask.known(text.String())
 	}
 }
 
-func addLogs(ctx context.Context, client *live.Client, files map[string]string, machines []live.Node) {
+func addLogs(ctx context.Context, client *live.Client, files map[string]string, mask mask, machines []live.Node) {
 	var mutex sync.Mutex
 	var group errgroup.Group
 	for _, machine := range slices.DeleteFunc(slices.Clone(machines), func(m live.Node) bool { return !m.MayRunPods() }) {
@@ -141,7 +137,7 @@ func addLogs(ctx context.Context, client *live.Client, files map[string]string, 
 					fmt.Fprintf(&log, "bootsmith could not read this log: %v\n", err)
 				}
 				mutex.Lock()
-				files["logs/"+machine.Name+"/"+name+".log"] = explain.Mask(log.String())
+				files["logs/"+machine.Name+"/"+name+".log"] = mask.all(log.String())
 				mutex.Unlock()
 				if !reached {
 					break
