@@ -63,6 +63,7 @@ func (c *checker) checkCharts() {
 		c.fail(at("versions", "helm"), "bootsmith needs Helm 4 or later", "Remove versions.helm. Helm 4 installs the charts of Helm 3.")
 	}
 	c.checkMetricsServerVersion()
+	c.warnOfTokensInLock()
 	names, builtIn := map[string]strictyaml.Path{}, c.BuiltInCharts()
 	for i := range c.Charts {
 		chart, here := &c.Charts[i], at("charts", i)
@@ -79,6 +80,15 @@ func (c *checker) checkCharts() {
 		} else {
 			c.checkChartSource(here, chart)
 			chart.Namespace = cmp.Or(chart.Namespace, chart.Name)
+		}
+	}
+}
+
+func (c *checker) warnOfTokensInLock() {
+	for _, pin := range c.Lock.Downloads {
+		if pin != pin.WithoutToken() {
+			c.warn(at("charts"), "cluster.lock has a query or a login in the URL of "+quote(pin.Artifact)+", which nodes no longer get",
+				"Run `bootsmith lock` to remove it. If it is a token, revoke it, and serve the chart from mirrors.files.")
 		}
 	}
 }

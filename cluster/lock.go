@@ -60,9 +60,17 @@ type Pin struct {
 	Location string `json:"location,omitempty"`
 }
 
+// WithoutToken returns the pin with no login or query in its Location. Earlier releases recorded the query.
+func (p Pin) WithoutToken() Pin {
+	p.Location, _, _ = strings.Cut(p.Location, "?")
+	p.Location = loginInURL.ReplaceAllString(p.Location, "$1")
+	return p
+}
+
 var (
 	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 	taggedImage   = regexp.MustCompile(`^[\w.:\[\]-]+(/[a-z0-9._-]+)+:\w[\w.-]*$`)
+	loginInURL    = regexp.MustCompile(`^(\w+://)[^/]*@`)
 	mediaType     = regexp.MustCompile(`^application/[\w.+-]+$`)
 )
 

@@ -20,7 +20,13 @@ func withChart(t *testing.T, entry, chart string) (file, server string) {
 		page, found := map[string]string{
 			"/stable/index.yaml": "entries:\n  app:\n    - " + entry, "/stable/files/app.tgz": "the chart", "/mirror/get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz": "helm",
 		}[r.URL.Path]
-		if !found {
+		switch {
+		case r.URL.Path == "/stable/moved.tgz":
+			w.Header().Set("Location", "/%zz?token=hunter2")
+			w.WriteHeader(http.StatusFound)
+		case r.URL.Path == "/stable/private.tgz" && r.URL.RawQuery == "token=hunter2":
+			page = "the chart"
+		case !found:
 			w.WriteHeader(http.StatusNotFound)
 		}
 		_, _ = w.Write([]byte(page))
@@ -44,6 +50,46 @@ func TestLockPinsAChartFromItsRepository(t *testing.T) {
 	assert.Equal(t, fmt.Sprintf("charts mine mine false %s %s/stable/files/app.tgz %[2]s/mirror/%s/stable/files/app.tgz\n", sum("the chart"), server, strings.TrimPrefix(server, "https://")),
 		fileOnNode(t, file, "cp1", "/etc/bootsmith/charts/list"))
 	assert.Contains(t, mustRun(t, file, "lock"), "pinned already")
+}
+
+func TestLockNeitherPrintsNorKeepsATokenFromAnIndex(t *testing.T) {
+	const app = "name: app, version: 1.0.0"
+	file, server := withChart(t, "{version: 1.0.0, urls: ['files/app.tgz?token=hunter2']}", app)
+	locked := run(file, "lock")
+	require.Zero(t, locked.status, locked.stderr)
+	lock := Read(t, beside(file, "cluster.lock"))
+	assert.Contains(t, lock, `location: "`+server+`/stable/files/app.tgz"`)
+	assert.NotContains(t, locked.stdout+locked.stderr+lock, "hunter2")
+
+	for _, command := range []string{"lock", "render"} {
+		old := strings.NewReplacer(`app.tgz"`, `app.tgz?token=hunter2"`, `location: "https://`, `location: "https://me:hunter2@`).Replace(lock)
+		rewrite(t, beside(file, "cluster.lock"), old)
+		result := run(file, command)
+		require.Zero(t, result.status, result.stderr)
+		assert.Contains(t, result.stderr, "If it is a token, revoke it")
+		cleaned := Read(t, beside(file, "cluster.lock"))
+		assert.NotContains(t, result.stdout+result.stderr+cleaned, "hunter2")
+		assert.Equal(t, 1, strings.Count(cleaned, "location"))
+	}
+	assert.NotContains(t, fileOnNode(t, file, "cp1", "/etc/bootsmith/charts/list"), "hunter2")
+
+	for url, want := range map[string]string{
+		"private.tgz?token=hunter2":              "serve the chart from mirrors.files",
+		"moved.tgz":                              "/%zz?...",
+		"https://me:hunter2@example.com/app.tgz": "no usable URL",
+	} {
+		file, _ := withChart(t, "{version: 1.0.0, urls: ['"+url+"']}", app)
+		before, result := tree(t, file), run(file, "lock")
+		assert.Equal(t, 1, result.status, url)
+		assert.Contains(t, result.stderr, want)
+		assert.NotContains(t, result.stdout+result.stderr, "hunter2")
+		assert.Equal(t, before, tree(t, file))
+	}
+	for _, chart := range []string{"url: 'https://example.com/?token=hunter2'", "url: 'https://example.com', chart: 'https://a/?t=hunter2'"} {
+		result := run(Write(t, Pair+"charts: [{"+app+", "+chart+"}]\n"), "validate")
+		assert.Equal(t, 1, result.status, chart)
+		assert.NotContains(t, result.stdout+result.stderr, "hunter2")
+	}
 }
 
 func TestMetricsServerIsAPinnedReleaseThatVerifiesTLS(t *testing.T) {

@@ -22,7 +22,7 @@ import (
 
 // bundled returns a cluster.yaml that `bundle` can gather, and whose kubeadm names registry.k8s.io/etcd:1.
 // push puts new content under a tag in its registry mirror, and returns the digest.
-func bundled(t *testing.T, pages map[string]string) (file, mirror string, push func(image string) string) {
+func bundled(t *testing.T) (file, mirror string, push func(image string) string) {
 	if runtime.GOOS != "linux" {
 		t.Skip("bundle runs only on Linux")
 	}
@@ -41,9 +41,10 @@ func bundled(t *testing.T, pages map[string]string) (file, mirror string, push f
 	}
 	push("pause:1")
 	push("etcd:1")
-	pages["/dl.k8s.io/release/v1.37.3/bin/linux/"+runtime.GOARCH+"/kubeadm"] = "#!/bin/sh\necho registry.k8s.io/etcd:1\n"
-	pages["/github.com/containernetworking/plugins/releases/download/v1.0.0/cni-plugins-linux-amd64-v1.0.0.tgz"] = "plugins"
-	file = mirrored(t, pages)
+	file = mirrored(t, map[string]string{
+		"/dl.k8s.io/release/v1.37.3/bin/linux/" + runtime.GOARCH + "/kubeadm":                                 "#!/bin/sh\necho registry.k8s.io/etcd:1\n",
+		"/github.com/containernetworking/plugins/releases/download/v1.0.0/cni-plugins-linux-amd64-v1.0.0.tgz": "plugins",
+	})
 	text := strings.Replace(Read(t, file), "mirrors: {", fmt.Sprintf("mirrors: {registries: {registry.k8s.io: %q}, ", server.URL), 1)
 	rewrite(t, file, text+`versions: {cniPlugins: 1.0.0}
 network: {cni: none}
@@ -53,7 +54,7 @@ patches: [{containerd: {plugins: {io.containerd.grpc.v1.cri: {sandbox_image: "re
 }
 
 func TestBundlePinsImagesAndNodesAskForThePinFirst(t *testing.T) {
-	file, mirror, push := bundled(t, map[string]string{})
+	file, mirror, push := bundled(t)
 	pinned := push("etcd:1")
 	mustRun(t, file, "lock")
 	mustRun(t, file, "render")
@@ -90,7 +91,7 @@ func TestBundlePinsImagesAndNodesAskForThePinFirst(t *testing.T) {
 }
 
 func TestBundleWarnsOfAHostsFileThatBypassesThePins(t *testing.T) {
-	file, mirror, push := bundled(t, map[string]string{})
+	file, mirror, push := bundled(t)
 	push("app:1")
 	text := strings.Replace(Read(t, file), "http://"+mirror, "http://"+strings.Replace(mirror, "127.0.0.1", "localhost", 1), 1)
 	rewrite(t, file, text+"files: [{path: '/etc/containerd/certs.d/"+mirror+"/hosts.toml', content: ''}]\n")

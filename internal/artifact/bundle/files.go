@@ -72,7 +72,11 @@ func (d *Dir) Fetch(ctx context.Context, file download.File) (digest string, err
 		return file.Digest, nil
 	}
 	digest, err = d.download(ctx, file)
-	if upstream := file.Upstream(); err != nil && upstream.URL != file.URL {
+	upstream := file.Upstream()
+	if file.Query != "" {
+		upstream.URL += "?" + file.Query
+	}
+	if err != nil && upstream.URL != file.URL {
 		mirrorErr := err
 		if digest, err = d.download(ctx, upstream); err != nil {
 			err = fmt.Errorf("%w; and %w", mirrorErr, err)

@@ -54,7 +54,7 @@ func chartArchive(c *cluster.Cluster, chart cluster.Chart, index int) File {
 		f.Artifact, f.Repository, f.Chart = chart.URL+"/"+chart.Chart, chart.URL, chart.Chart
 	}
 	if i := slices.IndexFunc(c.Lock.Downloads, func(p cluster.Pin) bool { return Compare(p, f.Pin) == 0 }); i >= 0 {
-		f.Pin = c.Lock.Downloads[i]
+		f.Pin = c.Lock.Downloads[i].WithoutToken()
 	}
 	if chart.SHA256 != "" {
 		f.Digest = "sha256:" + chart.SHA256

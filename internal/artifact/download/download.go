@@ -26,6 +26,8 @@ type File struct {
 	// Repository and Chart are set for a chart in a Helm repository. Its URL is empty until it has been looked up there,
 	// which also gives the digest that the repository has Published.
 	Repository, Chart, Published string `json:"-"`
+	// Query is what the repository's index has after the chart's URL. It may be a token, so neither a node nor the lock gets it.
+	Query string `json:"-"`
 	// source is the upstream URL of a user's chart.
 	source string
 }

@@ -20,6 +20,9 @@ import (
 // It keeps the pins that the lock has, as nodes may still run those versions.
 func Save(before, after cluster.Lock, files []download.File) (changed bool, err error) {
 	after.Downloads = slices.Clone(after.Downloads)
+	for i, pin := range after.Downloads {
+		after.Downloads[i] = pin.WithoutToken()
+	}
 	for _, file := range files {
 		if !slices.Contains(after.Downloads, file.Pin) {
 			after.Downloads = append(after.Downloads, file.Pin)

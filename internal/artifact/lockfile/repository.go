@@ -43,6 +43,7 @@ func Locate(ctx context.Context, client *http.Client, c *cluster.Cluster, chart 
 	if chart.Location, chart.Published, err = findInIndex(text, chart); err != nil {
 		return chart, err
 	}
+	chart.Location, chart.Query, _ = strings.Cut(chart.Location, "?")
 	return chart.At(c, chart.Location), nil
 }
 

@@ -54,6 +54,9 @@ func Quote(text string) string {
 		// Hide credentials before truncating, which could cut off the @. Only the start of the text is ever shown.
 		text = hideLoginInValue(text[:min(end-1, maxSearchedBytes)]+"@") + text[end:]
 	}
+	if start, _, hasQuery := strings.Cut(text, "?"); hasQuery && strings.Contains(start, "://") {
+		text = start + "?..."
+	}
 	if utf8.RuneCountInString(text) > maxShownRunes {
 		return fmt.Sprintf("%.*q...", maxShownRunes, text)
 	}

@@ -90,8 +90,8 @@ func gatherImages(ctx context.Context, p *project.Project, dir *bundle.Dir, imag
 		p.Progress("Gathering %s", image)
 		pin, err := dir.FetchImage(ctx, image, slices.Sorted(maps.Keys(arches)))
 		if err != nil {
-			return nil, fmt.Errorf("cannot fetch the image %s: %w\n"+
-				"  The downloads so far are kept. For a private registry, add its login under registries", image, err)
+			return nil, fmt.Errorf("cannot fetch the image %s: %s\n"+
+				"  The downloads so far are kept. For a private registry, add its login under registries", image, reason(err))
 		}
 		if pin != nil {
 			pins = slices.DeleteFunc(pins, func(old cluster.ImagePin) bool { return old.Image == pin.Image })
@@ -121,9 +121,7 @@ func gather(ctx context.Context, p *project.Project, dir *bundle.Dir, wanted []d
 	for _, file := range wanted {
 		if file.Binaries == nil {
 			p.Progress("Gathering %s", file)
-			if file, err = lockfile.Locate(ctx, dir.Client, p.Cluster, file); err == nil {
-				file.Digest, err = dir.Fetch(ctx, file)
-			}
+			file, err = fetch(ctx, p.Cluster, dir, file)
 		} else {
 			binaries, gatherErr := gather(ctx, p, dir, file.Binaries)
 			if gatherErr != nil {
@@ -139,6 +137,22 @@ func gather(ctx context.Context, p *project.Project, dir *bundle.Dir, wanted []d
 		files = append(files, file)
 	}
 	return download.Distinct(files), nil
+}
+
+// fetch puts a file in the bundle, and returns it with its digest.
+func fetch(ctx context.Context, c *cluster.Cluster, dir *bundle.Dir, file download.File) (_ download.File, err error) {
+	if file.Repository != "" && file.Pinned() && !dir.Has(file) {
+		// Only the index has the query that the URL may need. Without an index, the mirror may still have the chart.
+		unlocated := file
+		unlocated.URL = ""
+		if found, err := lockfile.Locate(ctx, dir.Client, c, unlocated); err == nil && found.Location == file.Location {
+			file.Query = found.Query
+		}
+	}
+	if file, err = lockfile.Locate(ctx, dir.Client, c, file); err == nil {
+		file.Digest, err = dir.Fetch(ctx, file)
+	}
+	return file, err
 }
 
 // images lists the container images that the cluster runs before any workload is deployed.
@@ -188,12 +202,12 @@ func manifestTexts(ctx context.Context, p *project.Project, dir *bundle.Dir) (te
 		parsed, _ := url.Parse(manifest.URL) // Load has checked it
 		file := download.File{Pin: cluster.Pin{Digest: "sha256:" + manifest.SHA256}, URL: manifest.URL, Path: parsed.Hostname() + parsed.Path}
 		if path, mirrored := download.OnMirror(c, manifest.URL); mirrored {
-			file.Path = path
+			file.Path, _, _ = strings.Cut(path, "?")
 		} else {
 			p.WarnOfProblems(cluster.Problems{c.ProblemAt("nodes fetch this manifest from its own URL, not from the mirror", "On an air-gapped network, change the url to MIRROR/"+file.Path+", where MIRROR is mirrors.files.", "manifests", i, "url")})
 		}
 		if _, err := dir.Fetch(ctx, file); err != nil {
-			return nil, cluster.Problems{c.ProblemAt("cannot fetch this manifest: "+err.Error(), "Check its url and sha256.", "manifests", i, "url")}
+			return nil, cluster.Problems{c.ProblemAt("cannot fetch this manifest: "+reason(err), "Check its url and sha256.", "manifests", i, "url")}
 		}
 		files = append(files, file)
 	}

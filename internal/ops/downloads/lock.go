@@ -14,12 +14,20 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/artifact/lockfile"
+	"example.com/bootsmith/internal/base/strictyaml"
 	"example.com/bootsmith/internal/project"
 )
 
+// reason returns the text of a download's error. That may quote a URL that an index or a redirect has signed.
+func reason(err error) string { return strictyaml.HideTokens(err.Error()) }
+
 func cannotPin(c *cluster.Cluster, file download.File, err error) error {
-	return cluster.Problems{c.ProblemAt(fmt.Sprintf("cannot pin %s: %v", file, err),
-		"Check that the version exists, and that this machine reaches that host or mirrors.files.", file.VersionKey...)}
+	fix := "Check that the version exists, and that this machine reaches that host or mirrors.files."
+	if file.Query != "" {
+		fix = "The repository gives this URL with a query, which may be a token, so nodes do not get it. " +
+			"If the download needs it, serve the chart from mirrors.files; `bootsmith bundle` can fetch it."
+	}
+	return cluster.Problems{c.ProblemAt(fmt.Sprintf("cannot pin %s: %s", file, reason(err)), fix, file.VersionKey...)}
 }
 
 // Lock pins in cluster.lock the digest of every download that has none. With
@@ -56,7 +64,7 @@ func Lock(ctx context.Context, f *project.Folder, netboot bool) error {
 		default:
 			var confirmed bool
 			if files[i], confirmed, err = pin(ctx, p, client, file); err != nil {
-				return cannotPin(c, file, err)
+				return cannotPin(c, files[i], err)
 			}
 			note := map[bool]string{true: "as its published checksum says", false: "with no published checksum to compare"}[confirmed]
 			pinned = append(pinned, fmt.Sprintf("%s: %s, %s", file, files[i].Digest, note))
@@ -85,7 +93,7 @@ func pin(ctx context.Context, p *project.Project, client *http.Client, file down
 	p.Progress("Downloading %s", file.URL)
 	digest, confirmed, err := lockfile.Digest(ctx, client, file, io.Discard)
 	if err != nil && file.Fallback() != "" {
-		p.Warn("the mirror lacks %s, so nodes will need to reach its own host: %v", file, err)
+		p.Warn("the mirror lacks %s, so nodes will need to reach its own host: %s", file, reason(err))
 		digest, confirmed, err = lockfile.Digest(ctx, client, file.Upstream(), io.Discard)
 	}
 	if err == nil && file.Digest != "" && digest != file.Digest {
