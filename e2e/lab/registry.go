@@ -45,7 +45,7 @@ func publishOnce(t testing.TB, name string, r recipe) {
 	}
 }
 
-// PublishPage moves a tag, until the test ends, to a toolbox that has this text in /www/index.html.
+// PublishPage moves a tag, until the test ends, to an index with a toolbox that has this text in /www/index.html.
 // What the tag had can still be pulled by its digest. Call it after NewSite.
 func PublishPage(t testing.TB, name, text string) {
 	building.Lock()
@@ -55,6 +55,15 @@ func PublishPage(t testing.TB, name, text string) {
 	}
 	require.NoError(t, os.RemoveAll(workPath("images", name)))
 	buildImage(t, name, recipe{scripts: map[string]string{"www/index.html": text}})
+	built, _ := manifests.Load(name)
+	own := built.(oci.Descriptor)
+	own.Platform = &oci.Platform{OS: "linux", Architecture: runtime.GOARCH}
+	// As in a bundle, another architecture's image is missing.
+	other := oci.Descriptor{MediaType: own.MediaType, Digest: digest.FromString(name), Size: 1}
+	other.Platform = &oci.Platform{OS: "linux", Architecture: "s390x"}
+	manifests.Store(name, document(t, oci.MediaTypeImageIndex, oci.Index{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: oci.MediaTypeImageIndex, Manifests: []oci.Descriptor{other, own},
+	}))
 }
 
 func buildBaseLayer(t testing.TB) {
@@ -130,11 +139,15 @@ func serveImage(w http.ResponseWriter, r *http.Request, path string) {
 	if manifest, ok := manifests.Load(name + ":" + wanted); ok {
 		wanted = manifest.(oci.Descriptor).Digest.String()
 	}
+	file := workPath("blobs", filepath.Base(wanted))
 	if match[2] == "manifests" {
-		w.Header().Set("Content-Type", oci.MediaTypeImageManifest)
+		var manifest struct{ MediaType string }
+		data, _ := os.ReadFile(file) // ServeFile reports a missing one
+		_ = json.Unmarshal(data, &manifest)
+		w.Header().Set("Content-Type", manifest.MediaType)
 		w.Header().Set("Docker-Content-Digest", wanted)
 	}
-	http.ServeFile(w, r, workPath("blobs", filepath.Base(wanted)))
+	http.ServeFile(w, r, file)
 }
 
 // PublishChart makes a chart's archive available as REGISTRY/REPOSITORY:TAG, as `helm push` would.
