@@ -16,7 +16,7 @@ func (c *Comparison) beginsVerifying() bool {
 
 // unverifiedKubelet matches what an API server says of a kubelet that has a wrong certificate, or none. It reaches
 // the command only as text.
-var unverifiedKubelet = regexp.MustCompile(`error dialing backend: .*(x509: |tls: internal error)`)
+var unverifiedKubelet = regexp.MustCompile(`(error dialing backend|error sending request): .*(x509: |tls: internal error)`)
 
 // HasUnverifiedKubelet reports whether that is why the machine could not be inspected.
 func (n Node) HasUnverifiedKubelet() bool {

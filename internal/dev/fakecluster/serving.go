@@ -53,7 +53,7 @@ func (m *Machine) verifyKubelet(host *Machine) error {
 		return errors.New("error dialing backend: remote error: tls: internal error")
 	case !m.hasText(kubeadmConfig, kubeadm.KubeletCAFlag):
 	case served == nil || !hasSubject(m.config.pki["ca.crt"], served.RawIssuer):
-		return errors.New("error dialing backend: tls: failed to verify certificate: x509: certificate signed by unknown authority")
+		return errors.New(`error sending request: Post "https://10.0.0.9:10250/exec": tls: failed to verify certificate: x509: unknown authority`)
 	}
 	return nil
 }
