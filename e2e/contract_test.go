@@ -40,6 +40,7 @@ func TestFakeClusterContract(t *testing.T) {
 		Worker:        node("w1"),
 		Version:       lab.KubernetesVersion(),
 		Admin:         admin,
+		Config:        c.Config,
 		Dial:          new(net.Dialer).DialContext,
 		Patience:      3 * time.Minute,
 	}

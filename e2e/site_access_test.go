@@ -116,7 +116,8 @@ charts:
 		edit(c, "greeting: hi", "greeting: leak")
 		c.WriteSpec()
 		said, err := c.TryBootsmith("apply", "--yes")
-		require.ErrorContains(t, err, "cannot upgrade the Helm release first/first: Helm's error is not shown")
+		require.ErrorContains(t, err, "cannot upgrade the Helm release first/first: its dry run fails")
+		assert.ErrorContains(t, err, "bad password")
 		assert.NotContains(t, said+err.Error(), "sesame")
 
 		edit(c, "version: 1.0.0, values: {greeting: leak}", "version: 1.1.0, values: {greeting: again, volume: true}")

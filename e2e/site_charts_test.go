@@ -66,9 +66,10 @@ charts:
 	asked := len(c.Mirror.Requests())
 	c.PowerOn()
 
-	// Only the API server knows that this value is wrong. The node shows its error, and apply can correct it.
+	// Only the API server knows that this value is wrong. The node tells the operator its error, and apply can correct it.
 	c.Machines["cp1"].WaitForLog(t, "cannot install the chart first")
 	assert.Regexp(t, `cannot install the chart first: .*spec.replicas: Invalid value: -1`, stuck(t, c))
+	assert.NotContains(t, c.Machines["cp1"].Console()+c.Machines["cp1"].Log(), "Invalid value")
 	kubectl(t, c, "wait", "--for=condition=Ready", "--timeout=15s", "node/cp1")
 	edit(c, "replicas: -1", "replicas: 1")
 	applyNow(t, c)

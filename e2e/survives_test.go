@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -185,10 +186,11 @@ func TestSurvivesARestoreOntoAKeptDisk(t *testing.T) {
 	c.Bootsmith("restore", backup, "--url", "https://"+c.Mirror.Host+"/files/unguessable/", "--force")
 	provisionAgain(c, "cp1")
 	m.WaitForLog(t, "cannot download the snapshot")
-	for _, shown := range []string{statusPort(t, c, "cp1"), stuck(t, c), m.Console()} {
+	for _, shown := range []string{stuck(t, c), m.Console()} {
 		assert.Contains(t, shown, "the snapshot")
 		assert.NotContains(t, shown, "unguessable")
 	}
+	checkStrangerSeesOnly(t, c, "cp1", "etcd")
 	publishSnapshot(t, c, "unguessable")
 	waitReady(t, c)
 	checkTraces(t, c)
@@ -202,13 +204,19 @@ func TestSurvivesARestoreOntoAKeptDisk(t *testing.T) {
 	kubectl(t, c, "get", "configmap", "after-the-restore")
 }
 
-func statusPort(t *testing.T, c *lab.Cluster, name string) string {
+// checkStrangerSeesOnly checks that a node's status port tells a step's name, and hides the rest.
+func checkStrangerSeesOnly(t *testing.T, c *lab.Cluster, name, step string) {
 	conn, err := net.Dial("tcp", net.JoinHostPort(c.Address(c.Machines[name].Host), "10265"))
 	require.NoError(t, err)
 	defer func() { _ = conn.Close() }()
 	text, err := io.ReadAll(conn)
 	require.NoError(t, err)
-	return string(text)
+	open, sealed, _ := strings.Cut(string(text), "sealed:")
+	assert.Equal(t, "step:"+step+"\n", open)
+	decoded, err := base64.StdEncoding.DecodeString(sealed)
+	require.NoError(t, err)
+	assert.NotEmpty(t, decoded)
+	assert.NotContains(t, string(decoded), "node:")
 }
 
 func TestSurvivesAsAClusterOfTheLastRelease(t *testing.T) {

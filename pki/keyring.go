@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -93,6 +94,17 @@ func (k *keyring) KeepPoolKeys(pool string) {
 func (k *keyring) ForgetPoolKeys(pool string) { delete(k.FormerPoolKeys, pool) }
 
 func (k *keyring) ClusterCA() string { return lifecycle.Fingerprint(k.issuers[clusterCA].certificate) }
+
+func (k *keyring) Seeds(ca string) (seeds [][]byte) {
+	file := authorities[slices.IndexFunc(authorities, func(a authority) bool { return a.name == ca })].file
+	for _, pair := range []keyPair{k.Authorities[file], k.Other.Authorities[file]} {
+		if pair.Key != "" {
+			seed := sha256.Sum256([]byte("bootsmith seed\n" + pair.Key))
+			seeds = append(seeds, seed[:])
+		}
+	}
+	return seeds
+}
 
 func (k *keyring) EtcdCA() string {
 	if ca, ok := k.issuers[etcdCA]; ok {

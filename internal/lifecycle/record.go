@@ -96,6 +96,8 @@ type Keys interface {
 	KeepPoolKeys(pool string)
 	// ForgetPoolKeys undoes KeepPoolKeys.
 	ForgetPoolKeys(pool string)
+	// Seeds returns a secret that follows from the key of the named CA, and one for its standby if it has any.
+	Seeds(ca string) [][]byte
 	// EtcdCA is the fingerprint of etcd's CA, or "" if there is none.
 	EtcdCA() string
 	// ReplaceEtcdCA generates a new etcd CA. The next save keeps a copy of the

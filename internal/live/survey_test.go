@@ -1,16 +1,62 @@
 package live
 
 import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	core "k8s.io/api/core/v1"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/opensslfile"
 )
 
+func read(answer, name string) *Bootstrap {
+	return readBootstrap(strings.NewReader(answer), name, slices.Values([]string{"newest key", "older key"}))
+}
+
+// seal returns the answer of status.sh in the step addons.
+func seal(t testing.TB, key, fields string) string {
+	var file bytes.Buffer
+	padded := fmt.Sprintf("status\n%-4096s", fields)
+	require.NoError(t, opensslfile.Encrypt(&file, strings.NewReader(padded), key, opensslfile.Salt{1}))
+	return "step:addons\nsealed:" + base64.StdEncoding.EncodeToString(file.Bytes())
+}
+
+func TestOperatorReadsWhatTheStatusPortHasSealed(t *testing.T) {
+	const stale = "node:cp1\nerror:cannot apply\nprivate:cannot install: Error: no"
+	for answer, want := range map[string]string{
+		seal(t, "newest key", "node:cp1\nmessage:applying flannel"):     "step addons: applying flannel",
+		seal(t, "newest key", "node:cp1\nerror:\x1b[2Jno")[:200]:        "step addons failed: [2Jno",
+		seal(t, "older key", "node:cp1\ncrash:etcd keeps crashing: no"): "etcd keeps crashing: no",
+		seal(t, "older key", stale):                                     "step addons failed: cannot apply",
+		seal(t, "older key", "node:w2"):                                 "step start failed: the machine at this address has the config of w2",
+		"step:addons\nsealed:":                                          "step addons: it needs openssl to tell more; see its console",
+	} {
+		assert.Equal(t, want, Survey{}.notReadyReason(Node{Bootstrap: read(answer, "cp1")}))
+	}
+	assert.Contains(t, read(seal(t, "another key", "node:cp1"), "cp1").Error, "a config that this state does not know")
+}
+
+func TestHelmsErrorIsShownToTheOperatorButNotPassedOn(t *testing.T) {
+	answer := seal(t, "newest key", "node:cp1\nerror:cannot install\nprivate:cannot install: Error: hunter2 ")
+	node := Node{Bootstrap: read(answer, "cp1")}
+	node.Reason = Survey{}.notReadyReason(node)
+	assert.Equal(t, "step addons failed: cannot install: Error: hunter2", node.Reason)
+
+	survey := Survey{Nodes: []Node{node, {}}}
+	survey.DropPrivateErrors()
+	assert.Equal(t, "step addons failed: cannot install", survey.Nodes[0].Reason)
+	assert.Equal(t, "cannot install", survey.Nodes[0].Bootstrap.Error)
+}
+
+// These answers are those of a node that an older release has booted.
 func TestStatusPortIsReadAsUntrustedText(t *testing.T) {
 	for answer, want := range map[string]string{
 		"node:w1\nstep:install\nmessage:downloading https://a/b\n":   "step install: downloading https://a/b",
@@ -19,14 +65,15 @@ func TestStatusPortIsReadAsUntrustedText(t *testing.T) {
 		"node:w2\nstep:join\n":                                       "step start failed: the machine at this address has the config of w2",
 		"":                                                           "step start: it is up, but has told nothing yet",
 	} {
-		assert.Equal(t, want, Survey{}.notReadyReason(Node{Bootstrap: readBootstrap(strings.NewReader(answer), "w1")}))
+		assert.Equal(t, want, Survey{}.notReadyReason(Node{Bootstrap: read(answer, "w1")}))
 	}
 }
 
 func FuzzStatusPort(f *testing.F) {
 	f.Add("node:w1\nstep:join\nerror:\x1b[2J")
+	f.Add(seal(f, "older key", "node:w1\nerror:\x1b[2J"))
 	f.Fuzz(func(t *testing.T, answer string) {
-		reason := Survey{}.notReadyReason(Node{Bootstrap: readBootstrap(strings.NewReader(answer), "w1")})
+		reason := Survey{}.notReadyReason(Node{Bootstrap: read(answer, "w1")})
 		assert.False(t, strings.ContainsFunc(reason, unicode.IsControl), reason)
 	})
 }
@@ -62,7 +109,7 @@ func TestUnreachableAndUnhealthyMembersHaveDifferentReasons(t *testing.T) {
 func TestCrashOutranksTheStepThatItHoldsUp(t *testing.T) {
 	const crash = "kube-apiserver keeps crashing: Error: unknown flag: --nope"
 	for _, answer := range []string{"node:cp1\nstep:control-plane\nerror:kubeadm init: timed out\n", "node:cp1\n"} {
-		node := Node{Name: "cp1", Bootstrap: readBootstrap(strings.NewReader(answer+"crash:"+crash+"\n"), "cp1")}
+		node := Node{Name: "cp1", Bootstrap: read(answer+"crash:"+crash+"\n", "cp1")}
 		assert.Equal(t, crash, Survey{}.notReadyReason(node))
 	}
 }

@@ -76,6 +76,7 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 
 	revocation := kube.Revocation(node.Name, credentials.Generation)
 	env.Set("REVOCATION", revocation)
+	env.Set("STATUS_KEY", lifecycle.Of(d.state).StatusKey(node))
 	if lifecycle.Of(d.state).FirstCA != "" {
 		// No script reads this. It makes a node's report of its files change with its CAs.
 		env.Set("CA_DIGEST", shortDigest([]byte(credentials.Files["ca.crt"])))

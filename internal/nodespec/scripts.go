@@ -19,7 +19,7 @@ func addScript(p *nodefiles.Plan, name string) {
 
 // scriptNames lists the scripts that every node of this node's class has.
 func (d *Describer) scriptNames(node cluster.Node) []string {
-	names := []string{"lib", "bootstrap", "prepare", "install", "refresh", "hosts", "watch", "crashes"}
+	names := []string{"lib", "bootstrap", "prepare", "install", "refresh", "hosts", "watch", "crashes", "status"}
 	add := func(needed bool, more ...string) {
 		if needed {
 			names = append(names, more...)

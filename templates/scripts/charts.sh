@@ -46,6 +46,15 @@ settle_release() {
   done
 }
 
+# helm_failed WHAT: Helm's error can quote any value, in any form, so it stays out of the console and the journal.
+helm_failed() {
+  cause=$(printf '%s\n' "$output" | sed -n '/^Error/,$p' | head -n 4 | tr '\n' ' ' | redact)
+  # A command has started this script, and only the command reads its output.
+  [ -n "${RUNTIME_DIRECTORY:-}" ] || fail "$1: $cause"
+  show private "$1: $cause"
+  fail "$1"
+}
+
 download_chart() {
   # shellcheck disable=SC2086
   fetch "$CACHE/helm.tgz" $HELM
@@ -56,7 +65,7 @@ download_chart() {
       mkdir "$CACHE/pull"
       reference=${url#*://}
       output=$("$CACHE/helm" pull "oci://${reference%:*}" --version "${reference##*:}" -d "$CACHE/pull" \
-        "--plain-http=$([ "${url%%:*}" = oci ] && echo false || echo true)" 2>&1) || fail "cannot pull $url: $(echo "$output" | tail -n 1 | redact)"
+        "--plain-http=$([ "${url%%:*}" = oci ] && echo false || echo true)" 2>&1) || helm_failed "cannot pull $url"
       find "$CACHE/pull" -type f -exec mv {} "$archive" \;
       [ "$(sha256sum <"$archive")" = "$sha256  -" ] || fail "refused $url: its SHA-256 is not $sha256"
       ;;
@@ -67,17 +76,6 @@ download_chart() {
   esac
 }
 
-# Prints Helm's error, unless that quotes one of the chart's secret values.
-helm_error() {
-  find "$dir" -name 'secret-*' -exec sh -c 'cat "$1"; echo; base64 -w0 "$1"; echo' sh {} \; | grep . >"$CACHE/secrets" || true
-  if echo "$output" | grep -qFf "$CACHE/secrets"; then
-    echo "Helm's error is not shown, as it quotes a secret value"
-  else
-    echo "$output" | sed -n '/^Error/,$p' | head -n 4 | tr '\n' ' ' | redact
-  fi
-  rm "$CACHE/secrets"
-}
-
 # Without --reset-values, Helm keeps the old values when there are no new ones.
 upgrade() {
   timeout 600 "$CACHE/helm" upgrade --install "$name" "$archive" -n "$namespace" --create-namespace --server-side=true --force-conflicts \
@@ -86,7 +84,7 @@ upgrade() {
 
 preview_chart() {
   download_chart
-  { output=$(upgrade --dry-run=server -o json 2>&1 >&4) || fail "$(helm_error)"; } 4>&1
+  { output=$(upgrade --dry-run=server -o json 2>&1 >&4) || helm_failed "its dry run fails"; } 4>&1
 }
 
 install_chart() {
@@ -104,7 +102,7 @@ install_chart() {
     read_release
     [ "$revision" = "$before" ] || [ "$by" = "$NODE_NAME" ] || continue
     trap '[ -z "${RUNTIME_DIRECTORY:-}" ] || sleep 15' EXIT
-    fail "cannot install the chart $name: $(helm_error)"
+    helm_failed "cannot install the chart $name"
   done
 }
 

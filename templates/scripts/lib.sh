@@ -8,7 +8,7 @@ PKI=/etc/kubernetes/pki
 MANIFESTS=/etc/kubernetes/manifests
 KUBELET_CERT=/var/lib/kubelet/pki/kubelet-client-current.pem
 
-# show FIELD TEXT: anyone who can reach the status port reads this, so it holds no secret.
+# show FIELD TEXT, on the status port. Anyone who can reach that reads the step, and only the operator the other fields.
 show() {
   [ -z "${RUNTIME_DIRECTORY:-}" ] || printf '%s\n' "$2" >"$RUNTIME_DIRECTORY/$1"
 }

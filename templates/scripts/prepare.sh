@@ -35,4 +35,5 @@ if [ ! -d /proc/sys/net/bridge ] && ! modprobe br_netfilter; then
 fi
 have tar || install_package tar
 have iptables || install_package iptables
+have openssl || install_package openssl
 systemctl restart systemd-modules-load systemd-sysctl || say "warning: some modules or sysctls did not load"

@@ -41,6 +41,7 @@ func (f *fixture) contractTarget() contract.Target {
 		Worker:   contract.Node{Name: "w1", Address: "10.0.0.21"},
 		Version:  f.spec.Kubernetes.Version,
 		Admin:    f.admin,
+		Config:   func(node string) []byte { return f.Machine(node).Config() },
 		Dial:     f.Dial,
 		Patience: 3 * time.Minute,
 	}

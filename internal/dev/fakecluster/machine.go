@@ -1,6 +1,8 @@
 package fakecluster
 
 import (
+	"bytes"
+	"encoding/base64"
 	"fmt"
 	"net"
 	"slices"
@@ -10,6 +12,7 @@ import (
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
+	"example.com/bootsmith/internal/base/opensslfile"
 )
 
 // A Machine is one installation of a node. Booting its name again makes another Machine.
@@ -167,6 +170,12 @@ func (m *Machine) setBootstrap(step, message, err string) {
 		}
 	}
 	m.bootstrap = report.String()
+	// The config of an older release has no key.
+	if key := m.config.settings.Setting("STATUS_KEY"); key != "" {
+		var sealed bytes.Buffer
+		_ = opensslfile.Encrypt(&sealed, strings.NewReader("status\n"+m.bootstrap), key, opensslfile.Salt{}) // in memory
+		m.bootstrap = "step:" + step + "\nsealed:" + base64.StdEncoding.EncodeToString(sealed.Bytes())
+	}
 	if m.listeners[kube.StatusPort] == nil {
 		m.listen(kube.StatusPort).serveEach(m.reportBootstrap)
 	}

@@ -111,7 +111,7 @@ func TestStatusPortIsOpenDuringBootstrap(t *testing.T) {
 	require.NoError(t, err)
 	report, err := io.ReadAll(conn)
 	require.NoError(t, err)
-	assert.Equal(t, "node:w1\nstep:join\nmessage:waiting\n", string(report))
+	assert.Regexp(t, `^step:join\nsealed:[\w+/=]+$`, string(report))
 
 	f.Machine("w1").FinishBootstrap()
 	assert.ErrorIs(t, f.dialError(port), syscall.ECONNREFUSED)

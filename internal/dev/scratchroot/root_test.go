@@ -68,9 +68,7 @@ func newRoot(t *testing.T) *root {
 		lastPID:    firstPID,
 	}
 	r.mkdir("/usr/bin", "/tmp", "/var/lib/bootsmith", "/var/log/pods", "/etc/kubernetes/manifests")
-	for _, name := range realTools {
-		r.link(r.realTool(name), "/usr/bin/"+name)
-	}
+	r.install(realTools...)
 	r.linkStandIn("timeout")
 	r.linkStandIn("unshare")
 	r.play("sleep", r.sleep)
@@ -84,7 +82,7 @@ func newRoot(t *testing.T) *root {
 
 var (
 	absolutePath = regexp.MustCompile(`(?m)(^|[^\w/.*})])` +
-		`(/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var)\b[\w/.-]*)`)
+		`(/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|oem|opt|proc|root|run|sbin|srv|sys|tmp|usr|var)\b[\w/.-]*)`)
 	killBuiltin = regexp.MustCompile(`(?m)(^|[\s;&|(])kill `)
 )
 
@@ -147,6 +145,13 @@ func (r *root) realTool(name string) string {
 	path, err := exec.LookPath(name)
 	require.NoError(r.t, err)
 	return path
+}
+
+// install puts some of the host's programs on the node's PATH.
+func (r *root) install(names ...string) {
+	for _, name := range names {
+		r.link(r.realTool(name), "/usr/bin/"+name)
+	}
 }
 
 func (r *root) linkStandIn(name string) {

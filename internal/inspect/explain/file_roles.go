@@ -41,6 +41,7 @@ var fileRoles = []fileRole{
 	{"bootsmith/report.sh", "tells the Node whether the files in the inventory have changed", ""},
 	{"bootsmith/inventory", "lists the files and units of this config, for `bootsmith apply`", ""},
 	{"bootsmith/crashes.sh", "finds the error of a component that keeps crashing", ""},
+	{"bootsmith/status.sh", "answers on the status port, and encrypts all but the step's name", ""},
 	{"bootsmith/failover.sh", "keeps a worker on the API servers that are ready", ""},
 	{"bootsmith/founders.sh", "keeps a removed founding member from bootstrapping a second cluster", ""},
 	{"bootsmith/hosts.sh", "points the API's name at the control planes", ""},

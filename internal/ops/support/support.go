@@ -51,6 +51,7 @@ func Write(ctx context.Context, f *project.Folder, path string) (string, error) 
 	if err != nil {
 		return "", err
 	}
+	survey.DropPrivateErrors()
 	if err := p.Cluster.ReadSecrets(cluster.Secret.Read); err != nil {
 		p.Warn("a secret of cluster.yaml could not be read, so it is masked in the logs only if it looks like one.")
 	}

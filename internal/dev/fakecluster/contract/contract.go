@@ -27,7 +27,9 @@ type Target struct {
 	// Version is the Kubernetes version, without the v.
 	Version string
 	Admin   pki.Credentials
-	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
+	// Config returns the config that a node has booted from.
+	Config func(node string) []byte
+	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	// Proxy, if not nil, carries port-forwards: client-go's WebSocket transport takes no dialer.
 	Proxy *url.URL
 	// Patience is how long to wait for what should happen by itself.

@@ -2,6 +2,7 @@ package contract
 
 import (
 	"context"
+	"encoding/base64"
 	"io"
 	"net"
 	"net/http"
@@ -17,7 +18,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/opensslfile"
 	"example.com/bootsmith/internal/nodeconfig/manifests"
+	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
 
 // nodeMonitorGrace is the default of the controller manager's --node-monitor-grace-period.
@@ -56,8 +59,22 @@ func (s *suite) bootstrapStatus(ctx context.Context, machine Node) (map[string]s
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	report, err := io.ReadAll(conn)
+	if err != nil {
+		return nil, err
+	}
+	config, err := unpack.Config(s.Config(machine.Name))
+	if err != nil {
+		return nil, err
+	}
+	step, sealed, _ := strings.Cut(string(report), "sealed:")
+	file := base64.NewDecoder(base64.StdEncoding, strings.NewReader(sealed))
+	plain, err := opensslfile.Reader(file, config.Setting("STATUS_KEY"))
+	if err != nil {
+		return nil, err
+	}
+	details, err := io.ReadAll(plain)
 	fields := map[string]string{}
-	for line := range strings.Lines(string(report)) {
+	for line := range strings.Lines(step + string(details)) {
 		field, text, _ := strings.Cut(strings.TrimSpace(line), ":")
 		fields[field] = text
 	}

@@ -25,6 +25,7 @@ import (
 	"example.com/bootsmith/internal/nodeconfig/helm"
 	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/plan"
+	"example.com/bootsmith/internal/project"
 )
 
 // charts.sh stops Helm after ten minutes.
@@ -33,7 +34,11 @@ const maxHelmWait = 9 * time.Minute
 // charts runs charts.sh, with the charts and values that cluster.yaml has.
 func (l Leader) charts(ctx context.Context, args ...string) (string, error) {
 	input := l.specFiles(helm.Dir, nodespec.EtcDir+"charts.sh", nodespec.EtcDir+"lib.sh", nodespec.EtcDir+"quorum.sh")
-	return l.run(ctx, input, append([]string{"charts"}, args...)...)
+	output, err := l.run(ctx, input, append([]string{"charts"}, args...)...)
+	if exit, ran := errors.AsType[*wire.ExitError](err); ran {
+		exit.Message = project.SecretMask(l.Comparison.Spec.Topology.Cluster).Replace(exit.Message)
+	}
+	return output, err
 }
 
 // HelmArchive returns the download of Helm itself.
