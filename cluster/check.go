@@ -82,6 +82,7 @@ func (c *checker) checkAll() {
 	c.checkPatches()
 	c.checkComponents()
 	c.checkCloud()
+	c.checkMetadataBlock()
 	c.checkNetboot()
 	c.checkSecrets()
 	c.warnOfUnusedIgnoreChecks()

@@ -50,6 +50,7 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 	if node.Pool {
 		d.setPoolNameSource(&env)
 	}
+	d.setMetadataBlock(&env, node)
 
 	env.Set("INSTALL_COMMAND", os.InstallCommand)
 	env.Set("REQUIRED_PACKAGES", d.requiredPackages(node))
@@ -120,12 +121,9 @@ func (d *Describer) requiredPackages(node cluster.Node) string {
 		if node.Binaries == "download" {
 			packages = append(packages, "tar")
 		}
-		var cloud nodefiles.Plan
-		d.addCloud(&cloud, node)
-		blocksMetadata := slices.ContainsFunc(cloud.Files, func(f nodefiles.File) bool { return f.Path == scriptPath("metadata") })
 		runsKubeadm := node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker)
 		// kubeadm checks for iptables before 1.33.
-		if blocksMetadata || runsKubeadm && kube.Minor(d.topology.Kubernetes.Version) < 33 {
+		if d.blocksMetadata(node) || runsKubeadm && kube.Minor(d.topology.Kubernetes.Version) < 33 {
 			packages = append(packages, "iptables")
 		}
 		return strings.Join(packages, " "), nil

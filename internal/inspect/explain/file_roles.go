@@ -50,7 +50,7 @@ var fileRoles = []fileRole{
 	{"bootsmith/control-plane.sh", "runs kubeadm init, and the work that is done once for a cluster", ""},
 	{"bootsmith/renew.sh", "renews the certificates, and restarts the components in turn", ""},
 	{"bootsmith/join.sh", "runs kubeadm join", ""},
-	{"bootsmith/metadata.sh", "blocks pods from the cloud's metadata service", ""},
+	{"bootsmith/metadata.sh", "blocks pods from the cloud's metadata service, unless cluster.yaml lets them through", ""},
 	{"bootsmith/routes.sh", "takes the addresses that the cloud forwards", ""},
 	{"bootsmith/kubeadm.yaml", "kubeadm's configuration", ""},
 	{"bootsmith/enrol.conf", "where the API is, for joining", ""},
