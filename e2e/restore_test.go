@@ -32,6 +32,7 @@ func publishSnapshot(t *testing.T, c *lab.Cluster, dir string) {
 	files, err := filepath.Glob(filepath.Join(c.Dir, "out", "restore", "*"))
 	require.NoError(t, err)
 	require.Len(t, files, 1)
+	assert.False(t, strings.Contains(read(t, files[0]), "/registry/"), "the snapshot is encrypted")
 	c.Mirror.Serve(dir+"/"+filepath.Base(files[0]), files[0])
 }
 

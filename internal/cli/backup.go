@@ -102,7 +102,7 @@ func (a *app) printRestored(r ops.Restored) {
 		}
 	}
 	a.printSteps(
-		[]string{"Publish " + r.File + " at " + r.URL + ", where only your machines can read it.", "Once you know that the old cluster is lost, power off every old control plane and etcd member, and wipe its disk."},
+		[]string{"Publish " + r.File + " at " + r.URL + ". It is encrypted to a key in the etcd members' configs.", "Once you know that the old cluster is lost, power off every old control plane and etcd member, and wipe its disk."},
 		a.bootSteps(r.Rendered, "each of "+strings.Join(names, ", "), ", before "+r.FoundUntil.Format("2006-01-02 15:04 UTC")+"."),
 		[]string{a.command("wait"), "Delete the published snapshot, and back up the state."})
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,7 +16,11 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"example.com/bootsmith/internal/base/agefile"
+	"example.com/bootsmith/internal/base/nodefiles"
+	"example.com/bootsmith/internal/base/opensslfile"
 	. "example.com/bootsmith/internal/dev/testkit"
+	"example.com/bootsmith/internal/inspect/explain"
+	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
 
 const clusterCA = "/etc/kubernetes/pki/ca.crt"
@@ -66,11 +71,21 @@ func TestRestoreRendersNewControlPlaneAndEtcdConfigs(t *testing.T) {
 	worker, oldCA := Read(t, outPath(file, "nodes", "w1.ign")), renderedFile(t, file, "e1", etcdCA)
 
 	said := mustRun(t, file, "restore", Write(t, string(encrypted)), "--offline", "--url", "https://example.com/private/", "--for", "48h")
-	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(plain)))
+	files, err := filepath.Glob(outPath(file, "restore", "*"))
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	published := Read(t, files[0])
+	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(published)))
 	name := "etcd-" + digest[:16] + ".db"
-	assert.Contains(t, said, " at https://example.com/private/"+name+",")
+	assert.Contains(t, said, " at https://example.com/private/"+name+".")
 	assert.Contains(t, said, "3 objects, at revision 1000")
-	assert.Equal(t, plain, Read(t, outPath(file, "restore", name)))
+	assert.Equal(t, name, filepath.Base(files[0]))
+	assert.NotContains(t, published, "/registry/")
+	key := unpack.Files{env: renderedFile(t, file, "e1", env)}.Setting("SNAPSHOT_KEY")
+	decrypted, err := opensslfile.Reader(strings.NewReader(published), key)
+	require.NoError(t, err)
+	assert.NoError(t, iotest.TestReader(decrypted, []byte(plain)))
+	assert.NotContains(t, said+mustRun(t, file, "explain", "e1")+Read(t, filepath.Join(filepath.Dir(file), "cluster.lock")), key)
 	assert.Contains(t, renderedFile(t, file, "e1", env), `SNAPSHOT_SHA256="`+digest)
 	assert.Contains(t, mustRun(t, file, "explain", "e1"), "it may restore the cluster from a snapshot")
 	assert.Contains(t, mustRun(t, file, "explain", "cp2"), "Config 5 of cp2")
@@ -97,6 +112,18 @@ func TestRestoreRendersNewControlPlaneAndEtcdConfigs(t *testing.T) {
 	mustRun(t, file, "recover", outPath(file))
 	mustRun(t, file, "render")
 	assert.Contains(t, renderedFile(t, file, "e1", env), `FOUNDERS=""`)
+}
+
+func TestDiffShowsNoKeyOfNodeEnv(t *testing.T) {
+	file := Write(t, Pair)
+	mustRun(t, file, "render")
+	mustRun(t, file, "restore", snapshotOf(t, file, "1.36.4"), "--offline", "--url", "https://example.com/")
+	env := nodefiles.File{Path: unpack.NodeEnv, Mode: 0o600, Content: renderedFile(t, file, "cp1", unpack.NodeEnv)}
+	shown := strings.Join(explain.CompareFile(nodefiles.File{}, env).Lines, "\n")
+	for _, name := range []string{"STATUS_KEY", "SNAPSHOT_KEY"} {
+		assert.Contains(t, shown, name)
+		assert.NotContains(t, shown, unpack.Files{env.Path: env.Content}.Setting(name)[:8])
+	}
 }
 
 func TestRestoreRefusesBadInputAndChangesNothing(t *testing.T) {

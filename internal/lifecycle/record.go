@@ -1,7 +1,7 @@
 // Package lifecycle records a cluster's history: which nodes may bootstrap it, whether it is running, which
 // versions and fixed settings it has, and which of each node's configs are retired.
 //
-// It holds no key. Package pki keeps a Record beside the certificates, stores the two in one
+// It holds none of the cluster's keys. Package pki keeps a Record beside the certificates, stores the two in one
 // file, and issues whatever the Record calls for.
 package lifecycle
 

@@ -12,8 +12,11 @@ import (
 
 // A Snapshot is the etcd data from which a cluster is restored.
 type Snapshot struct {
-	URL    string `json:"url"`
+	URL string `json:"url"`
+	// SHA256 is the digest of the file at URL.
 	SHA256 string `json:"sha256"`
+	// Key decrypts that file, and nothing else. It is "" for a restore that an older release began.
+	Key string `json:"key,omitempty"`
 	// RevisionBump takes etcd's revision past any that a client has seen.
 	RevisionBump int64 `json:"revisionBump"`
 

@@ -156,6 +156,7 @@ func (d *Describer) setFounding(env *nodefiles.Environment, node cluster.Node, c
 	if snapshot := lifecycle.Of(d.state).RestoredFrom(); snapshot != nil && founders != "" {
 		env.Set("SNAPSHOT_URL", snapshot.URL)
 		env.Set("SNAPSHOT_SHA256", snapshot.SHA256)
+		env.Set("SNAPSHOT_KEY", snapshot.Key)
 	}
 }
 

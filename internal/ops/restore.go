@@ -2,8 +2,12 @@ package ops
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -12,6 +16,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/opensslfile"
 	"example.com/bootsmith/internal/base/strictyaml"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live/snapshot"
@@ -66,13 +71,16 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	if unknown := p.Record().Keyring().ReadSecretsWith(summary.SecretsKeys); len(unknown) > 0 {
 		return Restored{}, fmt.Errorf("%s has Secrets under the key %s, which this state lacks\n  Use a later backup, or a copy of the state that has that key", options.Snapshot, strictyaml.Quote(unknown[0]))
 	}
-	source, err := snapshotURL(p.Cluster, options.URL, output.SnapshotName(summary.SHA256))
-	if err != nil {
+	published := lifecycle.Snapshot{Key: newSnapshotKey(), RevisionBump: summary.RevisionBump(p.Now)}
+	if published.SHA256, err = encryptSnapshot(ctx, scratch, staged, published.Key); err != nil {
+		return Restored{}, fmt.Errorf("cannot encrypt the snapshot: %w", err)
+	}
+	name := output.SnapshotName(published.SHA256)
+	if published.URL, err = snapshotURL(p.Cluster, options.URL, name); err != nil {
 		return Restored{}, err
 	}
 	restore := &rollout.Restore{
-		Snapshot: lifecycle.Snapshot{URL: source, SHA256: summary.SHA256, RevisionBump: summary.RevisionBump(p.Now)},
-		Revoked:  summary.Revoked, Deadline: p.Now.Add(options.Window), Offline: options.Offline,
+		Snapshot: published, Revoked: summary.Revoked, Deadline: p.Now.Add(options.Window), Offline: options.Offline,
 	}
 	_, ranBefore := p.Record().Versions()
 	if err := rollout.Run(ctx, p, options.Options, restore); err != nil {
@@ -82,22 +90,43 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 		p.Warn("workers that run Kubernetes %s will be newer than the restored API servers, at %s. `bootsmith wait` names them: replace each.", ranBefore, target)
 	}
 	result := Restored{Rendered: restore.Rendered, Summary: summary}
-	result.URL, _, _ = strings.Cut(source, "?")
-	if result.File, err = keepSnapshot(p, staged, summary); err != nil {
+	result.URL, _, _ = strings.Cut(published.URL, "?")
+	if result.File, err = keepSnapshot(p, staged, name); err != nil {
 		return Restored{}, refusal.Unfinished.For("", "%v", err)
 	}
-	warnAboutRestore(p, source)
+	warnOfEnrolmentPause(p)
 	if p.Record().History.Epoch > 0 && summary.IsOlderThan(p.Record().Keyring().SecretsKeyName(), p.Record().Keyring().ClusterCAs()[1:]) {
 		p.Warn("this backup is from before a rotation of keys had finished. Once the cluster is back, run `bootsmith certs rotate secrets`, which encrypts its Secrets again and withdraws its old CAs.")
 	}
 	return result, nil
 }
 
+func newSnapshotKey() string {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // it never fails
+	return hex.EncodeToString(key)
+}
+
+// encryptSnapshot replaces the staged snapshot with its encrypted form, and returns the digest of that.
+func encryptSnapshot(ctx context.Context, scratch *output.Batch, staged, key string) (string, error) {
+	digest := sha256.New()
+	encrypted, err := scratch.Scratch("encrypted-snapshot", func(file io.Writer) error {
+		return project.ReadUntilDone(ctx, staged, func(plain io.Reader) error {
+			// The key encrypts only this file, so any salt will do.
+			return opensslfile.Encrypt(io.MultiWriter(file, digest), plain, key, opensslfile.Salt{})
+		})
+	})
+	if err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(digest.Sum(nil)), os.Rename(encrypted, staged)
+}
+
 // keepSnapshot moves the staged snapshot into the output directory for the
 // operator to publish, and deletes the snapshots of earlier restores.
-func keepSnapshot(p *project.Project, staged string, summary snapshot.Summary) (path string, err error) {
+func keepSnapshot(p *project.Project, staged, name string) (path string, err error) {
 	dir := filepath.Join(p.OutDir(), output.RestoreDir)
-	path = filepath.Join(dir, output.SnapshotName(summary.SHA256))
+	path = filepath.Join(dir, name)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
@@ -115,10 +144,7 @@ func keepSnapshot(p *project.Project, staged string, summary snapshot.Summary) (
 	return path, err
 }
 
-func warnAboutRestore(p *project.Project, source string) {
-	if strings.HasPrefix(source, "http:") {
-		p.Warn("the snapshot URL uses plain HTTP, so anyone on the network path can read everything in the snapshot except Secrets.")
-	}
+func warnOfEnrolmentPause(p *project.Project) {
 	if p.Record().RestoredFrom().EnrolmentPause != "" {
 		p.Warn("too many configs were retired after the snapshot to list them in the control planes' configs.\n" +
 			"  The restored cluster admits no new worker until `bootsmith wait` has revoked them again.")

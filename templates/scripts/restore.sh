@@ -18,7 +18,15 @@ finished() {
 
 rm -f "$MANIFESTS/etcd-restore.yaml"
 mkdir -p "$DIR"
-fetch "$DIR/snapshot" "$SNAPSHOT_SHA256" "$SNAPSHOT_URL" "the snapshot"
+fetch "$DIR/download" "$SNAPSHOT_SHA256" "$SNAPSHOT_URL" "the snapshot"
+if [ -z "$SNAPSHOT_KEY" ]; then
+  # An older release began this restore, and did not encrypt the snapshot.
+  ln -f "$DIR/download" "$DIR/snapshot"
+else
+  have openssl || sh -c "${INSTALL_COMMAND:-false} openssl" >/dev/null || fail "cannot decrypt the snapshot: this image has no openssl"
+  (umask 077 && openssl enc -d -aes-256-ctr -iter 1 -pass env:SNAPSHOT_KEY -in "$DIR/download" -out "$DIR/snapshot") ||
+    fail "cannot decrypt the snapshot; is the disk full?"
+fi
 sed "s|: AT_BOOT_IMAGE\$|: $1|; s|: AT_BOOT_POD\$|: $POD|" "$ETC/etcd-restore.yaml" | put "$MANIFESTS/etcd-restore.yaml"
 trap 'rm -rf "$MANIFESTS/etcd-restore.yaml" "${DIR:?}/$POD"' EXIT
 within 600 "the snapshot to be restored" finished

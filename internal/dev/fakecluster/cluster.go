@@ -30,20 +30,21 @@ type Cluster struct {
 	renewal *time.Ticker
 
 	// mu also guards every Machine, etcdCluster and store.
-	mu              sync.Mutex
-	machines        map[string]*Machine // by name
-	addresses       map[string]*Machine
-	everyMachine    []*Machine // also those that were replaced
-	booting         []*Machine
-	apiServers      []*Machine     // in boot order
-	etcdClusters    []*etcdCluster // oldest first
-	leaseSeconds    int
-	rebootTime      time.Duration
-	snapshots       map[string]*store // by SHA-256
-	outages         []string
+	mu           sync.Mutex
+	machines     map[string]*Machine // by name
+	addresses    map[string]*Machine
+	everyMachine []*Machine // also those that were replaced
+	booting      []*Machine
+	apiServers   []*Machine     // in boot order
+	etcdClusters []*etcdCluster // oldest first
+	leaseSeconds int
+	rebootTime   time.Duration
+	snapshots    map[string]*store // by the content of their files
+	outages      []string
+	poisons      map[string]Harm
+	charts       map[string]Chart // by SHA-256
+	// approvalRefusal is the answer to every approval of a certificate request, or "".
 	approvalRefusal string
-	poisons         map[string]Harm
-	charts          map[string]Chart // by SHA-256
 
 	endpoints    map[string]bool
 	balanced     int // connections that went through an endpoint

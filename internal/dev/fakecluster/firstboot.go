@@ -126,7 +126,7 @@ func (m *Machine) calls(other *Machine) bool {
 // found starts an etcd cluster. It is empty, unless the configs name a snapshot that the fake has served.
 func (c *Cluster) found(founders []*Machine) {
 	etcd := newEtcdCluster(len(c.etcdClusters) + 1)
-	if snapshot := c.snapshots[founders[0].config.settings.Setting("SNAPSHOT_SHA256")]; snapshot != nil {
+	if snapshot := c.snapshotOf(founders[0].config); snapshot != nil {
 		etcd.store, etcd.initialized = snapshot.copy(), true
 	}
 	c.etcdClusters = append(c.etcdClusters, etcd)

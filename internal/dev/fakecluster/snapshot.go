@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"example.com/bootsmith/internal/base/opensslfile"
 )
 
 // snapshotChunk is smaller than etcd's 32 KiB, so that even the fake's tiny database takes several.
@@ -62,10 +64,22 @@ func (m *Machine) serveSnapshot(w http.ResponseWriter, r *http.Request) {
 	}
 	checksum := sha256.Sum256(database)
 	m.cluster.locked(func() {
-		m.cluster.snapshots[fmt.Sprintf("%x", sha256.Sum256(slices.Concat(database, checksum[:])))] = saved
+		m.cluster.snapshots[string(slices.Concat(database, checksum[:]))] = saved
 	})
 	message.Result.Blob = checksum[:]
 	writeMessage(w, message)
+}
+
+// snapshotOf returns the snapshot that, encrypted as `restore` does, has the digest in the config. It may be nil.
+func (c *Cluster) snapshotOf(config nodeConfig) *store {
+	for file, saved := range c.snapshots {
+		digest, key := sha256.New(), config.settings.Setting("SNAPSHOT_KEY")
+		err := opensslfile.Encrypt(digest, strings.NewReader(file), key, opensslfile.Salt{})
+		if err == nil && fmt.Sprintf("%x", digest.Sum(nil)) == config.settings.Setting("SNAPSHOT_SHA256") {
+			return saved
+		}
+	}
+	return nil
 }
 
 // buildDatabase returns a bbolt file in etcd's layout, which holds the kinds of object that bootsmith reads from a snapshot.

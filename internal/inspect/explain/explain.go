@@ -47,7 +47,7 @@ func Describe(m unpack.Machine) Config {
 		c.Files = append(c.Files, []string{"(" + Printable(key) + ")", "yours, from sshKeys or a patch"})
 	}
 	if m.Setting("SNAPSHOT_URL") != "" {
-		c.Secrets = append(c.Secrets, []string{unpack.NodeEnv, "finding the snapshot, for as long as it is published"})
+		c.Secrets = append(c.Secrets, []string{unpack.NodeEnv, "finding and decrypting the snapshot, for as long as it is published"})
 	}
 	for _, unit := range slices.Sorted(maps.Keys(units)) {
 		purpose := cmp.Or(unitPurposes[unit], "Yours")
