@@ -56,7 +56,8 @@ func (a *app) removeCommand() *cobra.Command {
 			}
 			steps := []string{"Wipe or destroy the machine: it still has its keys, and could register again."}
 			if removed.Stopped {
-				steps[0] = "Wipe or destroy the machine. It was told to stop its kubelet and delete its keys, but its disk still has its data."
+				steps[0] = "Wipe or destroy the machine. It was told to stop its pods and erase its secrets, " +
+					"but its disk still has its data: volumes, logs, and etcd's if it was a member."
 			}
 			if removed.StillListed {
 				steps = append(steps, "Delete "+removed.Node+" from "+a.folder.File+".")

@@ -33,9 +33,11 @@ case $1 in
       find "${KUBELET_CERT%/*}" -name 'kubelet-client-2*' ! -samefile "$(readlink -f "$KUBELET_CERT")" -delete
     fi
     # Without its cache, cloud-init might take the next boot for a first one. So each key is overwritten, at the same length.
+    # A pointer's config must stay too, or its hook would fetch it again.
     begin='-----BEGIN [A-Z ]*PRIVATE KEY-----$'
-    LC_ALL=C grep -rlZ -- "$begin" /var/lib/cloud 2>/dev/null | LC_ALL=C xargs -0r sed -i \
-      -e "/$begin/,/-----END/{\\|^ *[A-Za-z0-9+/=]*\$|s|[^ ]|x|g;}" -e '/^ *secret: "\?[A-Za-z0-9+/]\{43\}="\?$/{:a;s/\(secret: "\?x*\)[A-Za-wyz0-9+/]/\1x/;ta;}'
+    LC_ALL=C grep -rlZ -- "$begin" /var/lib/cloud /etc/cloud/cloud.cfg.d/zz-bootsmith.cfg 2>/dev/null | LC_ALL=C xargs -0r sed -i \
+      -e "/$begin/,/-----END/{\\|^ *[A-Za-z0-9+/=]*\$|s|[^ ]|x|g;}" -e '/^ *secret: "\?[A-Za-z0-9+/]\{43\}="\?$/{:a;s/\(secret: "\?x*\)[A-Za-wyz0-9+/]/\1x/;ta;}' \
+      -e ':b;s/^\( *\(STATUS\|SNAPSHOT\)_KEY="x*\)[0-9a-f]/\1x/;tb'
     sync
     ;;
 esac

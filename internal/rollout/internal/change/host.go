@@ -71,7 +71,7 @@ func (h Host) derive(ctx context.Context, c *plan.Comparison) error {
 // Reboot has the node reboot in a second.
 func (h Host) Reboot(ctx context.Context) error { return h.do(ctx, "system", "reboot") }
 
-// Retire has the node stop for good and delete its keys. An etcd member first waits until etcd has removed it.
+// Retire has the node stop for good and erase its secrets. An etcd member first waits until etcd has removed it.
 func (h Host) Retire(ctx context.Context) error {
 	later := strings.Fields("/usr/bin/systemd-run --quiet --collect --on-active=2 --timer-property=AccuracySec=100ms /bin/sh -c")
 	// systemd would expand the script's variables.
