@@ -2,9 +2,9 @@
 # usage: firewall.sh save | restore, in the folder of a switch.
 # A unit that adds firewall rules seldom removes them when it stops. So the way back removes those that are new.
 
-# Kubernetes and the CNIs look after their own.
+# Kubernetes, the CNIs and metadata.sh look after their own.
 rules() {
-  "$1-save" 2>/dev/null | grep -Ev '^#|KUBE-|CNI-|FLANNEL|cali[:-]|CILIUM' | sed 's/ \[[0-9:]*\]$//'
+  "$1-save" 2>/dev/null | grep -Ev '^#|KUBE-|CNI-|FLANNEL|cali[:-]|CILIUM|^-A BOOTSMITH-PODS' | sed 's/ \[[0-9:]*\]$//'
 }
 
 nft_tables() {

@@ -52,6 +52,7 @@ func (f *firewall) addRulesOfAUnit() {
 
 	f.add("iptables filter", "-A FORWARD -j cali-FORWARD")
 	f.add("iptables nat", "-A POSTROUTING -j KUBE-POSTROUTING")
+	f.add("iptables mangle", "-A BOOTSMITH-PODS -m cgroup --path new.slice -j RETURN")
 	f.nftTables = append(f.nftTables, "table ip kube-proxy", "table ip6 nat")
 }
 
@@ -130,6 +131,7 @@ func TestWayBackRemovesNewFirewallRulesButNotThoseOfKubernetes(t *testing.T) {
 			"-A FORWARD -j cali-FORWARD",
 		},
 		"iptables nat":     {":POSTROUTING ACCEPT", "-A POSTROUTING -j KUBE-POSTROUTING"},
+		"iptables mangle":  {"-A BOOTSMITH-PODS -m cgroup --path new.slice -j RETURN"},
 		"ip6tables filter": {":INPUT ACCEPT"},
 	}, n.firewall.tables)
 	assert.Equal(t,
