@@ -260,7 +260,7 @@ type Cloud struct {
 	Addresses string `json:"addresses"`
 	// Whether kubelets wait for an external cloud controller manager. Add yours under manifests.
 	ExternalProvider bool `json:"externalProvider"`
-	// Whether pods may reach the metadata service, and so read their node's user data.
+	// Whether pods may reach the metadata service, and so read their node's user data. Those of kube-system on the host's network always may.
 	PodMetadataAccess bool `json:"podMetadataAccess"`
 }
 

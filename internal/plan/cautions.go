@@ -23,6 +23,10 @@ var cautions = []struct{ file, setting, text string }{
 		kube.AdmissionConfig, "enforce:",
 		"Pod Security refuses new pods that break the baseline level, except in kube-system and in namespaces that are labelled otherwise.",
 	},
+	{
+		nodespec.NodeEnv, "kubepods.slice",
+		"Pods on the host's network lose the cloud's metadata service, except in kube-system. cloud.podMetadataAccess lets all pods through.",
+	},
 	{nodespec.KubeadmConfig, "DenyServiceExternalIPs", "Services can no longer gain externalIPs."},
 	{
 		nodespec.KubeadmConfig, "service-account-extend-token-expiration",
