@@ -46,7 +46,7 @@ func TestGolden(t *testing.T) {
 }
 
 // random matches the values that change with each new set of keys.
-var random = regexp.MustCompile(`(FOUNDING_ID="|token=bootsmith-|secret: )[^"\n]+|(secret: )"[^"]+"`)
+var random = regexp.MustCompile(`(FOUNDING_ID="|STATUS_KEY="|token=bootsmith-|secret: )[^"\n]+|(secret: )"[^"]+"`)
 
 // listing returns a node's files and units as text, with keys masked and certificates summarized.
 func listing(t *testing.T, m Machine) string {

@@ -65,8 +65,22 @@ has_exited() {
   [ ! -e "/proc/${2:-0}" ]
 }
 
+logs_of_component() {
+  find /var/log/pods -path "*/kube-system_*/$component/*.log"
+}
+
+# A log's number counts its container's restarts. A pod that has run before goes on counting, as a scheduler that has
+# lost its API server does. So only its third start from now on is a crash, as a new pod's is.
+expect_starts() {
+  logs_of_component | while read -r log; do
+    number=${log##*/}
+    number=${number%.log}
+    printf '%s\n' "$log" "${log%/*}/$((number + 1)).log" "${log%/*}/$((number + 2)).log"
+  done >"starts.$component"
+}
+
 pod_crashed() {
-  find /var/log/pods -path "*/kube-system_*/$component/[2-9].log" | grep -qvxF "$earlier_logs"
+  logs_of_component | grep -v '/[01].log$' | grep -qvxFf "starts.$component"
 }
 
 # set_pod COMPONENT MANIFEST stops the component, unless it runs from that very manifest. MANIFEST may not exist.
@@ -83,10 +97,10 @@ await_pod() {
 }
 
 switch_pods() {
-  earlier_logs=$(echo none && find /var/log/pods -name '[2-9].log')
   # While its etcd is down, an API server holds up both its clients and the kubelet.
   case $COMPONENTS in etcd*kube-apiserver*) cmp -s "$1$MANIFESTS/etcd.yaml" "$MANIFESTS/etcd.yaml" || set_pod kube-apiserver none || return ;; esac
   for component in $COMPONENTS; do
+    expect_starts
     set_pod "$component" "$1$MANIFESTS/$component.yaml" || return
     # The controller manager and the scheduler start together.
     case $component in etcd | kube-apiserver) await_pod "$1" || return ;; esac

@@ -278,6 +278,26 @@ func TestCrashingStaticPodGoesBack(t *testing.T) {
 	assert.Equal(t, []string{"kube-apiserver: " + failsToStart, "kube-apiserver: old"}, n.podStarts)
 }
 
+func TestRestartsOfTheOldSchedulerAreNoCrashOfTheNewOne(t *testing.T) {
+	t.Parallel()
+	n := newControlPlane(t)
+	const oldLogs = "/var/log/pods/kube-system_kube-scheduler-n1_old/kube-scheduler/"
+	slowAnswers := 2
+	n.play("curl", func(c call) reply {
+		switch {
+		// The old scheduler has lost its Lease while the API server was down.
+		case c.has("https://192.0.2.11:6443/readyz") && len(n.podStarts) == 1:
+			n.write(oldLogs+"2.log", "leaderelection lost\n")
+		case c.has("https://127.0.0.1:10259/healthz") && len(n.podStarts) == 2 && slowAnswers > 0:
+			slowAnswers--
+			return fails("curl: (7) Failed to connect")
+		}
+		return n.curl(c)
+	})
+	n.apply(changePods(map[string]string{"kube-apiserver": "new", "kube-scheduler": "new"})).assertKept()
+	assert.Zero(t, slowAnswers)
+}
+
 func TestChangeThatEndsKubeVIPGoesBack(t *testing.T) {
 	t.Parallel()
 	n := newControlPlane(t)
