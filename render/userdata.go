@@ -100,11 +100,12 @@ func (r *Renderer) userDataTooLarge(config Config, node cluster.Node) error {
 	message := fmt.Sprintf("the user data of %s is %d bytes at its smallest, but the limit on %s is %d",
 		node.Name, len(config.UserData), t.Platform, profile.Platforms()[t.Platform].UserDataLimit)
 	fix := "Set userData.pointer to a private URL under which you will publish the configs."
-	if t.UserData.Points(node) {
+	switch {
+	case t.UserData.Points(node):
 		fix = "A pointer to an https URL includes trustedCAs. List only the CAs that its server needs, and add the others under files."
-	} else if t.UserData.Pointer != "" {
+	case t.UserData.Pointer != "":
 		fix = "Remove userData.pointerFor, so that this node gets a pointer too."
-	} else if t.UserData.Inline {
+	case t.UserData.Inline:
 		fix = "Remove userData.inline, and set userData.pointer to a private URL under which you will publish the configs."
 	}
 	list, index := "nodes", slices.IndexFunc(t.Nodes, func(n cluster.Node) bool { return n.Name == node.Name })

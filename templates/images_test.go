@@ -36,12 +36,12 @@ func images(t *testing.T, verb, input, listed string) string {
 }
 
 func TestNodeResolvesOnlyPinnedTags(t *testing.T) {
-	ask := func(method, path string) *http.Response {
+	ask := func(method, path string) http.Response {
 		answer := images(t, "resolve", method+" "+path+" HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", "")
 		response, err := http.ReadResponse(bufio.NewReader(strings.NewReader(answer)), &http.Request{Method: method})
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
-		return response
+		return *response
 	}
 	pinned := ask("HEAD", "/v2/x/app/manifests/1?ns=a.example")
 	assert.Equal(t, int64(11), pinned.ContentLength)
