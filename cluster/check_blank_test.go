@@ -38,7 +38,7 @@ func TestBlankKeyIsRefusedWhereItsDefaultDoesMore(t *testing.T) {
 		"no recipients":        accepted(Pair + "secrets: {recipients: []}\n"),
 		"claims":               refused(oidc+"  »requiredClaims:\n    # hd: example.com\n", "every user"),
 		"no claims":            accepted(oidc + "  requiredClaims: {}\n"),
-		"hardening":            refused("»hardening: # cis\n", "would not be hardened"),
+		"hardening":            refused(Pair+"»hardening: # cis\n", "would not be hardened"),
 		"pointerFor":           refused(pointer+"  »pointerFor: # control-planes\n", "every node would get a pointer"),
 		"the group's disk":     refused(grouped+"groups: [{name: a, disk: /dev/sda}]\n", `overwrite "/dev/sda"`),
 		"a group with no disk": accepted(strings.Replace(grouped, "»", "", 1) + "groups: [{name: a}]\n"),
