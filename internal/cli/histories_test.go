@@ -308,3 +308,19 @@ func TestAnEtcdHostThatIsToBecomeAControlPlaneIsNotOneThatIsDown(t *testing.T) {
 		s.fails("apply --yes", "e1 must be provisioned: its roles change")
 	})
 }
+
+func TestTheAdviceNamesTheControlPlaneThatKnowsOnlyOneMember(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		first := Header + "nodes:\n  - {name: cp1, roles: [control-plane, etcd], address: 10.0.0.11}\n" +
+			"  - {name: cp2, roles: [control-plane], address: 10.0.0.12}\n"
+		s := changeableSite(t, first)
+		grown := first + "  - {name: e2, roles: [etcd], address: 10.0.0.32}\n  - {name: e3, roles: [etcd], address: 10.0.0.33}\n"
+		s.edit(grown + "etcd: {extraArgs: {snapshot-count: 5000}}\n")
+		s.ok("render")
+		s.provision("e2", "e3")
+		s.ok("wait --timeout 30s")
+		s.fails("apply --yes", "the API server on cp2 would know no healthy etcd member", "Run `bootsmith apply cp2")
+		s.ok("apply --yes cp2")
+		s.ok("apply --yes")
+	})
+}

@@ -93,7 +93,7 @@ const (
 	StillListed          Reason = "Delete it from {file}. To give a new machine its name, run `bootsmith render`"
 	MachineInUse         Reason = "If its machine is dead or may be wiped, run `bootsmith replace {node}`, and then this command again"
 	NodeMissing          Reason = "If its machine runs, restart it, so that its kubelet registers again. " + MachineInUse
-	OnlyKnownMember      Reason = "Run `bootsmith apply` on the control planes first, with the other etcd members in {file}"
+	OnlyKnownMember      Reason = "Run `bootsmith apply {node}` first, with the other etcd members in {file}"
 	EtcdInRAM            Reason = "Add two etcd members first, or run `bootsmith backup` and plan a restore"
 	SilenceIsNoProof     Reason = "Make sure that the cluster is dead, and not just unreachable from here. Then add --offline"
 )

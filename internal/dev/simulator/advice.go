@@ -114,7 +114,7 @@ func init() {
 		on("Run `bootsmith backup`, then `bootsmith restore FILE --force", func(a advised) bool {
 			return a.again(a.try("backup --to BACKUPS") && a.try("restore "+a.newestBackup("")+" --force"))
 		}),
-		on("Run `bootsmith apply` (?:on the control planes )?first", first("apply --yes")),
+		on("Run `bootsmith apply( \\S+)?` first", func(a advised) bool { return a.again(a.try("apply --yes" + a.subject)) }),
 		on("run `bootsmith replace (\\S+)`", func(a advised) bool { return a.again(a.replace(a.subject, "")) }),
 		on(`(\S+) was not changed: .*\n\s*This needs the node's kubelet`, func(a advised) bool { return a.again(a.replace(a.subject, "")) }),
 		on(`(\S+) must be replaced: .*\n\s*Put the new config in the instance template`, func(a advised) bool {
