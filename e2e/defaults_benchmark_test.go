@@ -104,8 +104,8 @@ func TestDefaultsPassTheCISBenchmark(t *testing.T) {
 	}
 	c.PowerOn()
 	waitReady(t, c)
-	scrape := func(url string) (string, error) {
-		return c.Machines["w1"].Try("curl -sSk -m 5 -w '\n%{http_code}' " + strings.Replace(url, "HOST", c.Address(11), 1) + " | tail -n 2")
+	scrape := func(url string) (status string) {
+		return on(t, c.Machines["w1"], "curl -sk -m 5 -o /dev/null -w '%{http_code}' " + strings.Replace(url, "HOST", c.Address(11), 1) + " || true")
 	}
 	metrics := map[string]string{
 		"http://HOST:2381/metrics": "200", "http://HOST:10249/metrics": "200",
@@ -117,8 +117,7 @@ func TestDefaultsPassTheCISBenchmark(t *testing.T) {
 		failed, _ := benchmark(t, c)
 		assert.Equal(t, []string{"1.1.12", "1.2.30"}, failed)
 		for url := range metrics {
-			answer, _ := scrape(url)
-			assert.Equal(t, "000", strings.TrimSpace(answer), url)
+			assert.Equal(t, "000", scrape(url), url)
 		}
 	})
 	checkHardened := func(t *testing.T) {
@@ -139,9 +138,7 @@ func TestDefaultsPassTheCISBenchmark(t *testing.T) {
 		c.More += "exposeMetrics: true\n"
 		applyNow(t, c)
 		for url, status := range metrics {
-			answer, err := scrape(url)
-			assert.NoError(t, err)
-			assert.Regexp(t, "\n"+status+"$", answer, url)
+			assert.Equal(t, status, scrape(url), url)
 		}
 	})
 	for _, m := range c.Machines {

@@ -177,6 +177,7 @@ func TestDefaultsReachAClusterOfTheLastRelease(t *testing.T) {
 	startPod(t, c, "one", "w2")
 	startPod(t, c, "two", pooled)
 	waitToReach(t, c, "one", "two")
+	kubectl(t, c, "wait", "--for=condition=Ready", "pods", "--all")
 	containers := func() string { return get(t, c, "default", "pods", "{..containerID}") }
 	before, step := containers(), inOrder(t)
 

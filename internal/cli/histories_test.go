@@ -315,7 +315,7 @@ func TestTheAdviceNamesTheControlPlaneThatKnowsOnlyOneMember(t *testing.T) {
 			"  - {name: cp2, roles: [control-plane], address: 10.0.0.12}\n"
 		s := changeableSite(t, first)
 		grown := first + "  - {name: e2, roles: [etcd], address: 10.0.0.32}\n  - {name: e3, roles: [etcd], address: 10.0.0.33}\n"
-		s.edit(grown + "etcd: {extraArgs: {snapshot-count: 5000}}\n")
+		s.edit(grown + "files: [{path: /etc/modprobe.d/a.conf, content: reboot, roles: [control-plane]}]\n")
 		s.ok("render")
 		s.provision("e2", "e3")
 		s.ok("wait --timeout 30s")

@@ -39,7 +39,10 @@ func init() {
 			a.run(a.o, "wait --catch-up --timeout 0s", mishap{})
 			return a.again(true)
 		}),
-		on("`bootsmith certs rotate` catches it up|Run `bootsmith certs rotate` to finish", first("certs rotate --yes --provision")),
+		on("`bootsmith certs rotate` catches it up", func(a advised) bool {
+			return a.again(a.pullLaterRotation() || a.try("certs rotate --yes --provision"))
+		}),
+		on("Run `bootsmith certs rotate` to finish", first("certs rotate --yes --provision")),
 		on("Run `bootsmith restore` on a backup|Finish the restore|run `bootsmith restore` again", func(a advised) bool {
 			return a.again(a.restore())
 		}),
@@ -114,7 +117,7 @@ func init() {
 		on("Run `bootsmith backup`, then `bootsmith restore FILE --force", func(a advised) bool {
 			return a.again(a.try("backup --to BACKUPS") && a.try("restore "+a.newestBackup("")+" --force"))
 		}),
-		on("Run `bootsmith apply( \\S+)?` first", func(a advised) bool { return a.again(a.try("apply --yes" + a.subject)) }),
+		on("Run `bootsmith apply( \\S+)?` first", func(a advised) bool { return a.again(a.try("apply" + a.subject + " --yes")) }),
 		on("run `bootsmith replace (\\S+)`", func(a advised) bool { return a.again(a.replace(a.subject, "")) }),
 		on(`(\S+) was not changed: .*\n\s*This needs the node's kubelet`, func(a advised) bool { return a.again(a.replace(a.subject, "")) }),
 		on(`(\S+) must be replaced: .*\n\s*Put the new config in the instance template`, func(a advised) bool {

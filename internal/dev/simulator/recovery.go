@@ -74,6 +74,17 @@ func (r *recovery) fetchNewestCopy() bool {
 	return true
 }
 
+// pullLaterRotation fetches the next copy that has seen more passes of a rotation than the operator's.
+func (r *recovery) pullLaterRotation() bool {
+	own := r.stateOf(r.o).KeyHistory.Epoch
+	later := slices.IndexFunc(r.copies, func(c commit) bool { return c.files.state().KeyHistory.Epoch > own })
+	if later < 0 {
+		return false
+	}
+	r.copies = r.copies[later:]
+	return r.fetchNewestCopy()
+}
+
 // copiesByAge prefers a state that has the keys of the running control planes, and then the one that has seen the most.
 func (w *world) copiesByAge() []commit {
 	truth := w.fake.Truth()
