@@ -89,5 +89,5 @@ func Enrol(ctx context.Context, f *project.Folder) error {
 	if err != nil {
 		return err
 	}
-	return rollout.Run(ctx, p, rollout.Options{}, rollout.Enrol{})
+	return rollout.Run(ctx, p, rollout.Options{}, rollout.Revoke{}, rollout.Enrol{})
 }

@@ -102,7 +102,7 @@ func (c *Comparison) TakeDerived(made nodespec.Files) {
 		}
 	}
 	add := func(file, content string) {
-		c.derived[file] = nodefiles.File{Path: file, Mode: 0o600, Content: content}
+		c.derived[file] = nodefiles.File{Path: file, Mode: 0o644, Content: content}
 	}
 	if !c.has(addressFile) {
 		add(addressFile, c.address()+"\n")
@@ -121,6 +121,13 @@ func (c *Comparison) TakeDerived(made nodespec.Files) {
 	}
 	if c.Spec.Runs(nodespec.KubeVIP) {
 		add(manifestOf(nodespec.KubeVIP), c.vipManifest())
+	}
+	// As refresh.sh does.
+	for _, private := range []string{nodespec.KubeletDir + "config.yaml", manifestOf(component.Etcd), manifestOf(nodespec.KubeVIP)} {
+		if file, has := c.derived[private]; has {
+			file.Mode = 0o600
+			c.derived[private] = file
+		}
 	}
 }
 
