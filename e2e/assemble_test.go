@@ -193,8 +193,15 @@ func checkEnrolment(t *testing.T, c *lab.Cluster, worker *lab.Machine) {
 	_, err := worker.Try(asWorker + "--client-certificate /etc/kubernetes/pki/kubelet-server.crt --client-key /etc/kubernetes/pki/kubelet-server.key get node " + worker.Name)
 	assert.ErrorContains(t, err, "You must be logged in")
 
+	// While its Node is Ready, it may request nothing.
+	on(t, worker, "systemctl stop kubelet")
+	defer on(t, worker, "systemctl start kubelet")
+	kubectl(t, c, "patch", "node", worker.Name, "--subresource", "status", "--patch", `{"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}`)
 	request := func(object, signer, name, group string) {
-		on(t, worker, requestCertificate(t, object, signer, name, group))
+		lab.Eventually(t, lab.Patience, "the request "+object, func() error {
+			_, err := worker.Try(requestCertificate(t, object, signer, name, group))
+			return err
+		})
 	}
 	request("other-node", "kube-apiserver-client-kubelet", "system:node:cp1", "system:nodes")
 	request("admin", "kube-apiserver-client", "system:node:"+worker.Name, "kubeadm:cluster-admins")
