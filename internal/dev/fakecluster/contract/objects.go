@@ -89,10 +89,11 @@ func (s *suite) statusErrors(t *testing.T) {
 func (s *suite) apply(t *testing.T) {
 	ctx, collection := t.Context(), configMapsPath(kube.RevocationNamespace)
 	revocation := manifests.Revocation("applied", 1)
-	status := requireStatus(t, s.api.apply(ctx, collection, revocation).Error(), http.StatusNotFound, metav1.StatusReasonNotFound)
-	assert.Equal(t, `namespaces "bootsmith" not found`, status.Message)
+	absent := configMapsPath("absent")
+	status := requireStatus(t, s.api.apply(ctx, absent, configMap("a", nil)).Error(), http.StatusNotFound, metav1.StatusReasonNotFound)
+	assert.Equal(t, `namespaces "absent" not found`, status.Message)
 	var none corev1.ConfigMapList
-	require.NoError(t, s.api.get(ctx, collection, &none), "a missing namespace can be listed")
+	require.NoError(t, s.api.get(ctx, absent, &none), "a missing namespace can be listed")
 	assert.Empty(t, none.Items)
 
 	for _, placed := range manifests.Policies() {
