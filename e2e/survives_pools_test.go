@@ -52,7 +52,8 @@ func TestSurvivesAPoolThatClaimsMoreThanItsOwn(t *testing.T) {
 	}
 	step("a pool cannot claim a listed node's name", func(t *testing.T) {
 		require.NoError(t, requestAsEnrolment(general, csrtest.Kubelet(t, "cp11")))
-		assert.ErrorContains(t, requestAsEnrolment(general, csrtest.Kubelet(t, "cp1")), "the name cp1 is reserved")
+		// Two policies refuse this, and the API server names only one.
+		assert.Regexp(t, "the name cp1 is reserved|the Node cp1 is Ready", requestAsEnrolment(general, csrtest.Kubelet(t, "cp1")))
 		for what, request := range csrtest.Malformed(t, "cp1", "decoy") {
 			assert.ErrorContains(t, requestAsEnrolment(general, request), "only the certificate request that a kubelet makes", what)
 		}
