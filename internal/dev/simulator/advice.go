@@ -74,7 +74,7 @@ func init() {
 			a.listMember()
 			return a.again(true)
 		}),
-		on(`Keep their etcd role|Put the etcd members' addresses back|no node is a control plane`, func(a advised) bool {
+		on(`Keep their etcd role|Put the etcd members' addresses back|no node is a control plane|the file lacks nodes`, func(a advised) bool {
 			a.listMembers(a.fake.Truth())
 			return a.again(true)
 		}),
@@ -84,7 +84,7 @@ func init() {
 		on(`is already used on line`, func(a advised) bool {
 			return a.correct("keeps one of the nodes that have the same name or address", a.dropDuplicates)
 		}),
-		on(`List your own public key`, func(a advised) bool {
+		on(`List your own public key|Put the recipients back`, func(a advised) bool {
 			return a.correct("lists the team's key", func(s *spec) { s.recipients = a.Team.Own })
 		}),
 		on(`the snapshot is of Kubernetes ([\d.]+),`, func(a advised) bool {
