@@ -27,11 +27,12 @@ func addKubeBench(t *testing.T, m *lab.Machine) {
 	}
 }
 
-// benchmark returns the scored controls that fail on the control plane or the worker, and the others that do not pass.
-// It leaves out those that kube-bench has no test for.
-func benchmark(t *testing.T, c *lab.Cluster) (failed, warned []string) {
+// benchmark returns the scored controls that fail on the control plane or the worker.
+// The manual must list those, and the unscored ones that kube-bench has a test for and warns of.
+func benchmark(t *testing.T, c *lab.Cluster) (failed []string) {
 	time.Sleep(6 * time.Second) // watch.sh tightens some modes in its first round
 	scored := 0
+	var warned []string
 	for name, targets := range map[string]string{"cp1": "master,etcd,controlplane,node", "w1": "node"} {
 		var report struct {
 			Controls []struct {
@@ -72,7 +73,7 @@ func benchmark(t *testing.T, c *lab.Cluster) (failed, warned []string) {
 	for _, number := range slices.Concat(failed, warned) {
 		assert.Regexp(t, `\| [0-9., ]*\b`+number+`\b[0-9., ]* \|`, string(manual), "the manual lists each control that is left")
 	}
-	return failed, warned
+	return failed
 }
 
 const privilegedPod = `---
@@ -105,7 +106,7 @@ func TestDefaultsPassTheCISBenchmark(t *testing.T) {
 	c.PowerOn()
 	waitReady(t, c)
 	scrape := func(url string) (status string) {
-		return on(t, c.Machines["w1"], "curl -sk -m 5 -o /dev/null -w '%{http_code}' " + strings.Replace(url, "HOST", c.Address(11), 1) + " || true")
+		return on(t, c.Machines["w1"], "curl -sk -m 5 -o /dev/null -w '%{http_code}' "+strings.Replace(url, "HOST", c.Address(11), 1)+" || true")
 	}
 	metrics := map[string]string{
 		"http://HOST:2381/metrics": "200", "http://HOST:10249/metrics": "200",
@@ -114,14 +115,14 @@ func TestDefaultsPassTheCISBenchmark(t *testing.T) {
 	}
 	t.Run("by default", func(t *testing.T) {
 		checkDefaults(t, c)
-		failed, _ := benchmark(t, c)
+		failed := benchmark(t, c)
 		assert.Equal(t, []string{"1.1.12", "1.2.30"}, failed)
 		for url := range metrics {
 			assert.Equal(t, "000", scrape(url), url)
 		}
 	})
 	checkHardened := func(t *testing.T) {
-		failed, _ := benchmark(t, c)
+		failed := benchmark(t, c)
 		assert.Empty(t, failed)
 		_, err := c.KubectlWithInput(privilegedPod, "create", "--dry-run=server", "-f", "-")
 		assert.ErrorContains(t, err, `violates PodSecurity "baseline:latest"`)
