@@ -84,6 +84,8 @@ func (k *keyring) Hosts(node, certificate string) []string {
 
 func (k *keyring) Drop(node string) { delete(k.leaves, node) }
 
+func (k *keyring) DropOne(node, certificate string) { delete(k.leaves[node], certificate) }
+
 func (k *keyring) KeepPoolKeys(pool string) {
 	if k.FormerPoolKeys == nil {
 		k.FormerPoolKeys = map[string][]string{}

@@ -101,6 +101,27 @@ func TestAnEtcdHostThatHasBootedAnotherConfigIsNotUpToDate(t *testing.T) {
 	}
 }
 
+func TestAnEtcdHostThatWasRebuiltWithAnEditIsNotUpToDateAfterItsUndo(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, threeExternal)
+		renderEdit := func() {
+			s.edit(threeExternal + needsReplacing("e1"))
+			s.ok("render")
+		}
+		renderEdit()
+		s.edit(threeExternal)
+		s.ok("apply --yes") // the machine has never had the edit
+
+		renderEdit()
+		s.provision("e1")
+		s.edit(threeExternal)
+		s.fails("apply --yes", "it only runs etcd, and has booted from another config")
+		s.ok("replace e1 --force")
+		s.provision("e1")
+		s.ok("apply --yes")
+	})
+}
+
 func TestAStateFromBeforeARotationDoesNotRestoreABackupFromAfterIt(t *testing.T) {
 	InVirtualTime(t, func(t *testing.T) {
 		s := changeableSite(t, Pair)

@@ -92,6 +92,8 @@ type Keys interface {
 	Hosts(node, certificate string) []string
 	// Drop forgets a node's keys, so that the next update issues new ones.
 	Drop(node string)
+	// DropOne does so for one certificate.
+	DropOne(node, certificate string)
 	// KeepPoolKeys has PoolKeys go on returning a pool's present keys, by which its machines prove their pool.
 	KeepPoolKeys(pool string)
 	// ForgetPoolKeys undoes KeepPoolKeys.

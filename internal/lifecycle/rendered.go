@@ -51,11 +51,16 @@ func (r *Record) BootedAsEtcdHost(node string) bool {
 	return host != "" && host != HostWithKubelet
 }
 
-// RekeyHost drops the keys of a host whose settings change before any command has seen its machine. That machine may
-// have booted already, and only its certificate can then tell from which config.
-func (r *Record) RekeyHost(node, digest string) {
-	if held := r.Nodes[node]; held.Unseen && held.Host != "" && held.Host != digest {
+// RekeyHost keeps a config with changed settings from having the certificate that is recorded for a host.
+// Only that certificate tells from which config the machine has booted. issued is the fingerprint of the state's.
+func (r *Record) RekeyHost(node, digest, issued string) {
+	switch held := r.Nodes[node]; {
+	case held.Host == "" || held.Host == digest:
+	case held.Unseen:
 		r.keys.Drop(node)
+	case held.HostCertificate == issued:
+		// The other certificates stay, and tell when those of the running machine expire.
+		r.keys.DropOne(node, "etcd/server")
 	}
 }
 
