@@ -32,6 +32,8 @@ type EtcdTruth struct {
 	Nodes []string
 	// Revoked has each node's newest revoked generation.
 	Revoked map[string]int
+	// ShutOut names the removed nodes whose kubelets cannot register.
+	ShutOut []string
 	// Data names the volume claims and Helm releases.
 	Data []string
 	// SecretsKeys names the keys under which Secrets are stored.
@@ -124,6 +126,9 @@ func (e *etcdCluster) truth() EtcdTruth {
 	for _, o := range e.store.collections[configMaps].objects {
 		if name, generation, ok := kube.ParseRevocation(o.GetName()); ok {
 			truth.Revoked[name] = max(truth.Revoked[name], generation)
+		}
+		if o.GetNamespace() == kube.RemovalNamespace {
+			truth.ShutOut = append(truth.ShutOut, o.GetName())
 		}
 	}
 	for _, claim := range e.store.all(volumeClaims) {

@@ -217,6 +217,9 @@ func (w *world) checkRetirement(c *command, truth fakecluster.Truth) {
 	}
 	if c.name() == "remove" && !c.everSurprised && m.HasBooted {
 		w.removed[m.Machine] = truth.Etcd.Number
+		if m.RunsKubelet && !m.Retired && !slices.Contains(truth.Etcd.ShutOut, name) {
+			w.violate(Keys, "%s exits with 0, but the kubelet of %s could register again", c, name)
+		}
 	}
 }
 
