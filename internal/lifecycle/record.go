@@ -188,3 +188,6 @@ func (r *Record) Topology(c *cluster.Cluster) *topology.Topology {
 	}
 	return t
 }
+
+// AddApprover records that the control planes approve serving certificates from now on. Those of an adopted cluster never do.
+func (r *Record) AddApprover() { r.Approver = !r.Adopted() }

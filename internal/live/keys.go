@@ -22,11 +22,8 @@ import (
 	"example.com/bootsmith/internal/live/wire"
 )
 
-// The records that bootsmith keeps in ConfigMaps of kube-system.
-const (
-	KeysRecord    = kube.KeysRecord
-	AppliedRecord = "bootsmith-applied"
-)
+// AppliedRecord is, like kube.KeysRecord, a record that bootsmith keeps in a ConfigMap of kube-system.
+const AppliedRecord = "bootsmith-applied"
 
 const (
 	// SystemConfigMapsPath is the collection of kube-system's ConfigMaps.
@@ -39,7 +36,7 @@ const (
 
 // ReadKeyHistory returns the cluster's copy of the history of its keys, which is empty if they were never rotated.
 func (c *Client) ReadKeyHistory(ctx context.Context) (history lifecycle.KeyHistory, err error) {
-	err = c.ReadRecord(ctx, KeysRecord, &history)
+	err = c.ReadRecord(ctx, kube.KeysRecord, &history)
 	return history, err
 }
 

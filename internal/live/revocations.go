@@ -93,8 +93,10 @@ func (c *Client) Admission(ctx context.Context) (a Admission, err error) {
 		}
 	}
 	a.Reserve = c.reservations(a.Reserved)
-	a.ShutOut, err = c.removedAndAdmitted(ctx)
-	return a, err
+	if a.ShutOut, err = c.removedAndAdmitted(ctx); err != nil {
+		return a, fmt.Errorf("reading which nodes are shut out: %w", err)
+	}
+	return a, nil
 }
 
 // removedAndAdmitted leaves out a name that has a Node, as a newer state may have given that to another machine.
@@ -106,16 +108,16 @@ func (c *Client) removedAndAdmitted(ctx context.Context) (names []string, err er
 	_, err = wire.List[core.ConfigMapList](ctx, c.conn, RemovalsPath, meta.ListOptions{}, func(item runtime.Object) {
 		removed = slices.DeleteFunc(removed, func(name string) bool { return name == item.(*core.ConfigMap).Name })
 	})
-	for _, name := range removed {
-		if err != nil {
-			break
-		}
-		if err = c.conn.Get(ctx, wire.NodesPath+"/"+name, &core.Node{}); wire.HTTPStatus(err) == http.StatusNotFound {
-			names, err = append(names, name), nil
-		}
-	}
 	if err != nil {
-		return nil, fmt.Errorf("reading which nodes are shut out: %w", err)
+		return nil, err
+	}
+	for _, name := range removed {
+		err := c.conn.Get(ctx, wire.NodesPath+"/"+name, &core.Node{})
+		if wire.HTTPStatus(err) == http.StatusNotFound {
+			names = append(names, name)
+		} else if err != nil {
+			return nil, err
+		}
 	}
 	return names, nil
 }

@@ -42,7 +42,7 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 			return shown, err
 		}
 	}
-	p.Record().Approver = !p.Record().Adopted()
+	p.Record().AddApprover()
 	if shown, err = r.Plan(ctx, rollout.Scope{Nodes: options.Nodes}); err != nil {
 		return shown, err
 	}

@@ -61,7 +61,7 @@ func gatherRenders(p *project.Project) ([]plan.Renders, error) {
 	for _, entry := range p.Out.Manifest().Configs() {
 		all[entry.Node] = plan.Renders{Name: entry.Node, Pool: path.Dir(entry.Path) == output.PoolsDir, Recorded: recorded[entry.Node]}
 	}
-	p.Record().Approver = !p.Record().Adopted() // as `apply` would
+	p.Record().AddApprover() // as `apply` would
 	configs, err := p.Configs(p.AllRendered(), project.None)
 	if err != nil {
 		return nil, err

@@ -27,17 +27,27 @@ func SecretMask(c *cluster.Cluster) *strings.Replacer {
 	for _, chart := range c.Charts {
 		secrets = slices.AppendSeq(secrets, maps.Values(chart.SecretValues))
 	}
-	var texts, pairs []string
+	var texts []string
 	for _, secret := range slices.DeleteFunc(secrets, func(s *cluster.Secret) bool { return s == nil }) {
 		texts = append(texts, base64.StdEncoding.EncodeToString([]byte(secret.Value)), strings.TrimPrefix(url.UserPassword("", secret.Value).String(), ":"))
 		for line := range strings.Lines(secret.Value) {
 			texts = append(texts, strings.TrimSpace(line))
 		}
 	}
-	// The longest first, as one may begin with another. A line such as } would mask too much.
+	// A line such as } would mask too much.
+	return MaskOf(slices.DeleteFunc(texts, func(text string) bool { return len(text) < 5 }))
+}
+
+// MaskText stands in the place of a secret.
+const MaskText = "(masked)"
+
+// MaskOf replaces each of these texts with MaskText. It sorts them.
+func MaskOf(texts []string) *strings.Replacer {
+	// The longest first, as one may begin with another.
 	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
-	for _, text := range slices.DeleteFunc(texts, func(text string) bool { return len(text) < 5 }) {
-		pairs = append(pairs, text, "(masked)")
+	var pairs []string
+	for _, text := range texts {
+		pairs = append(pairs, text, MaskText)
 	}
 	return strings.NewReplacer(pairs...)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"golang.org/x/sync/errgroup"
-
 	"example.com/bootsmith/internal/live"
 )
 
@@ -16,25 +14,19 @@ type certifyKubelets struct {
 }
 
 func (a certifyKubelets) run(ctx context.Context, r *Rollout, survey live.Survey) error {
-	group, failed := errgroup.WithContext(ctx)
-	group.SetLimit(r.maxUnavailable())
+	group := r.newNodeGroup(ctx)
 	for i, name := range a.names {
 		machine, _ := survey.Node(name)
 		// The first is the canary.
 		if i == 0 || reachOf(machine) != oneWorker {
 			if err := r.Run(ctx, certify{machine}); err != nil {
-				return errors.Join(err, group.Wait())
+				return errors.Join(err, group.wait())
 			}
 			continue
 		}
-		group.Go(func() error {
-			if failed.Err() != nil {
-				return ctx.Err()
-			}
-			return r.Run(ctx, certify{machine})
-		})
+		group.start(ctx, func() error { return r.Run(ctx, certify{machine}) })
 	}
-	return group.Wait()
+	return group.wait()
 }
 
 type certify struct{ machine live.Node }

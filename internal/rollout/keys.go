@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
@@ -34,7 +35,7 @@ func (a EnterPass) run(ctx context.Context, r *Rollout, survey live.Survey) erro
 		return err
 	}
 	history := r.p.Record().History
-	if err := r.cluster.WriteRecord(ctx, live.KeysRecord, history); err != nil {
+	if err := r.cluster.WriteRecord(ctx, kube.KeysRecord, history); err != nil {
 		return err
 	}
 	// A config from two passes ago lacks a key that is now in use.

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.com/bootsmith/cluster"
@@ -126,13 +125,9 @@ func (a inParallel) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 			return err
 		}
 	}
-	group, failed := errgroup.WithContext(ctx)
-	group.SetLimit(r.maxUnavailable())
+	group := r.newNodeGroup(ctx)
 	for i, action := range rest {
-		group.Go(func() error {
-			if failed.Err() != nil {
-				return ctx.Err()
-			}
+		group.start(ctx, func() error {
 			// One canary for each action keeps this cheap when there are many of both.
 			if err := r.checkCanary(ctx, a.canaries[i%len(a.canaries)]); err != nil {
 				return err
@@ -140,7 +135,7 @@ func (a inParallel) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 			return r.Run(ctx, action)
 		})
 	}
-	return group.Wait()
+	return group.wait()
 }
 
 func (r *Rollout) checkCanary(ctx context.Context, before live.Node) error {

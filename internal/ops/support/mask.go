@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -19,7 +18,6 @@ import (
 )
 
 const (
-	masked = "(masked)"
 	// A shorter value is masked only if it is a Secret's data, and not inside a longer word.
 	minLength = 5
 	// To mask every 1 or no would show what the value is.
@@ -55,7 +53,7 @@ func newMask(c *cluster.Cluster) mask {
 	}
 
 	m := mask{secrets: project.SecretMask(c), words: map[string]bool{}}
-	var texts, pairs []string
+	var texts []string
 	for value, isData := range found {
 		switch {
 		case len(value) < minLength && (!isData || len(value) < minWordLength):
@@ -67,12 +65,7 @@ func newMask(c *cluster.Cluster) mask {
 			texts = append(texts, spellings(value)...)
 		}
 	}
-	// The longest first, as one may begin with another.
-	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
-	for _, text := range texts {
-		pairs = append(pairs, text, masked)
-	}
-	m.values = strings.NewReplacer(pairs...)
+	m.values = project.MaskOf(texts)
 	return m
 }
 
@@ -96,7 +89,7 @@ func (m mask) known(text string) string {
 	}
 	return word.ReplaceAllStringFunc(text, func(found string) string {
 		if m.words[found] {
-			return masked
+			return project.MaskText
 		}
 		return found
 	})
