@@ -41,6 +41,24 @@ func waitForKubelets(t *testing.T, c *lab.Cluster, names ...string) {
 	}
 }
 
+// checkEnrolmentIsDenied asks for a Ready Node's certificate with a machine's enrolment credential.
+func checkEnrolmentIsDenied(t *testing.T, c *lab.Cluster, m *lab.Machine, node string) {
+	t.Helper()
+	const asEnrolment = "--kubeconfig /etc/bootsmith/enrol.conf"
+	_, err := sendRequest(m, `"name": "forged", "annotations": {"bootsmith/free-name": "`+node+`"}`, csrtest.Kubelet(t, node), asEnrolment)
+	assert.ErrorContains(t, err, "only a control plane may say")
+	name, err := sendRequest(m, `"generateName": "claim-"`, csrtest.Kubelet(t, node), asEnrolment)
+	require.NoError(t, err)
+	kubectl(t, c, "wait", "--for=condition=Denied", "--timeout=15s", "csr/"+name)
+	assert.Contains(t, get(t, c, "", "csr/"+name, "{.status.conditions[*].message}"), "the Node "+node+" is Ready")
+}
+
+// checkNoPolicyHasParameters: an extension API server is not ready until it has listed them, which it may not do.
+func checkNoPolicyHasParameters(t *testing.T, c *lab.Cluster) {
+	t.Helper()
+	assert.Empty(t, get(t, c, "", "validatingadmissionpolicies", "{..paramKind}"))
+}
+
 // requestServing stores a request as a node's kubelet would. approve.sh looks only at those whose names start with csr-.
 func requestServing(t *testing.T, c *lab.Cluster, prefix, node string, request []byte) (name string) {
 	t.Helper()
@@ -77,7 +95,8 @@ func TestDefaultsKeepEachIdentityToItsMachine(t *testing.T) {
 	t.Run("before any command, a pool can take neither a listed name nor one that is in use", func(t *testing.T) {
 		assert.NoError(t, requestAsEnrolment(general, csrtest.Kubelet(t, "free")))
 		assert.ErrorContains(t, requestAsEnrolment(general, csrtest.Kubelet(t, "w3")), "the name w3 is reserved")
-		assert.ErrorContains(t, requestAsEnrolment(general, csrtest.Kubelet(t, pooled)), "the Node "+pooled+" is Ready")
+		checkEnrolmentIsDenied(t, c, general, pooled)
+		checkNoPolicyHasParameters(t, c)
 	})
 	t.Run("every kubelet is verified", func(t *testing.T) { waitForKubelets(t, c, "cp1", "w1", "w2", pooled) })
 	t.Run("no serving certificate is for another's name or address", func(t *testing.T) {
@@ -87,7 +106,7 @@ func TestDefaultsKeepEachIdentityToItsMachine(t *testing.T) {
 		}
 		assert.NoError(t, mayHave(pooled, "Host_1.example.com", strings.Repeat("long.", 24)+"example", own, "130.135.4.48", v6))
 		for host, why := range map[string]string{
-			c.Address(22): "belongs to the Node w2", c.Address(23): "is reserved", c.Address(11): "", "w3": "is reserved", "W3": "is reserved",
+			c.Address(23): "is reserved", c.Address(11): "", "w3": "is reserved", "W3": "is reserved",
 			"kubernetes": "is reserved", "10.96.0.1": "is reserved", "10.96.7.7": "is reserved", "hook.system.svc": "is reserved",
 			"127.0.0.1": "is reserved", "::1": "is reserved", "localhost": "is reserved", "*.example.com": "not the request",
 		} {
@@ -100,9 +119,14 @@ func TestDefaultsKeepEachIdentityToItsMachine(t *testing.T) {
 		for what, request := range csrtest.ServingWithHidden(t, pooled, own, c.Address(11)) {
 			assert.ErrorContains(t, tryApproval(t, c, pooled, request, own), "denied request", what)
 		}
-		refused := requestServing(t, c, "csr-", pooled, csrtest.Serving(t, pooled, own, c.Address(11)))
+		// Its kubelet is stopped, as it would correct its Node.
+		on(t, general, "systemctl stop kubelet")
+		defer on(t, general, "systemctl start kubelet")
+		kubectl(t, c, "patch", "node", pooled, "--subresource=status", "--type=json",
+			"--patch", `[{"op": "add", "path": "/status/addresses/-", "value": {"type": "ExternalIP", "address": "`+c.Address(22)+`"}}]`)
+		refused := requestServing(t, c, "csr-", pooled, csrtest.Serving(t, pooled, own, c.Address(22)))
 		kubectl(t, c, "wait", "--for=jsonpath={.metadata.annotations.bootsmith/refused}", "--timeout=15s", "csr/"+refused)
-		assert.Empty(t, get(t, c, "", "csr/"+refused, "{.status.conditions}"))
+		assert.Equal(t, c.Address(22)+" belongs to the Node w2", get(t, c, "", "csr/"+refused, "{.metadata.annotations.bootsmith/refused}{.status.conditions}"))
 	})
 	t.Run("metrics-server reads a listed worker and a pool's machine", func(t *testing.T) {
 		lab.Eventually(t, 3*time.Minute, "the nodes' metrics", func() error {
@@ -120,7 +144,7 @@ func TestDefaultsKeepEachIdentityToItsMachine(t *testing.T) {
 		thief.PowerOn()
 		thief.WaitForLog(t, "error: kubeadm join")
 		// kubeadm's own check is no guard, as a thief would leave it out.
-		assert.ErrorContains(t, requestAsEnrolment(thief, csrtest.Kubelet(t, "w1")), "the Node w1 is Ready")
+		checkEnrolmentIsDenied(t, c, thief, "w1")
 		on(t, thief, "test ! -e /var/lib/kubelet/pki/kubelet-client-current.pem")
 		thief.PowerOff()
 		// At another address, its config's serving certificate is of no use.
@@ -146,11 +170,13 @@ func TestDefaultsKeepEachIdentityToItsMachine(t *testing.T) {
 		})
 		assert.NotContains(t, kubectl(t, c, "get", "nodes", "--output", "name"), "w2")
 		assert.ErrorContains(t, requestWith(w2, "/etc/kubernetes/kubelet.conf", csrtest.Kubelet(t, "w2")), "this node was removed")
-		const lift = "kubectl --kubeconfig /etc/bootsmith/enrol.conf -n bootsmith-removed delete configmap w2"
+		const lift = "kubectl --kubeconfig /etc/bootsmith/enrol.conf -n bootsmith-removed delete rolebinding w2"
 		for m, why := range map[*lab.Machine]string{w2: "this config was revoked", w1: "only its own name"} {
 			_, err := m.Try(lift)
 			assert.ErrorContains(t, err, why)
 		}
+		_, err := general.Try(strings.Replace(lift, "w2", "bootsmith:enrol", 1))
+		assert.ErrorContains(t, err, "only its own name")
 	})
 	step("its name can be provisioned again", func(t *testing.T) {
 		c.Bootsmith("render")
@@ -173,6 +199,7 @@ func TestDefaultsReachAClusterOfTheLastRelease(t *testing.T) {
 	template, workerConfig := c.Config("general"), c.Config("w2")
 	general, pooled := bootPoolMachine(t, c, template, 41)
 	waitReady(t, c)
+	require.NotEmpty(t, get(t, c, "", "validatingadmissionpolicies", "{..paramKind}"))
 	c.Release = nil
 	startPod(t, c, "one", "w2")
 	startPod(t, c, "two", pooled)
@@ -187,7 +214,10 @@ func TestDefaultsReachAClusterOfTheLastRelease(t *testing.T) {
 		assert.Contains(t, said, "First, the kubelets of w2, "+pooled+" restart")
 		waitForKubelets(t, c, "cp1", "w1", "w2", pooled)
 		checkDefaults(t, c)
-		assert.ErrorContains(t, requestAsEnrolment(c.Machines["w1"], csrtest.Kubelet(t, "w1")), "the Node w1 is Ready")
+		kubectl(t, c, "wait", "--for=create", "--timeout=1m", "validatingadmissionpolicybinding/bootsmith-ready-nodes")
+		time.Sleep(2 * time.Second) // API servers read policies once a second
+		checkEnrolmentIsDenied(t, c, c.Machines["w1"], "w1")
+		checkNoPolicyHasParameters(t, c)
 		waitToReach(t, c, "two", "one")
 		assert.Equal(t, before, containers())
 		checkUpToDate(t, c)

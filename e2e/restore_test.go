@@ -155,7 +155,7 @@ func checkEnrolmentIsPausedUntilWait(t *testing.T, c *lab.Cluster, generation in
 	answers(generation, "created")
 	answers(1, "this config was revoked")
 
-	// A control plane that boots later applies the pause again.
-	on(t, c.Machines["cp1"], "kubectl --kubeconfig /etc/kubernetes/super-admin.conf apply --server-side --field-manager bootsmith --force-conflicts -f /etc/bootsmith/revocations.yaml")
-	assert.Equal(t, "true", get(t, c, "bootsmith", "configmaps", "{..data.resumed}"))
+	// A control plane that boots later tries to create the pause again.
+	on(t, c.Machines["cp1"], "! kubectl --kubeconfig /etc/kubernetes/super-admin.conf create -f /etc/bootsmith/revocations.yaml")
+	answers(generation, "created")
 }

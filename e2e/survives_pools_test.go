@@ -18,10 +18,15 @@ func requestAsEnrolment(m *lab.Machine, request []byte) error {
 }
 
 func requestWith(m *lab.Machine, kubeconfig string, request []byte) error {
-	_, err := m.Try(fmt.Sprintf(`echo '{"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": "claim"},
-"spec": {"signerName": "kubernetes.io/kube-apiserver-client-kubelet", "usages": ["digital signature", "client auth"], "request": %q}}' |
-kubectl --kubeconfig %s create --dry-run=server --validate=false -f -`, base64.StdEncoding.EncodeToString(request), kubeconfig))
+	_, err := sendRequest(m, `"name": "claim"`, request, "--dry-run=server --kubeconfig "+kubeconfig)
 	return err
+}
+
+// sendRequest returns the name of the CertificateSigningRequest.
+func sendRequest(m *lab.Machine, metadata string, request []byte, flags string) (string, error) {
+	return m.Try(fmt.Sprintf(`echo '{"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {%s},
+"spec": {"signerName": "kubernetes.io/kube-apiserver-client-kubelet", "usages": ["digital signature", "client auth"], "request": %q}}' |
+kubectl create --validate=false --output 'jsonpath={.metadata.name}' %s -f -`, metadata, base64.StdEncoding.EncodeToString(request), flags))
 }
 
 // The control plane's config is squeezed, so that kubeadm issues its leaf certificates.
@@ -52,8 +57,7 @@ func TestSurvivesAPoolThatClaimsMoreThanItsOwn(t *testing.T) {
 	}
 	step("a pool cannot claim a listed node's name", func(t *testing.T) {
 		require.NoError(t, requestAsEnrolment(general, csrtest.Kubelet(t, "cp11")))
-		// Two policies refuse this, and the API server names only one.
-		assert.Regexp(t, "the name cp1 is reserved|the Node cp1 is Ready", requestAsEnrolment(general, csrtest.Kubelet(t, "cp1")))
+		assert.ErrorContains(t, requestAsEnrolment(general, csrtest.Kubelet(t, "cp1")), "the name cp1 is reserved")
 		for what, request := range csrtest.Malformed(t, "cp1", "decoy") {
 			assert.ErrorContains(t, requestAsEnrolment(general, request), "only the certificate request that a kubelet makes", what)
 		}

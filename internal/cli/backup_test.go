@@ -141,10 +141,11 @@ func TestRestoredConfigsDoNotGrowWithRevocations(t *testing.T) {
 		require.True(t, found)
 		pause := "enrolment-paused." + id[:8]
 		s.fake.Boot(config)
-		s.fake.SetConfigMap("bootsmith", pause, map[string]string{"paused": ""})
+		s.fake.ApplyAs("kubectl-create", revocations)
+		require.Contains(t, s.fake.Object("RoleBinding", "bootsmith", pause).Object, "subjects")
 		s.run("wait --timeout 0s")
 		assert.Contains(t, s.fake.ConfigMaps("bootsmith"), "revoked.extra199.1")
-		assert.Equal(t, "true", s.fake.ConfigMap("bootsmith", pause).Data["resumed"])
+		assert.NotContains(t, s.fake.Object("RoleBinding", "bootsmith", pause).Object, "subjects")
 	})
 }
 

@@ -93,10 +93,10 @@ func TestAMachineThatWasRemovedWhileOffStaysOutUntilItsNameIsProvisioned(t *test
 
 		s.ok("render")
 		s.fails("wait --timeout 1s", "w1: ")
-		assert.NotNil(t, s.fake.ConfigMap(kube.RemovalNamespace, "w1"), "a new config alone does not let the old machine in")
+		assert.NotNil(t, s.fake.Object("RoleBinding", kube.RemovalNamespace, "w1"), "a new config alone does not let the old machine in")
 		s.provision("w1")
 		s.ok("wait")
-		assert.Nil(t, s.fake.ConfigMap(kube.RemovalNamespace, "w1"))
+		assert.Nil(t, s.fake.Object("RoleBinding", kube.RemovalNamespace, "w1"))
 	})
 }
 
@@ -106,7 +106,37 @@ func TestApplyReservesANewNodeBeforeItBoots(t *testing.T) {
 		s.edit(Pair + "  - {name: w2, address: 10.0.0.22}\n")
 		s.fails("apply --yes", "w2 must be provisioned")
 		assert.Equal(t, []string{"cp1", "w1", "w2"}, s.reservedNames())
-		assert.Contains(t, s.fake.ConfigMap("bootsmith", "reserved-names").Data["addresses"], "10.0.0.22 w2")
+		assert.Contains(t, s.reservations().Addresses, "10.0.0.22 w2")
+	})
+}
+
+func TestTheLastReleasesPoliciesAreReplacedAndNothingTheyRefusedIsLetIn(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := bootSite(t, Pair+twoPools)
+		kinds := []string{"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
+		names := []string{"bootsmith-revoked-configs", "bootsmith-reserved-names"}
+		for _, kind := range kinds {
+			for _, name := range names {
+				s.fake.ApplyAs("bootsmith", "---\n{apiVersion: admissionregistration.k8s.io/v1, kind: "+kind+", metadata: {name: "+name+"}}")
+			}
+		}
+		s.fake.SetConfigMap("bootsmith", "reserved-names", map[string]string{"names": "cp1\nunknown-here"})
+		s.fake.SetConfigMap("bootsmith", "revoked.unknown-here.1", nil)
+		s.fake.SetConfigMap("bootsmith", "enrolment-paused.1", map[string]string{"paused": ""})
+
+		assert.Contains(t, s.ok("wait"), "the cluster has revoked configs of unknown-here")
+		assert.Equal(t, []string{"cp1", "unknown-here", "w1"}, s.reservedNames())
+		assert.NotNil(t, s.fake.Object("RoleBinding", "bootsmith", "revoked.unknown-here.1"))
+		assert.NotNil(t, s.fake.Object(kinds[1], "", names[0]), "it enforces the pause, which a stale state may not lift")
+
+		s.ok("wait --catch-up")
+		assert.Equal(t, "true", s.fake.ConfigMap("bootsmith", "enrolment-paused.1").Data["resumed"])
+		assert.Nil(t, s.fake.ConfigMap("bootsmith", "reserved-names"))
+		for _, kind := range kinds {
+			for _, name := range names {
+				assert.Nil(t, s.fake.Object(kind, "", name), "%s %s", kind, name)
+			}
+		}
 	})
 }
 

@@ -13,12 +13,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admission "k8s.io/api/admissionregistration/v1"
 	certificates "k8s.io/api/certificates/v1"
 	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"example.com/bootsmith/internal/dev/csrtest"
 	"example.com/bootsmith/internal/dev/fakecluster"
 	. "example.com/bootsmith/internal/dev/testkit"
+	"example.com/bootsmith/internal/nodeconfig/manifests"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
 )
 
@@ -26,7 +29,7 @@ const (
 	twoPools     = "pools: [{name: general}, {name: vault, labels: {node-role.kubernetes.io/vault: ''}}]\n"
 	vaultLabel   = "node-role.kubernetes.io/vault"
 	proofLabel   = "bootsmith/pool-proof"
-	policyPath   = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/bootsmith-reserved-names"
+	policyPath   = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/bootsmith-reservations"
 	requestsPath = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 )
 
@@ -34,11 +37,14 @@ func (s *site) poolConfig(pool string) []byte {
 	return []byte(Read(s, outPath(s.file, "pools", pool+".ign")))
 }
 
-func (s *site) reservedNames() []string {
-	reserved := s.fake.ConfigMap("bootsmith", "reserved-names")
-	require.NotNil(s, reserved)
-	return strings.Split(reserved.Data["names"], "\n")
+func (s *site) reservations() manifests.Reservations {
+	stored, policy := s.fake.Object("ValidatingAdmissionPolicy", "", manifests.ReservationsPolicy), &admission.ValidatingAdmissionPolicy{}
+	require.NotNil(s, stored)
+	require.NoError(s, runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, policy))
+	return manifests.ReadReservations(policy)
 }
+
+func (s *site) reservedNames() []string { return s.reservations().Names }
 
 func (s *site) countRequests(method, path string) int {
 	return len(slices.DeleteFunc(s.fake.Requests(), func(r fakecluster.Request) bool { return r.Method != method || r.Path != path }))

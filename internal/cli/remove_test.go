@@ -29,7 +29,8 @@ func TestRemoveDrainsRevokesAndCanRunAgain(t *testing.T) {
 		assert.NoFileExists(t, outPath(s.file, "nodes", "w1.ign"))
 
 		s.ok("remove w1")
-		assert.Equal(t, []string{"reserved-names", "revoked.w1.1"}, s.fake.ConfigMaps("bootsmith"))
+		assert.Equal(t, []string{"revoked.w1.1"}, s.fake.ConfigMaps("bootsmith"))
+		assert.NotNil(t, s.fake.Object("RoleBinding", "bootsmith", "revoked.w1.1"))
 		s.fails("wait --timeout 0s", "w1: it was removed, but")
 	})
 }
@@ -112,7 +113,7 @@ func TestDrainRespectsDisruptionBudgets(t *testing.T) {
 		s.fake.AddPod(fakecluster.Pod{Name: "guarded", Node: "w1", Controller: "ReplicaSet", Guarded: true})
 		s.fails("remove w1 --timeout 2s", "w1 is cordoned, but not drained: default/guarded cannot be evicted", "add --force")
 		assert.True(t, s.fake.Node("w1").Spec.Unschedulable)
-		assert.Equal(t, []string{"reserved-names"}, s.fake.ConfigMaps("bootsmith"))
+		assert.Empty(t, s.fake.ConfigMaps("bootsmith"))
 
 		// An interruption is no timeout, even with --force.
 		ctx, interrupt := context.WithCancel(t.Context())

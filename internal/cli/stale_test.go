@@ -44,7 +44,7 @@ func TestStaleStateIsRefusedUntilCatchUp(t *testing.T) {
 				assert.Contains(t, s.ok("explain ram"), "Config 2 of ram")
 				s.ok("verify")
 				s.ok("wait")
-				assert.Equal(t, []string{"reserved-names", "revoked.ram.1"}, s.fake.ConfigMaps("bootsmith"), "a pool's old config is revoked only on request")
+				assert.Equal(t, []string{"revoked.ram.1"}, s.fake.ConfigMaps("bootsmith"), "a pool's old config is revoked only on request")
 			})
 		})
 	}

@@ -24,7 +24,7 @@ type Snapshot struct {
 
 	// Revocations has the generations of each node that were retired after the snapshot was taken.
 	Revocations map[string][]int `json:"revocations,omitempty"`
-	// EnrolmentPause names the ConfigMap that refuses all new workers until `wait` has made those revocations.
+	// EnrolmentPause names the RoleBinding that refuses all new workers until `wait` has made those revocations.
 	EnrolmentPause string `json:"enrolmentPause,omitempty"`
 
 	// Generations replaces Revocations in a state of format 2. Every generation before these is revoked.

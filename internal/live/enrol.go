@@ -16,16 +16,6 @@ import (
 	"example.com/bootsmith/internal/nodeconfig/manifests"
 )
 
-const rbacAPI = "rbac.authorization.k8s.io/v1"
-
-// RBACCollection returns the API path for the RBAC objects of a kind.
-func RBACCollection(kind, namespace string) string {
-	if namespace != "" {
-		namespace = "/namespaces/" + namespace
-	}
-	return "/apis/" + rbacAPI + namespace + "/" + strings.ToLower(kind) + "s"
-}
-
 var loopbackServer = regexp.MustCompile(`server: *"?https://(localhost|127\.[0-9.]+|\[::1\])\b`)
 
 // CheckJoinable checks that workers can join an adopted cluster. It changes nothing.
@@ -51,7 +41,7 @@ func (c *Client) CheckJoinable(ctx context.Context) error {
 	}
 	for _, binding := range manifests.EnrolBindings() {
 		role := binding.RoleRef
-		if err := c.conn.Request(http.MethodGet, RBACCollection(role.Kind, binding.Namespace)+"/"+role.Name).Do(ctx).Error(); err != nil {
+		if err := c.conn.Request(http.MethodGet, manifests.RBACCollection(role.Kind, binding.Namespace)+"/"+role.Name).Do(ctx).Error(); err != nil {
 			return fmt.Errorf("reading the %s %s: %w\n  Only a cluster that kubeadm created, with its RBAC intact, can accept these workers", role.Kind, role.Name, err)
 		}
 	}

@@ -127,7 +127,7 @@ func (d *Describer) firstReservations() (string, error) {
 	if len(d.topology.Pools) > 0 && !lifecycle.Of(d.state).Running() {
 		nodes = d.topology.Nodes
 	}
-	return patch.Documents(manifests.Reserve(d.topology, nodes).ConfigMap())
+	return patch.Documents(manifests.Reserve(d.topology, nodes).Policy())
 }
 
 func (d *Describer) hasCharts() bool {

@@ -48,7 +48,8 @@ func (a Revoke) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 	if err := r.reserve(ctx, admission); err != nil {
 		return err
 	}
-	if !a.Resume {
+	// A pause may depend on an old policy.
+	if !a.Resume && len(admission.Pauses) > 0 {
 		return nil
 	}
 	for _, pause := range admission.Pauses {
@@ -57,11 +58,16 @@ func (a Revoke) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 		}
 		r.p.Changed("Every retired config is revoked again, so new workers may join.")
 	}
+	for _, name := range admission.OldPolicies {
+		if err := r.cluster.DeleteOldPolicy(ctx, name); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 func (r *Rollout) reserve(ctx context.Context, admission live.Admission) error {
-	if admission.HasReservations() {
+	if admission.HasReservations {
 		return nil
 	}
 	if err := r.cluster.Reserve(ctx, admission.Reserve, admission.ReservedVersion); err != nil {

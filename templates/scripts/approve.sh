@@ -1,31 +1,83 @@
 #!/bin/sh
-# Approves each kubelet's request for a serving certificate, as Kubernetes does not. It decides nothing: admission
-# policies let an approval through only if the certificate would be valid for nothing that is another's.
+# Tells the admission policies what they cannot look up: which Nodes are Ready, and what addresses they have.
 # shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
 . /etc/bootsmith/lib.sh
 # shellcheck source=quorum.sh disable=SC1091
 . /etc/bootsmith/quorum.sh
 set +e
 
-is_guarded() {
-  api get validatingadmissionpolicy,validatingadmissionpolicybinding bootsmith-serving-reserved bootsmith-serving-nodes >/dev/null &&
-    api -n bootsmith get configmap reserved-names -o 'jsonpath={.data.api}' | grep -q .
+# urlquery keeps what a kubelet has written to one word. The first 308 characters of a request hold its subject.
+PENDING='{{if and (not .status.conditions) (eq .spec.signerName "kubernetes.io/kubelet-serving" "kubernetes.io/kube-apiserver-client-kubelet")}}
+  {{- .spec.signerName}} {{urlquery .metadata.name}} {{urlquery .spec.username}} {{printf "%.308s" .spec.request}}
+  {{- range .spec.groups}} {{urlquery .}}{{end}}{{println}}{{end}}'
+NODE='{{range .status.conditions}}{{if and (eq .type "Ready") (eq .status "True")}}ready{{end}}{{end}}= {{.metadata.name}}
+  {{- range .status.addresses}} {{urlquery .address}}{{end}} {{println}}'
+
+# list KIND TEMPLATE
+list() {
+  lines=$(api -n bootsmith get "$1" -o "go-template={{range .items}}$2{{end}}") && echo "$lines" | sed 's/%3A/:/g'
 }
 
-# approve REQUEST NODE
-approve() {
-  addresses=$(api get node -o 'jsonpath={.status.addresses[*].address}' -- "$2" | tr -cd '[:alnum:] .:_-')
-  refusal=$(printf '{"apiVersion":"certificates.k8s.io/v1","kind":"CertificateSigningRequest","metadata":{"name":"%s"},
-    "status":{"conditions":[{"type":"Approved","status":"True","reason":"BootsmithNodeAddresses","message":"%s"}]}}' "$1" "$addresses" |
-    api replace -f - --raw "/apis/certificates.k8s.io/v1/certificatesigningrequests/$1/approval" 2>&1 >/dev/null) && return
-  case $refusal in *"denied request: "*) api annotate --overwrite csr "$1" "bootsmith/refused=${refusal#*denied request: }" >/dev/null ;; esac
+# decide TYPE REASON MESSAGE prints why the decision on the request was refused.
+decide() {
+  printf '{"apiVersion":"certificates.k8s.io/v1","kind":"CertificateSigningRequest","metadata":{"name":"%s"},
+    "status":{"conditions":[{"type":"%s","status":"True","reason":"%s","message":"%s"}]}}' "$request" "$@" |
+    { api replace -f - --raw "/apis/certificates.k8s.io/v1/certificatesigningrequests/$request/approval" >/dev/null; } 2>&1
 }
 
-# Each watch starts with the requests that are still pending, whose address may be free by now.
+# The policy lets the approval through only if the certificate would be valid for nothing that is another's.
+approve_serving() {
+  claims=
+  for address in $(echo "$nodes" | grep -F "= $name " | cut -d' ' -f3-); do
+    owner=$(echo "$nodes" | grep '^ready' | grep -vF "= $name " | grep -iF -m1 " $address " | cut -d' ' -f2)
+    claims="$claims $address${owner:+=$owner}"
+  done
+  refusal=$(decide Approved BootsmithNodeAddresses "${claims# }")
+  case $refusal in *"denied request: "*) api annotate --overwrite csr "$request" "bootsmith/refused=${refusal#*denied request: }" ;; esac
+}
+
+# Kubernetes approves the request once it has the annotation, and the policy checks that it is for that name.
+check_enrolment() {
+  # A pool's name is only in its request, where the byte after it reads as 0.
+  [ "$name" != "$user" ] ||
+    name=$(echo "$subject" | base64 -d | sed 1d | base64 -d | tr -c 'a-z0-9.:-' '\n' | sed -n 's/.*system:node:\(.*\)0$/\1/p' | head -n 1)
+  for group in $groups; do
+    case " $revoked " in *" $group "*) decide Denied BootsmithRevoked "this config was revoked"; return ;; esac
+  done
+  case $nodes in
+    *"ready= $name "*) decide Denied BootsmithNodeIsReady "the Node $name is Ready, so no other machine gets its certificate" ;;
+    *) api annotate --overwrite csr "$request" "bootsmith/free-name=$name" ;;
+  esac
+}
+
+# In this order, a request that has waited while its config was revoked and its Node deleted is still refused.
+settle_requests() {
+  requests=$(list csr "$PENDING") && [ -n "$requests" ] && nodes=$(list nodes "$NODE") &&
+    revoked=$(list configmaps '{{.data.group}} ') || return
+  echo "$requests" | while read -r signer request user subject groups; do
+    name=${user#system:node:}
+    case $request in -* | *[%+]*) continue ;; esac
+    case "$request $signer $groups " in
+      csr-*" kubernetes.io/kubelet-serving "*) approve_serving ;;
+      *-client-kubelet*" bootsmith:enrol "*) check_enrolment ;;
+    esac </dev/null
+  done
+}
+
+# With this binding, no worker joins without this script. So it waits until the node can no longer switch back.
+bind_policy() {
+  ! systemctl is-active --quiet bootsmith-apply.service &&
+    echo '{"apiVersion":"admissionregistration.k8s.io/v1","kind":"ValidatingAdmissionPolicyBinding","metadata":{"name":"bootsmith-ready-nodes"},
+      "spec":{"policyName":"bootsmith-ready-nodes","validationActions":["Deny"]}}' | api apply --server-side -f -
+}
+
+bound=
 while sleep 2; do
-  ! is_guarded || api get csr --watch --request-timeout 30s --field-selector spec.signerName=kubernetes.io/kubelet-serving \
-    -o 'go-template={{if not .status.conditions}}{{println .metadata.name .spec.username}}{{end}}' |
-    while read -r request user; do
-      case $request in csr-*[!a-z0-9]*) ;; csr-*) approve "$request" "${user#system:node:}" </dev/null ;; esac
-    done
-done 2>/dev/null
+  api get validatingadmissionpolicy,validatingadmissionpolicybinding bootsmith-reservations || continue
+  [ -n "$bound" ] || ! bind_policy || bound=1
+  # Each watch starts with the requests that are still pending, whose address may be free by now.
+  api get csr --watch --request-timeout 30s -o "go-template=$PENDING" | while read -r _; do
+    timeout 0.1 cat # one round settles all that have come
+    settle_requests
+  done
+done >/dev/null 2>&1

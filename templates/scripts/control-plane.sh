@@ -33,10 +33,14 @@ once_per_cluster() {
   fi
 }
 
+# `bootsmith wait` may have been first, and knows better.
+create_missing() {
+  api create -f "$ETC/$1" || api get -f "$ETC/$1"
+}
+
 seed() {
   api apply --server-side -f "$ETC/policies.yaml"
-  # `bootsmith wait` may have been first.
-  api create -f "$ETC/reserved.yaml" || api get -f "$ETC/reserved.yaml"
+  create_missing reserved.yaml
   # API servers read policies once a second. No machine can enrol before they have.
   sleep 2 &
   # As a phase, kubeadm installs an add-on even if it is disabled.
@@ -134,10 +138,10 @@ case $1 in
     ;;
   register)
     # A snapshot knows nothing of the configs that were revoked after it.
-    [ ! -e "$ETC/revocations.yaml" ] || api apply --server-side --field-manager bootsmith --force-conflicts -f "$ETC/revocations.yaml"
+    [ ! -e "$ETC/revocations.yaml" ] || create_missing revocations.yaml
     once_per_cluster seeded seed
     # An earlier machine of this name may have been removed.
-    api -n bootsmith-removed delete configmap "$NODE_NAME" --ignore-not-found
+    api -n bootsmith-removed delete rolebinding "$NODE_NAME" --ignore-not-found
     phase mark-control-plane
     api annotate --overwrite node "$NODE_NAME" kubeadm.alpha.kubernetes.io/cri-socket=unix:///run/containerd/containerd.sock
     # shellcheck disable=SC2086

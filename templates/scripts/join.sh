@@ -32,7 +32,7 @@ stored=$(cluster_version)
   fail "version skew: this node is $KUBERNETES_VERSION and the control plane is $stored; upgrade the control planes first"
 
 # An earlier machine of this name may have been removed. Before the first removal, asking may be forbidden.
-! api -n bootsmith-removed get configmap "$NODE_NAME" >/dev/null 2>&1 || api -n bootsmith-removed delete configmap "$NODE_NAME" --wait=false
+! api -n bootsmith-removed get rolebinding "$NODE_NAME" >/dev/null 2>&1 || api -n bootsmith-removed delete rolebinding "$NODE_NAME" --wait=false
 
 rm -f "$VAR/standalone.env"
 if [ -s /var/lib/kubelet/config.yaml ] && [ -s /etc/kubernetes/kubelet.conf ] && [ -s "$KUBELET_CERT" ]; then

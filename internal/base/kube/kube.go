@@ -33,13 +33,13 @@ const KubeletPort = 10250
 // ControlPlaneRole is the key of a control plane's label and taint.
 const ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 
-// RevocationNamespace holds a ConfigMap for each revoked config.
+// RevocationNamespace holds a ConfigMap and a RoleBinding for each revoked config.
 const RevocationNamespace = "bootsmith"
 
-// RemovalNamespace holds a ConfigMap for each node that was removed, under the node's name.
+// RemovalNamespace holds a RoleBinding for each node that was removed, under the node's name.
 const RemovalNamespace = "bootsmith-removed"
 
-// EnrolmentPausePrefix starts the name of the ConfigMap in RevocationNamespace that blocks new workers from
+// EnrolmentPausePrefix starts the name of the RoleBinding in RevocationNamespace that blocks new workers from
 // joining after a restore.
 const EnrolmentPausePrefix = "enrolment-paused."
 

@@ -77,6 +77,20 @@ func (s *store) callFor(kind, namespace, name string) (apiCall, error) {
 }
 
 func (s *store) applyAs(manager, yamlDocuments string) error {
+	return s.eachDocument(manager, yamlDocuments, apply)
+}
+
+// createMissing leaves the objects that exist as they are, as `kubectl create` does.
+func (s *store) createMissing(yamlDocuments string) error {
+	return s.eachDocument("kubectl-create", yamlDocuments, func(call apiCall) (int, any, error) {
+		if _, err := call.find(); err == nil {
+			return 0, nil, nil
+		}
+		return apply(call)
+	})
+}
+
+func (s *store) eachDocument(manager, yamlDocuments string, send func(apiCall) (int, any, error)) error {
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(yamlDocuments)))
 	for {
 		document, err := documents.Read()
@@ -86,13 +100,13 @@ func (s *store) applyAs(manager, yamlDocuments string) error {
 		if err != nil {
 			return err
 		}
-		if err := s.applyDocument(manager, document); err != nil {
+		if err := s.sendDocument(manager, document, send); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *store) applyDocument(manager string, document []byte) error {
+func (s *store) sendDocument(manager string, document []byte, send func(apiCall) (int, any, error)) error {
 	var header *metav1.PartialObjectMetadata // stays nil for a document of only comments
 	if err := yaml.Unmarshal(document, &header); err != nil || header == nil {
 		return err
@@ -103,7 +117,7 @@ func (s *store) applyDocument(manager string, document []byte) error {
 	}
 	call.query = url.Values{"fieldManager": {manager}, "force": {"true"}}
 	call.body = document
-	if _, _, err := apply(call); err != nil {
+	if _, _, err := send(call); err != nil {
 		return fmt.Errorf("applying %s %s: %w", header.Kind, keyOf(header), err)
 	}
 	return nil

@@ -8,8 +8,9 @@ import (
 	"strings"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
 	"example.com/bootsmith/internal/base/kube"
-	"example.com/bootsmith/internal/nodeconfig/manifests"
 )
 
 // Go code stands in for the decisions of etcd.sh, control-plane.sh and join.sh. A step takes no time, but waits for what
@@ -155,8 +156,8 @@ func (e *etcdCluster) revokes(m *Machine) bool {
 }
 
 func (e *etcdCluster) pausesEnrolment() bool {
-	return len(e.store.where(configMaps, func(o object) bool {
-		return strings.HasPrefix(o.GetName(), kube.EnrolmentPausePrefix) && dataOf(o)[manifests.ResumedKey] == ""
+	return len(e.store.where(roleBindings, func(o object) bool {
+		return strings.HasPrefix(o.GetName(), kube.EnrolmentPausePrefix) && len(o.(*rbacv1.RoleBinding).Subjects) > 0
 	})) > 0
 }
 
@@ -176,7 +177,7 @@ func (m *Machine) startControlPlane() string {
 		m.initialize()
 		m.applyManifests()
 	}
-	if err := etcd.store.applyAs("bootsmith", m.files["/etc/bootsmith/revocations.yaml"].Content); err != nil {
+	if err := etcd.store.createMissing(m.files["/etc/bootsmith/revocations.yaml"].Content); err != nil {
 		m.cluster.t.Errorf("fakecluster: applying the revocations of %s: %v", m.config.name, err)
 	}
 	m.startKubelet()

@@ -46,9 +46,9 @@ func (m *Machine) register() {
 	name, node := m.config.name, m.node().DeepCopy()
 	// As join.sh and control-plane.sh do, with a config that is not revoked.
 	if !m.hasBooted {
-		server.etcd.store.remove(configMaps, kube.RemovalNamespace, name)
+		server.etcd.store.remove(roleBindings, kube.RemovalNamespace, name)
 	}
-	if node == nil && server.etcd.store.get(configMaps, kube.RemovalNamespace, name) != nil {
+	if node == nil && server.etcd.store.get(roleBindings, kube.RemovalNamespace, name) != nil {
 		return
 	}
 	if node == nil {

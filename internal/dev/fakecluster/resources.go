@@ -42,6 +42,7 @@ var (
 	leases       = &resource{coordinationv1.SchemeGroupVersion, "leases", "Lease", true, &coordinationv1.Lease{}}
 	volumeClaims = &resource{core, "persistentvolumeclaims", "PersistentVolumeClaim", true, &corev1.PersistentVolumeClaim{}}
 	roles        = &resource{rbac, "roles", "Role", true, &rbacv1.Role{}}
+	roleBindings = &resource{rbac, "rolebindings", "RoleBinding", true, &rbacv1.RoleBinding{}}
 	clusterRoles = &resource{rbac, "clusterroles", "ClusterRole", false, &rbacv1.ClusterRole{}}
 
 	deployments         = &resource{apps, "deployments", "Deployment", true, &appsv1.Deployment{}}
@@ -58,13 +59,12 @@ var (
 	}
 
 	resources = []*resource{
-		nodes, pods, configMaps, secrets, namespaces, leases, roles, clusterRoles, certificateRequests,
+		nodes, pods, configMaps, secrets, namespaces, leases, roles, roleBindings, clusterRoles, certificateRequests,
 		deployments, daemonSets, statefulSets, controllerRevisions, definitions, volumeClaims,
 		{core, "services", "Service", true, &corev1.Service{}},
 		{core, "serviceaccounts", "ServiceAccount", true, &corev1.ServiceAccount{}},
 		{core, "events", "Event", true, &corev1.Event{}},
 		{batchv1.SchemeGroupVersion, "jobs", "Job", true, &batchv1.Job{}},
-		{rbac, "rolebindings", "RoleBinding", true, &rbacv1.RoleBinding{}},
 		{rbac, "clusterrolebindings", "ClusterRoleBinding", false, &rbacv1.ClusterRoleBinding{}},
 		{
 			admission, "validatingadmissionpolicies", "ValidatingAdmissionPolicy", false,

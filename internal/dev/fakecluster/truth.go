@@ -127,6 +127,8 @@ func (e *etcdCluster) truth() EtcdTruth {
 		if name, generation, ok := kube.ParseRevocation(o.GetName()); ok {
 			truth.Revoked[name] = max(truth.Revoked[name], generation)
 		}
+	}
+	for _, o := range e.store.collections[roleBindings].objects {
 		if o.GetNamespace() == kube.RemovalNamespace {
 			truth.ShutOut = append(truth.ShutOut, o.GetName())
 		}

@@ -61,7 +61,7 @@ var fileRoles = []fileRole{
 	{"bootsmith/rbac.yaml", "the RBAC permissions of bootsmith's certificates", ""},
 	{"bootsmith/policies.yaml", "the admission policies that decide which machine gets which certificate", ""},
 	{"bootsmith/reserved.yaml", "the names and addresses that a new cluster reserves", ""},
-	{"bootsmith/approve.sh", "approves the kubelets' serving certificates, as far as those policies allow", ""},
+	{"bootsmith/approve.sh", "tells those policies which Nodes are Ready, and their addresses", ""},
 	{"bootsmith/kube-vip.yaml", "the pod that holds the virtual IP (VIP)", ""},
 	{"bootsmith/vip.sh", "tells kube-vip which interface to use", ""},
 	{"bootsmith/kube-vip.conf", "kube-vip's kubeconfig", ""},

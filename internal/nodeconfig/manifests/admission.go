@@ -5,6 +5,7 @@ import (
 
 	admission "k8s.io/api/admissionregistration/v1"
 	core "k8s.io/api/core/v1"
+	rbac "k8s.io/api/rbac/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/bootsmith/internal/base/kube"
@@ -17,20 +18,27 @@ type Placed struct {
 	Object     meta.Object
 }
 
-// Policies returns the admission policies that decide which machine gets which kubelet certificate, with their
-// namespaces and RBAC. They are the same in every cluster: what differs is in the ConfigMaps and Nodes that they read.
+const admissionAPI = "admissionregistration.k8s.io/v1"
+
+// These are the collections of ValidatingAdmissionPolicies and of their bindings.
+const (
+	PoliciesPath       = "/apis/" + admissionAPI + "/validatingadmissionpolicies"
+	PolicyBindingsPath = "/apis/" + admissionAPI + "/validatingadmissionpolicybindings"
+)
+
+// Policies returns the objects that decide which machine gets which kubelet certificate, and are the same in every
+// cluster. The others are the marks and Reservations.Policy.
 func Policies() []Placed {
-	return slices.Concat(
-		[]Placed{Namespace(kube.RevocationNamespace), Namespace(kube.RemovalNamespace)},
-		revocationPolicy(), reservedNamesPolicy(), readyNodesPolicy(), servingPolicies(), removalPolicy(),
-	)
+	return append(markPolicy(), policyBinding(ReservationsPolicy), Placed{PoliciesPath, readyNodesPolicy().object()})
 }
 
 // PoliciesManifest returns Policies as YAML.
-func PoliciesManifest() (string, error) {
+func PoliciesManifest() (string, error) { return manifestOf(Policies()) }
+
+func manifestOf(placed []Placed) (string, error) {
 	var objects []any
-	for _, placed := range Policies() {
-		objects = append(objects, placed.Object)
+	for _, p := range placed {
+		objects = append(objects, p.Object)
 	}
 	return patch.Documents(objects...)
 }
@@ -42,48 +50,51 @@ func Namespace(name string) Placed {
 	}}
 }
 
-// A policy denies the requests that match its rules, unless each of its parameters passes the checks.
+// A policy denies the requests that match its rules, unless they pass its checks.
+//
+// It has no paramKind. Every extension API server loads every policy, and is not ready until it has listed all objects
+// of that kind, which it has no right to do.
 type policy struct {
 	name  string
 	rules []admission.NamedRuleWithOperations
-	// paramKind is a kind of the core API.
-	paramKind string
-	params    admission.ParamRef
 	// when is a CEL expression that says whether the checks apply.
 	when      string
 	variables []admission.Variable
 	checks    []admission.Validation
 }
 
-// objects returns the ValidatingAdmissionPolicy and its binding.
-func (p policy) objects() []Placed {
-	const api = "admissionregistration.k8s.io/v1"
+func (p policy) object() *admission.ValidatingAdmissionPolicy {
 	// This leaves out every other namespace's objects, and none that has no namespace.
 	removals := &meta.LabelSelector{MatchLabels: map[string]string{core.LabelMetadataName: kube.RemovalNamespace}}
-	// The parameter is looked up before the match conditions. With Deny, deleting the last one
-	// would stop every kubelet from renewing its certificate.
-	p.params.ParameterNotFoundAction = new(admission.AllowAction)
-	return []Placed{
-		{"/apis/" + api + "/validatingadmissionpolicies", &admission.ValidatingAdmissionPolicy{
-			TypeMeta:   meta.TypeMeta{APIVersion: api, Kind: "ValidatingAdmissionPolicy"},
-			ObjectMeta: meta.ObjectMeta{Name: p.name},
-			Spec: admission.ValidatingAdmissionPolicySpec{
-				FailurePolicy:    new(admission.Fail),
-				MatchConstraints: &admission.MatchResources{ResourceRules: p.rules, NamespaceSelector: removals},
-				ParamKind:        &admission.ParamKind{APIVersion: "v1", Kind: p.paramKind},
-				MatchConditions:  []admission.MatchCondition{{Name: "applies", Expression: p.when}},
-				Variables:        p.variables,
-				Validations:      p.checks,
-			},
-		}},
-		{"/apis/" + api + "/validatingadmissionpolicybindings", &admission.ValidatingAdmissionPolicyBinding{
-			TypeMeta:   meta.TypeMeta{APIVersion: api, Kind: "ValidatingAdmissionPolicyBinding"},
-			ObjectMeta: meta.ObjectMeta{Name: p.name},
-			Spec: admission.ValidatingAdmissionPolicyBindingSpec{
-				PolicyName: p.name, ParamRef: &p.params, ValidationActions: []admission.ValidationAction{admission.Deny},
-			},
-		}},
+	return &admission.ValidatingAdmissionPolicy{
+		TypeMeta:   meta.TypeMeta{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicy"},
+		ObjectMeta: meta.ObjectMeta{Name: p.name},
+		Spec: admission.ValidatingAdmissionPolicySpec{
+			FailurePolicy:    new(admission.Fail),
+			MatchConstraints: &admission.MatchResources{ResourceRules: p.rules, NamespaceSelector: removals},
+			MatchConditions:  []admission.MatchCondition{{Name: "applies", Expression: p.when}},
+			Variables:        p.variables,
+			Validations:      p.checks,
+		},
 	}
+}
+
+func policyBinding(name string) Placed {
+	return Placed{PolicyBindingsPath, &admission.ValidatingAdmissionPolicyBinding{
+		TypeMeta:   meta.TypeMeta{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicyBinding"},
+		ObjectMeta: meta.ObjectMeta{Name: name},
+		Spec: admission.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: name, ValidationActions: []admission.ValidationAction{admission.Deny},
+		},
+	}}
+}
+
+// onlyIf returns checks that pass whenever a CEL condition is false.
+func onlyIf(condition string, checks ...admission.Validation) []admission.Validation {
+	for i := range checks {
+		checks[i].Expression = "!(" + condition + ") || " + checks[i].Expression
+	}
+	return checks
 }
 
 func rule(operation admission.OperationType, group, resource string) admission.NamedRuleWithOperations {
@@ -97,34 +108,48 @@ func newCertificateRequests() admission.NamedRuleWithOperations {
 	return rule(admission.Create, "certificates.k8s.io", "certificatesigningrequests")
 }
 
+func approvals() admission.NamedRuleWithOperations {
+	return rule(admission.Update, "certificates.k8s.io", "certificatesigningrequests/approval")
+}
+
 // enrolments are the two requests with which an enrolment certificate takes a node's name.
 func enrolments() []admission.NamedRuleWithOperations {
-	return []admission.NamedRuleWithOperations{newCertificateRequests(), rule(admission.Delete, "", "configmaps")}
+	return []admission.NamedRuleWithOperations{newCertificateRequests(), rule(admission.Delete, rbac.GroupName, "rolebindings")}
 }
 
 // These are CEL expressions.
 const (
 	isEnrolment = "'bootsmith:enrol' in request.userInfo.groups"
 	isPool      = "request.userInfo.username.startsWith('" + kube.PoolUserPrefix + "')"
-	// paramIsReady is for a policy whose parameters are the Nodes.
-	paramIsReady = "params.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')"
+	conditions  = "object.?status.?conditions.orValue([])"
 )
 
-func everyNode() admission.ParamRef { return admission.ParamRef{Selector: &meta.LabelSelector{}} }
-
-// readyNodesPolicy keeps a copy of a config from getting the identity of a machine that works. A machine that was
-// wiped gets it once its Node is no longer Ready.
-func readyNodesPolicy() []Placed {
-	const isOwnNode = "request.userInfo.username == 'system:node:' + params.metadata.name"
+// readyNodesPolicy keeps a copy of a config from getting the identity of a machine that works. It holds back the
+// approval of an enrolment's request until approve.sh has noted on it that no Ready Node has that name.
+// approve.sh also binds it, because no worker could join a cluster that has the binding and not the script.
+func readyNodesPolicy() policy {
+	const (
+		freeName   = "object.metadata.?annotations[?'bootsmith/free-name']"
+		isApproved = conditions + ".exists(c, c.type == 'Approved' && c.?reason.orValue('') != 'KubectlApprove')"
+	)
+	// Kubernetes approves a listed worker's request only for the name in its username.
+	wanted := admission.Variable{
+		Name:       "wanted",
+		Expression: "object.spec.username.startsWith('system:node:') ? object.spec.username.substring(12) : variables.name",
+	}
 	return policy{
-		name: "bootsmith-ready-nodes", rules: []admission.NamedRuleWithOperations{newCertificateRequests()},
-		paramKind: "Node", params: everyNode(),
-		when: isEnrolment + " && (" + isOwnNode + " || " + isPool + ") && " + paramIsReady,
-		// reservedNamesPolicy refuses a pool's request that these cannot read.
-		variables: slices.Concat(decodingTables(), mayNameParam(), wholeRequest(), requestedName()),
-		checks: []admission.Validation{{
-			Expression:        isPool + " && !(variables.mayNameParam && variables.name == params.metadata.name)",
-			MessageExpression: "'the Node ' + params.metadata.name + ' is Ready, so no other machine gets its certificate'",
-		}},
-	}.objects()
+		name: "bootsmith-ready-nodes", rules: []admission.NamedRuleWithOperations{newCertificateRequests(), approvals()},
+		when:      "'bootsmith:enrol' in object.spec.?groups.orValue([])",
+		variables: append(slices.Concat(decodingTables(), wholeRequest(), requestedName()), wanted),
+		checks: slices.Concat(
+			onlyIf("request.operation == 'CREATE'", admission.Validation{
+				Expression: "!" + freeName + ".hasValue()",
+				Message:    "only a control plane may say that a name is free",
+			}),
+			onlyIf(isApproved, admission.Validation{
+				Expression: "variables.wanted != '' && " + freeName + ".orValue('') == variables.wanted",
+				Message:    "no control plane has checked yet that no Ready Node has this name",
+			}),
+		),
+	}
 }

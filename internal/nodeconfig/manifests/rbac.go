@@ -1,6 +1,8 @@
 package manifests
 
 import (
+	"strings"
+
 	rbac "k8s.io/api/rbac/v1"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -52,10 +54,21 @@ func EnrolBindings() []rbac.RoleBinding {
 
 // grantToEnrolment returns a Role, and its binding to every enrolment certificate.
 func grantToEnrolment(namespace, name string, rule rbac.PolicyRule) []Placed {
-	collections := "/apis/" + rbac.SchemeGroupVersion.String() + "/namespaces/" + namespace + "/"
 	granted, bound := role(namespace, name, rule), binding("", enrol, "Role", name)
 	bound.ObjectMeta = granted.ObjectMeta
-	return []Placed{{collections + "roles", granted}, {collections + "rolebindings", &bound}}
+	return []Placed{placeRole(granted), placeBinding(&bound)}
+}
+
+func placeRole(r *rbac.Role) Placed { return Placed{RBACCollection(r.Kind, r.Namespace), r} }
+
+func placeBinding(b *rbac.RoleBinding) Placed { return Placed{RBACCollection(b.Kind, b.Namespace), b} }
+
+// RBACCollection returns the API path of the roles or bindings of a kind.
+func RBACCollection(kind, namespace string) string {
+	if namespace != "" {
+		namespace = "/namespaces/" + namespace
+	}
+	return "/apis/" + rbac.SchemeGroupVersion.String() + namespace + "/" + strings.ToLower(kind) + "s"
 }
 
 func rbacKind(kind string) meta.TypeMeta {

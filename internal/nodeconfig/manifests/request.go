@@ -41,23 +41,6 @@ func wholeRequest() []admission.Variable {
 	}
 }
 
-// mayNameParam ends in mayNameParam, which is false if a request that wholeRequest accepts is not for the Node in params.
-// A policy has that for each Node, so this decodes only the few bytes in which the name would end.
-func mayNameParam() []admission.Variable {
-	return []admission.Variable{
-		{Name: "commonName", Expression: `'system:node:' + params.metadata.name`},
-		// Depending on its header, a subject ends 43 to 47 bytes after the length of its common name.
-		// These three groups of three bytes hold its last three in any case.
-		{Name: "group", Expression: `(size(variables.commonName) + 40) / 3`},
-		// The PEM text has a first line of 36 characters, and then 16 groups on each line.
-		{Name: "offset", Expression: `36 + variables.group * 4 + variables.group / 16`},
-		{Name: "excerpt", Expression: decodeBase64(`string(object.spec.request).substring(variables.offset / 3 * 4, variables.offset / 3 * 4 + 20)`) +
-			`.substring(variables.offset % 3).replace('\n', '').substring(0, 12)`},
-		{Name: "mayNameParam", Expression: `size(params.metadata.name) <= 81 && ` +
-			decodeBase64("variables.excerpt") + `.contains(variables.commonName.substring(size(variables.commonName) - 3))`},
-	}
-}
-
 // requestedName follows body, and ends in name: the node name in the request's subject.
 func requestedName() []admission.Variable {
 	return []admission.Variable{

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,15 +22,12 @@ import (
 	"example.com/bootsmith/internal/dev/csrtest"
 )
 
-// An evaluation returns the variables for a request and a Node. It ends at the first that fails.
-type evaluation func(request []byte, node string) map[string]any
-
 // compile is as strict as the oldest supported API server, which allows only what the version before it had.
-func compile(t testing.TB, lists ...[]admission.Variable) evaluation {
+// The result returns the variables for an object, and ends at the first that fails.
+func compile(t testing.TB, variables []admission.Variable) func(object map[string]any) map[string]any {
 	oldest := celenv.MustBaseEnvSet(version.MajorMinor(1, kube.OldestMinor-1)).NewExpressionsEnv()
-	env, err := oldest.Extend(cel.Variable("object", cel.DynType), cel.Variable("params", cel.DynType), cel.Variable("variables", cel.DynType))
+	env, err := oldest.Extend(cel.Variable("object", cel.DynType), cel.Variable("request", cel.DynType), cel.Variable("variables", cel.DynType))
 	require.NoError(t, err)
-	variables := slices.Concat(decodingTables(), slices.Concat(lists...))
 	programs := make([]cel.Program, len(variables))
 	for i, variable := range variables {
 		parsed, issues := env.Compile(variable.Expression)
@@ -39,14 +35,10 @@ func compile(t testing.TB, lists ...[]admission.Variable) evaluation {
 		programs[i], err = env.Program(parsed)
 		require.NoError(t, err)
 	}
-	return func(request []byte, node string) map[string]any {
+	return func(object map[string]any) map[string]any {
 		values := map[string]any{}
-		input := map[string]any{
-			"variables": values, "params": map[string]any{"metadata": map[string]any{"name": node}},
-			"object": map[string]any{"spec": map[string]any{"request": base64.StdEncoding.EncodeToString(request)}},
-		}
 		for i, program := range programs {
-			value, _, err := program.Eval(input)
+			value, _, err := program.Eval(map[string]any{"variables": values, "object": object})
 			if err != nil {
 				break
 			}
@@ -69,9 +61,9 @@ func variable[T any](values map[string]any, name string) (native T) {
 type reader func(request []byte) (name string, hosts []string)
 
 func wholeReader(t testing.TB) reader {
-	evaluate := compile(t, wholeRequest(), requestedName(), requestedHosts())
+	evaluate := compile(t, slices.Concat(decodingTables(), wholeRequest(), requestedName(), requestedHosts()))
 	return func(request []byte) (string, []string) {
-		values := evaluate(request, "")
+		values := evaluate(map[string]any{"spec": map[string]any{"request": base64.StdEncoding.EncodeToString(request)}})
 		return variable[string](values, "name"), variable[[]string](values, "hosts")
 	}
 }
@@ -117,25 +109,6 @@ func TestPoliciesReadWhatAKubeletRequests(t *testing.T) {
 	}
 }
 
-func TestTheShortcutNeverMissesTheNodeThatARequestNames(t *testing.T) {
-	evaluate := compile(t, mayNameParam())
-	for length := 1; length <= 81; length++ {
-		node := strings.Repeat("abcdefghijklmnopqrstuvw", 4)[:length]
-		subject := asSubject(csrtest.Kubelet(t, node))
-		// Each of the header's two lengths takes one, two or three bytes. The shortcut reads neither.
-		for header := 7; header <= 11; header++ {
-			request := asPEM(slices.Concat(make([]byte, header), subject, make([]byte, 100)))
-			require.True(t, variable[bool](evaluate(request, node), "mayNameParam"), "%s after %d bytes", node, header)
-			require.Equal(t, types.False, evaluate(request, node[:length-1]+"z")["mayNameParam"])
-		}
-	}
-}
-
-func asSubject(request []byte) []byte {
-	parsed, _ := x509.ParseCertificateRequest(asDER(request))
-	return parsed.RawSubject
-}
-
 func TestPoliciesReadNothingInARequestThatHidesSomething(t *testing.T) {
 	read := wholeReader(t)
 	for what, request := range csrtest.Malformed(t, "cp1", "decoy") {
@@ -165,12 +138,4 @@ func FuzzPoliciesAgreeWithTheSigner(f *testing.F) {
 		f.Add(asDER(request))
 	}
 	f.Fuzz(func(t *testing.T, der []byte) { checkAgreesWithTheSigner(t, read, der) })
-}
-
-// An API server does this once for each Ready Node when a pool's machine joins.
-func BenchmarkReadingThePoolsName(b *testing.B) {
-	evaluate, request := compile(b, mayNameParam()), csrtest.Kubelet(b, "general-020000000129")
-	for b.Loop() {
-		evaluate(request, "general-020000000130")
-	}
 }

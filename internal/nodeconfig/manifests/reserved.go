@@ -1,22 +1,23 @@
 package manifests
 
 import (
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	admission "k8s.io/api/admissionregistration/v1"
-	core "k8s.io/api/core/v1"
 
 	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/topology"
 )
 
-// ReservationsConfigMap holds the Reservations.
-const ReservationsConfigMap = "reserved-names"
+// ReservationsPolicy names the admission policy that holds the Reservations, and enforces them.
+const ReservationsPolicy = "bootsmith-reservations"
 
-// Reservations say which names and addresses belong to whom. Each list is a key of the ConfigMap, with an item on each line.
+// Reservations say which names and addresses belong to whom.
 type Reservations struct {
 	// Names has the nodes' names. While it is nil, no machine of a pool may join.
 	Names []string
@@ -63,38 +64,53 @@ func (r *Reservations) lists() map[string]*[]string {
 	}
 }
 
-func (r Reservations) ConfigMap() *core.ConfigMap {
-	data := map[string]string{}
-	for key, list := range r.lists() {
-		data[key] = strings.Join(*list, "\n")
+// CEL refuses an expression of over 100,000 characters, and an item has at most two DNS names.
+const itemsPerLiteral = 190
+
+// variables hold each list as text, with an item on each line. That is joined from literals named like names_0.
+func (r Reservations) variables() (variables []admission.Variable) {
+	lists := r.lists()
+	for _, key := range slices.Sorted(maps.Keys(lists)) {
+		var literals []string
+		for items := range slices.Chunk(*lists[key], itemsPerLiteral) {
+			name := fmt.Sprint(key, "_", len(literals))
+			variables = append(variables, admission.Variable{Name: name, Expression: strconv.Quote(strings.Join(items, "\n"))})
+			literals = append(literals, "string(variables."+name+")")
+		}
+		variables = append(variables, admission.Variable{Name: key, Expression: "[''," + strings.Join(literals, ",") + `].join('\n')`})
 	}
-	return configMap(kube.RevocationNamespace, ReservationsConfigMap, data)
+	return variables
 }
 
-func ReadReservations(stored *core.ConfigMap) (r Reservations) {
-	for key, list := range r.lists() {
-		if text := stored.Data[key]; text != "" {
-			*list = strings.Split(text, "\n")
+// ReadReservations is the inverse of Reservations.Policy.
+func ReadReservations(stored *admission.ValidatingAdmissionPolicy) (r Reservations) {
+	lists := r.lists()
+	for _, variable := range stored.Spec.Variables {
+		key, _, _ := strings.Cut(variable.Name, "_")
+		if text, err := strconv.Unquote(variable.Expression); err == nil && lists[key] != nil {
+			*lists[key] = append(*lists[key], strings.Split(text, "\n")...)
 		}
 	}
 	return r
 }
 
-// reservedNamesPolicy keeps a pool from the names of the nodes that cluster.yaml lists.
-func reservedNamesPolicy() []Placed {
+// Policy keeps a pool from the reserved names, and a kubelet's serving certificate from what is reserved for another.
+func (r Reservations) Policy() *admission.ValidatingAdmissionPolicy {
 	taken := admission.Variable{Name: "taken", Expression: "request.operation == 'DELETE' ? request.name : variables.name"}
-	return policy{
-		name: "bootsmith-reserved-names", rules: enrolments(),
-		paramKind: "ConfigMap", params: admission.ParamRef{Namespace: kube.RevocationNamespace, Name: ReservationsConfigMap},
-		when:      isPool,
-		variables: append(slices.Concat(decodingTables(), wholeRequest(), requestedName()), taken),
-		checks: []admission.Validation{
-			{Expression: "params.data.names != ''", Message: "the cluster does not know its pools yet; run bootsmith apply"},
-			{Expression: "variables.taken != ''", Message: "a pool may send only the certificate request that a kubelet makes"},
-			{
-				Expression:        `variables.taken == '' || !(variables.taken in params.data.names.split('\n'))`,
-				MessageExpression: "'the name ' + variables.taken + ' is reserved for a node in cluster.yaml, so a machine of a pool may not use it'",
-			},
+	poolChecks := []admission.Validation{
+		{Expression: "variables.names != ''", Message: "the cluster does not know its pools yet; run bootsmith apply"},
+		{Expression: "variables.taken != ''", Message: "a pool may send only the certificate request that a kubelet makes"},
+		{
+			Expression:        `variables.taken == '' || !(variables.taken in variables.names.split('\n'))`,
+			MessageExpression: "'the name ' + variables.taken + ' is reserved for a node in cluster.yaml, so a machine of a pool may not use it'",
 		},
-	}.objects()
+	}
+	return policy{
+		name: ReservationsPolicy, rules: append(enrolments(), approvals()),
+		when: isPool + " || request.operation == 'UPDATE' && " + isServingApproval,
+		variables: slices.Concat(
+			r.variables(), decodingTables(), wholeRequest(), requestedName(), requestedHosts(), refusedHosts(), []admission.Variable{taken},
+		),
+		checks: append(onlyIf(isPool, poolChecks...), onlyIf("request.operation == 'UPDATE'", servingChecks()...)...),
+	}.object()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,13 +56,9 @@ func (c *Cluster) approveServingRequests(ctx context.Context, name string) error
 	if err != nil || len(pending) == 0 {
 		return err
 	}
-	var node core.Node
-	if err := c.conn.Get(ctx, wire.NodesPath+"/"+name, &node); err != nil {
+	addresses, err := c.claimedAddresses(ctx, name)
+	if err != nil {
 		return err
-	}
-	var addresses []string
-	for _, address := range node.Status.Addresses {
-		addresses = append(addresses, address.Address)
 	}
 	for _, request := range pending {
 		request.Status.Conditions = []certificates.CertificateSigningRequestCondition{{
@@ -72,4 +69,27 @@ func (c *Cluster) approveServingRequests(ctx context.Context, name string) error
 		err = errors.Join(err, wire.Send(ctx, approval, runtime.ContentTypeJSON, request))
 	}
 	return err
+}
+
+// claimedAddresses returns a Node's addresses, as manifests.ApprovalReason describes them.
+func (c *Cluster) claimedAddresses(ctx context.Context, name string) (addresses []string, err error) {
+	owners := map[string]string{}
+	_, err = wire.List[core.NodeList](ctx, c.conn, wire.NodesPath, meta.ListOptions{}, func(item runtime.Object) {
+		node := item.(*core.Node)
+		isReady := slices.ContainsFunc(node.Status.Conditions, func(c core.NodeCondition) bool {
+			return c.Type == core.NodeReady && c.Status == core.ConditionTrue
+		})
+		for _, address := range node.Status.Addresses {
+			if host := strings.ToLower(address.Address); node.Name == name {
+				// With a space in it, one address would read as two.
+				addresses = append(addresses, strings.ReplaceAll(host, " ", "+"))
+			} else if isReady {
+				owners[host], owners[node.Name] = "="+node.Name, "="+node.Name
+			}
+		}
+	})
+	for i, address := range addresses {
+		addresses[i] += owners[address]
+	}
+	return addresses, err
 }
