@@ -3,8 +3,10 @@ package cli_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -230,4 +232,48 @@ func TestACheckoutThatHasNotSeenTheLastApply(t *testing.T) {
 		assert.Zero(t, answer.status, answer.stderr)
 		assert.Regexp(t, "^The last apply was by", answer.stdout)
 	})
+}
+
+// provisioning runs a command with a hook that boots each machine from its new config, and returns their names.
+func (s *site) provisioning(command string) (r result, wiped []string) {
+	handed := s.file + ".handed"
+	done := make(chan result)
+	go func() {
+		args := append(strings.Fields(command), "--provision", `printf %s "$BOOTSMITH_NODE" >`+handed+"- && mv "+handed+"- "+handed)
+		done <- runIn(s.Context(), cli.Environment{Network: s.fake.Network()}, s.file, args...)
+	}()
+	for {
+		select {
+		case r := <-done:
+			return r, wiped
+		case <-time.After(time.Second):
+			if name, err := os.ReadFile(handed); err == nil {
+				require.NoError(s, os.Remove(handed))
+				wiped = append(wiped, string(name))
+				s.provision(string(name))
+			}
+		}
+	}
+}
+
+func TestABadConfigCostsOneMachineHoweverOftenApplyRuns(t *testing.T) {
+	for cause, harm := range map[string]fakecluster.Harm{
+		"a new pod on w1 does not reach the Service": fakecluster.BreaksPodNetwork,
+		"Debug endpoints are disabled":               fakecluster.BreaksHelperPods,
+	} {
+		t.Run(cause, func(t *testing.T) {
+			InVirtualTime(t, func(t *testing.T) {
+				s := changeableSite(t, threeWorkers)
+				s.fake.Poison("poison", harm)
+				s.edit(threeWorkers + "patches: [{roles: [worker], butane: {storage: {files: [{path: /etc/motd, contents: {inline: poison}}]}}}]")
+				r, wiped := s.provisioning(quickApply)
+				assert.Contains(t, r.stderr, cause)
+				assert.Equal(t, []string{"w1"}, wiped)
+
+				r, wiped = s.provisioning(quickApply)
+				assert.Contains(t, r.stderr, cause)
+				assert.Empty(t, wiped, r.stdout+r.stderr)
+			})
+		})
+	}
 }

@@ -53,7 +53,7 @@ func (d *draft) kubesprayHardening(v variables) {
 	d.hardening = asked.Place.Text("cis")
 	d.warn(asked.Place, "this becomes hardening: cis, which may be stricter than the inventory: "+
 		"it enforces Pod Security at baseline, gives pods the default seccomp profile, and refuses Services with externalIPs",
-		"Check your workloads against docs/security.md, or remove hardening from cluster.yaml.")
+		"Check your workloads against docs/hardening.md, or remove hardening from cluster.yaml.")
 }
 
 func enforcesPodSecurity(v variables) text {

@@ -114,6 +114,9 @@ func (n Node) IsLost() bool { return readyCondition(n.object).Status == core.Con
 // ErrOldMachine is the error of CheckReplaced that no waiting mends.
 var ErrOldMachine = errors.New("its machine has come back with its old, revoked config, so its disk was not wiped")
 
+// ErrUnreadable is the error of CheckReplaced for a machine on which no helper pod works.
+var ErrUnreadable = errors.New("its config cannot be read")
+
 // CheckReplaced returns why a node is not Ready with its latest config. Where its machine was given up, being Ready is not
 // enough: that machine may have booted its old disk. So a helper pod reads which config it has.
 func (c *Client) CheckReplaced(ctx context.Context, s Survey, node Node) error {
@@ -123,7 +126,7 @@ func (c *Client) CheckReplaced(ctx context.Context, s Survey, node Node) error {
 		defer host.Close()
 		files, err := host.RunForFiles(ctx, "read", []byte(nodespec.NodeEnv+"\n"))
 		if err != nil {
-			return fmt.Errorf("its config cannot be read: %w", err)
+			return fmt.Errorf("%w: %w", ErrUnreadable, err)
 		}
 		booted := nodespec.ReadSettings(unpack.Files{nodespec.NodeEnv: files[nodespec.NodeEnv].Content})
 		if booted.Generation < c.life.Newest(node.Name) {

@@ -22,8 +22,8 @@ import (
 func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refusals) {
 	var givenUp, controlPlanes, workers []Action
 	together, members := inParallel{}, topology.Of(r.p.Cluster).EtcdMembers
-	tried := sets.New[string]()
-	for _, n := range p.Nodes {
+	tried, hasWiped := sets.New[string](), false
+	for i, n := range p.Nodes {
 		var steps []Action
 		// Each control plane is its own canary, and so is the first worker that gets each kind of change.
 		isCanary := n.Cost.InPlace() && (n.Tier() < plan.WorkerTier || !tried.Has(n.TrialKey()))
@@ -36,7 +36,10 @@ func (r *Rollout) Actions(p *plan.Plan) (actions []Action, leftOut refusal.Refus
 		case provisions && (n.Cost == plan.New || n.AwaitsBoot):
 			steps = []Action{provision{node: n.Source, premise: machineIsEmpty}}
 		case provisions && n.Cost == plan.Replacement:
-			steps = []Action{&Replace{Node: n.Source, inPlan: true}, provision{node: n.Source}}
+			if !hasWiped {
+				steps, hasWiped = proveNewest(p.Nodes, i), true
+			}
+			steps = append(steps, &Replace{Node: n.Source, inPlan: true}, provision{node: n.Source})
 		case n.Cost != plan.Unchanged:
 			leftOut = append(leftOut, LeftOut(n)...)
 		}

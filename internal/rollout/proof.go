@@ -33,16 +33,26 @@ func (r *Rollout) takeBaseline(ctx context.Context, machine live.Node, survey li
 	defer cancel()
 	var asking sync.WaitGroup
 	asking.Go(func() { b.apiServer = r.Live.AskOwnAPIServer(probing, machine) == nil })
-	var working []live.Node
-	err := errors.New(machine.Name + " is not Ready")
 	if machine.ReportsReady() {
-		working, err = r.cluster.ProbePodNetwork(probing, append([]live.Node{machine}, r.peerOf(machine, survey)...))
+		b.podNetwork = r.workingPodNetwork(ctx, append([]live.Node{machine}, r.peerOf(machine, survey)...))
+	} else {
+		r.p.Warn(alreadyFails, machine.Name+" is not Ready")
 	}
-	if asking.Wait(); err != nil && ctx.Err() == nil {
-		r.p.Warn("this already fails, so it is not held against the change: %v", r.p.WithoutSecrets(err))
-	}
-	b.podNetwork = working
+	asking.Wait()
 	return b
+}
+
+const alreadyFails = "this already fails, so it is not held against the change: %v"
+
+// workingPodNetwork returns those of one or two nodes whose pod network works.
+func (r *Rollout) workingPodNetwork(ctx context.Context, nodes []live.Node) []live.Node {
+	probing, cancel := context.WithTimeout(ctx, min(baselineTimeout, r.options.HealthTimeout))
+	defer cancel()
+	working, err := r.cluster.ProbePodNetwork(probing, nodes)
+	if err != nil && ctx.Err() == nil {
+		r.p.Warn(alreadyFails, r.p.WithoutSecrets(err))
+	}
+	return working
 }
 
 // peerOf returns another working node, if there is one. It prefers one of the other kind, control plane or worker.
