@@ -60,7 +60,7 @@ const (
 	LeaseLost           Reason = "Pull what the other operator has changed, and run this command again"
 	RolledBack          Reason = "No later node was changed. Correct {file}, and run `bootsmith apply` again. `bootsmith logs {node}` shows more"
 	RolloutStopped      Reason = "No later node was changed. Fix the cause, and run the command again: it goes on from where the cluster is"
-	NewMachineBroken    Reason = "No later node was changed. Correct {file}, and run `bootsmith apply` again. If that is not the cause, run `bootsmith replace {node}` first"
+	NewMachineBroken    Reason = "No later node was changed. If {file} is the cause, correct it. If `bootsmith apply {node}` then cannot mend the machine, run `bootsmith replace {node}`"
 	BootServerBehind    Reason = "No later node was changed. Give the boot server the new config of {node}, and run this command again"
 	ComponentRolledBack Reason = "Nothing after it in the plan was changed. Correct {file}, and run `bootsmith apply` again"
 	WouldFail           Reason = "Nothing was changed. Correct {file}, and run `bootsmith apply` again"
