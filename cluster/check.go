@@ -85,6 +85,7 @@ func (c *checker) checkAll() {
 	c.checkMetadataBlock()
 	c.checkNetboot()
 	c.checkSecrets()
+	c.checkBackup()
 	c.warnOfUnusedIgnoreChecks()
 }
 
@@ -139,6 +140,8 @@ func (c *checker) checkTopLevel() {
 	c.checkVersion("cilium", &c.Versions.Cilium, artifacts["cilium"].DefaultVersion)
 	c.checkVersion("metricsServer", &c.Versions.MetricsServer, artifacts["metrics-server"].DefaultVersion)
 	c.checkVersion("helm", &c.Versions.Helm, artifacts["helm"].DefaultVersion)
+	c.checkVersion("age", &c.Versions.Age, artifacts["age"].DefaultVersion)
+	c.checkVersion("rclone", &c.Versions.Rclone, artifacts["rclone"].DefaultVersion)
 	c.checkVersion("kubeVIP", &c.Versions.KubeVIP, defaultKubeVIP)
 }
 

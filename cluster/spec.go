@@ -30,6 +30,7 @@ type Cluster struct {
 	Cloud      Cloud      `json:"cloud"`
 	Netboot    Netboot    `json:"netboot"`
 	Etcd       Etcd       `json:"etcd"`
+	Backup     Backup     `json:"backup"`
 	PKI        PKI        `json:"pki"`
 	Secrets    Secrets    `json:"secrets"`
 	Versions   Versions   `json:"versions"`
@@ -272,6 +273,32 @@ type Etcd struct {
 	ExtraArgs map[string]string `json:"extraArgs"`
 }
 
+// Backup sets how the cluster backs up etcd by itself.
+type Backup struct {
+	// Whether the etcd members and control planes save snapshots. Default: true.
+	Enabled *bool `json:"enabled"`
+	// How often they do. Default: 12h.
+	Every time.Duration `json:"every"`
+	// How many snapshots to keep. Default: 3 on each node, and 14 in the bucket.
+	Keep int `json:"keep" jsonschema:"minimum=1,maximum=10000"`
+	// A folder of an S3-compatible bucket, as s3://BUCKET/FOLDER. The control planes upload the snapshots there, encrypted to secrets.recipients.
+	To string `json:"to"`
+	// The store's URL. Default: Amazon S3.
+	Endpoint string `json:"endpoint"`
+	// The bucket's region, if the store needs one.
+	Region string `json:"region"`
+	// The login for the store. Default: a control plane's instance role, and on your computer AWS_ACCESS_KEY_ID or ~/.aws/credentials.
+	Credentials *BucketCredentials `json:"credentials"`
+}
+
+// BucketCredentials are the keys for an S3-compatible store.
+type BucketCredentials struct {
+	// The access key's ID.
+	AccessKey *Secret `json:"accessKey" jsonschema:"required"`
+	// The secret key.
+	SecretKey *Secret `json:"secretKey" jsonschema:"required"`
+}
+
 // PKI tunes the keys and certificates.
 type PKI struct {
 	// The algorithm of every new key. Default: ECDSA-P256.
@@ -309,6 +336,10 @@ type Versions struct {
 	MetricsServer string `json:"metricsServer"`
 	// The version of Helm that control planes download to install charts. It must be 4 or later.
 	Helm string `json:"helm"`
+	// The version of age, which control planes download to encrypt their uploads.
+	Age string `json:"age"`
+	// The version of rclone, which control planes download to upload backups.
+	Rclone string `json:"rclone"`
 	// The kube-vip version.
 	KubeVIP string `json:"kubeVIP"`
 	// The Fedora CoreOS stable version to network-boot and install.
@@ -345,6 +376,8 @@ type UserData struct {
 	Pointer string `json:"pointer"`
 	// Which nodes get a pointer: all, or only control planes and etcd members. Default: all.
 	PointerFor string `json:"pointerFor" jsonschema:"enum=all,enum=control-planes"`
+	// The folder of a bucket that pointer serves, as s3://BUCKET/FOLDER. Commands then upload and withdraw the configs, through backup.endpoint and backup.credentials.
+	UploadTo string `json:"uploadTo"`
 	// Accepts that the user data of control planes and etcd members holds the cluster's keys, for whoever may view the machine.
 	Inline bool `json:"inline"`
 }

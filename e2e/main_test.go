@@ -28,6 +28,9 @@ var needs = map[string]lab.Needs{
 	"TestDefaultsPassTheCISBenchmark":           uses(parts.KubeBench),
 	"TestDefaultsReachAClusterOfTheLastRelease": uses(parts.LastRelease),
 
+	"TestUpkeepBringsAClusterBackFromItsOwnUploads": uses(parts.MinIO, parts.BackupTools),
+	"TestUpkeepPublishesAndWithdrawsPointers":       uses(parts.MinIO),
+
 	"TestBadChangeDeletesNothingUnasked":    uses(parts.Helm),
 	"TestBadChangeToTheClusterIsRolledBack": uses(parts.Helm),
 

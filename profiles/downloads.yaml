@@ -88,6 +88,14 @@ helm:
   url: https://get.helm.sh/helm-v{version}-linux-{arch}.tar.gz
   checksumURL: "{url}.sha256sum"
   defaultVersion: 4.2.0
+# Nor have these two, which only a cluster with backup.to needs.
+age:
+  url: https://github.com/FiloSottile/age/releases/download/v{version}/age-v{version}-linux-{arch}.tar.gz
+  defaultVersion: 1.3.1
+rclone:
+  url: https://github.com/rclone/rclone/releases/download/v{version}/rclone-v{version}-linux-{arch}.zip
+  checksumURL: https://github.com/rclone/rclone/releases/download/v{version}/SHA256SUMS
+  defaultVersion: 1.73.3
 # What machines network-boot. Only serve, bundle and the exports need these.
 fcos-live-kernel:
   url: https://builds.coreos.fedoraproject.org/prod/streams/stable/builds/{version}/{machine}/fedora-coreos-{version}-live-kernel.{machine}

@@ -17,6 +17,8 @@ const (
 	CNIPluginsVersion = "1.3.0"
 	FlannelVersion    = "0.28.9"
 	HelmVersion       = "4.2.0"
+	AgeVersion        = "1.3.1"
+	RcloneVersion     = "1.73.3"
 	CiliumVersion     = "1.20.5"
 	FlannelPluginTag  = "v1.9.1-flannel3"
 
@@ -32,10 +34,12 @@ const ignitionMain = "github.com/coreos/ignition/v2/internal"
 
 // Every part keeps its binaries in bin/, but for the CNI plugins in lib/cni/.
 var (
-	NodeTools  = conda("node-tools-"+CNIPluginsVersion+"-"+RuncVersion, "cni-plugins="+CNIPluginsVersion, "runc="+RuncVersion)
-	Shellcheck = conda("shellcheck-0.11.0", "shellcheck=0.11.0")
-	Helm       = conda("helm-"+HelmVersion, "kubernetes-helm="+HelmVersion)
-	OpenTofu   = conda("opentofu-1.11.5", "opentofu=1.11.5")
+	NodeTools   = conda("node-tools-"+CNIPluginsVersion+"-"+RuncVersion, "cni-plugins="+CNIPluginsVersion, "runc="+RuncVersion)
+	Shellcheck  = conda("shellcheck-0.11.0", "shellcheck=0.11.0")
+	Helm        = conda("helm-"+HelmVersion, "kubernetes-helm="+HelmVersion)
+	BackupTools = conda("backup-tools-"+AgeVersion+"-"+RcloneVersion, "age="+AgeVersion, "rclone="+RcloneVersion)
+	MinIO       = conda("minio-2025.01.20", "minio-server=2025.01.20.14.49.07", "minio-client=2025.08.13.08.35.41")
+	OpenTofu    = conda("opentofu-1.11.5", "opentofu=1.11.5")
 
 	// The lab has no SELinux policy to relabel with.
 	Ignition = goBuild{

@@ -10,9 +10,9 @@ const nodePackages = "systemd systemd-sysv systemd-resolved dbus curl ca-certifi
 	"iptables nftables iproute2 kmod procps mount"
 
 var (
-	// CoreOSRoot stands in for Fedora CoreOS and Flatcar: it has containerd,
+	// CoreOSRoot stands in for Fedora CoreOS and Flatcar: it has containerd, the one's bsdtar and the other's unzip,
 	// and neither Python nor sshd.
-	CoreOSRoot = debian("root-coreos-1", "minbase", nodePackages+" containerd runc", "--aptopt=APT::Install-Recommends false")
+	CoreOSRoot = debian("root-coreos-2", "minbase", nodePackages+" containerd runc unzip libarchive-tools", "--aptopt=APT::Install-Recommends false")
 	// CloudRoot is Debian 13 with cloud-init and no container runtime.
 	CloudRoot = debian("root-cloud-1", "minbase", nodePackages+" cloud-init")
 	// MetalRoot is CoreOSRoot for a virtual machine: with a kernel, udev, NetworkManager and tools for disks and firmware.

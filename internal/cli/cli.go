@@ -56,6 +56,9 @@ type app struct {
 	folder         *project.Folder
 	// reporting keeps the events of several nodes apart.
 	reporting sync.Mutex
+	upload    uploadPolicy
+	// hasChangedPublished means that the command has changed what pointers lead to.
+	hasChangedPublished bool
 }
 
 func newApp(env Environment) *app {
@@ -97,6 +100,7 @@ func Run(ctx context.Context, env Environment, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	cmd, err := root.ExecuteContextC(ctx)
+	err = a.uploadPointers(cmd, err)
 	if (err == nil || errors.Is(err, errExitOnly)) && a.stdout.err != nil {
 		err = failure{a.stdout.err}
 	}
@@ -133,6 +137,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Version: version(),
 
 		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkPathFlags(cmd) },
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -154,7 +159,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Render and check configs", a.renderCommand(), a.lockCommand(), a.diffCommand(), a.verifyCommand(), a.explainCommand())
 	group("Deliver configs to machines", a.serveCommand(), a.armCommand(), a.disarmCommand(), a.exportCommand(), a.bundleCommand())
 	group("Inspect a running cluster", a.waitCommand(), a.statusCommand(), a.logsCommand(), a.supportCommand(), a.kubeconfigCommand(), a.certsCommand())
-	group("Change a running cluster", a.applyCommand(), a.rebootCommand(), a.replaceCommand(), a.removeCommand(), a.upgradeCommand(), a.rotateCommand(), a.revokeCommand())
+	group("Change a running cluster", a.applyCommand(), a.rebootCommand(), a.replaceCommand(), a.removeCommand(), a.upgradeCommand(), a.rotateCommand(), a.revokeCommand(), a.etcdCommand())
 	group("Back up and recover", a.backupCommand(), a.restoreCommand(), a.recoverCommand(), a.refoundCommand())
 	group("Add workers to a kubeadm cluster", a.adoptCommand(), a.enrolCommand())
 	root.AddCommand(&cobra.Command{

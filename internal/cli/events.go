@@ -14,6 +14,7 @@ import (
 func (a *app) printEvent(event project.Event) {
 	a.reporting.Lock()
 	defer a.reporting.Unlock()
+	a.notePublishedFiles(event)
 	lines := make([]string, len(event.Lines))
 	for i, line := range event.Lines {
 		lines[i] = a.withProjectFlags(line)

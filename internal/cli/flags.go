@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"example.com/bootsmith/cluster"
@@ -133,4 +135,24 @@ func (s share) Set(text string) error {
 	}
 	*s.IntOrString = intstr.Parse(text)
 	return nil
+}
+
+var (
+	// A Windows path has one letter before its colon.
+	looksLikeURL = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+://`)
+	takesPath    = regexp.MustCompile("`(FILE|DIR)`")
+)
+
+// checkPathFlags refuses what would become a local file named -, or a local folder named s3:.
+func checkPathFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		switch value := flag.Value.String(); {
+		case !takesPath.MatchString(flag.Usage):
+		case value == "-":
+			err = fmt.Errorf("--%s takes a path, and not - for a stream; write ./- for a file of that name", flag.Name)
+		case looksLikeURL.MatchString(value):
+			err = fmt.Errorf("--%s takes a path on this computer, and no URL", flag.Name)
+		}
+	})
+	return err
 }

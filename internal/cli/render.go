@@ -19,14 +19,18 @@ import (
 
 func (a *app) renderCommand() *cobra.Command {
 	var options ops.RenderOptions
+	var upload bool
 	cmd := &cobra.Command{
 		Use:   "render [NODE...]",
 		Short: "Write each node's Ignition or cloud-init config",
 		Long: "Write the configs of the named nodes and pools, or of all of them. The first run generates the cluster's keys.\n" +
-			"This never uses the network, and rewrites a file only if its input has changed.",
+			"Without --upload, this never uses the network. It rewrites a file only if its input has changed.",
 		Example:           "  bootsmith render\n  bootsmith render w1 -o /srv/configs",
 		ValidArgsFunction: a.completeNodes,
 		RunE: runE(func(_ context.Context, names []string) error {
+			if a.upload = uploadNever; upload {
+				a.upload = uploadOnRequest
+			}
 			options.Nodes = names
 			rendered, err := ops.Render(a.folder, options)
 			if err == nil {
@@ -36,6 +40,7 @@ func (a *app) renderCommand() *cobra.Command {
 		}),
 	}
 	a.outFlag(cmd)
+	cmd.Flags().BoolVar(&upload, "upload", false, "then upload the configs that pointers lead to, to userData.uploadTo")
 	cmd.Flags().BoolVar(&options.Running, "running", false, "record that the cluster is running, so that new or changed etcd members join it")
 	cmd.Flags().BoolVar(&options.CatchUp, "catch-up", false, "accept an outdated state; configs that cluster.lock or the output directory show as retired stay retired")
 	fixed := &choice{"", lifecycle.FixedKeys()}

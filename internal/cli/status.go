@@ -33,6 +33,9 @@ func (a *app) waitCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: runE(func(ctx context.Context, _ []string) error {
 			c, err := ops.Wait(ctx, a.folder, timeout, catchUp)
+			if err == nil && c.UserData.UploadTo != "" {
+				a.upload = uploadOnSuccess
+			}
 			if err == nil {
 				a.stdout.printf("%s is up: %s Ready.\n", c.Name, words.Plural(len(c.Nodes), "node"))
 			}
@@ -104,7 +107,7 @@ func (a *app) statusCommand() *cobra.Command {
 		}),
 	}
 	a.serverFlag(cmd)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print {api, nodes, etcd, addons, releases, lastApply, rotation}")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print {api, nodes, etcd, backups, addons, releases, lastApply, rotation}")
 	return cmd
 }
 
@@ -133,8 +136,9 @@ func (a *app) printSurvey(s live.Survey) {
 	}
 	if len(s.Etcd.Members) > 0 {
 		a.stdout.printf("\n")
-		a.stdout.table(memberRows(s.Etcd.Members))
+		a.stdout.table(memberRows(s.Etcd))
 	}
+	a.printBackups(s)
 	a.stdout.printf("\n%s\n", etcdVerdict(s))
 }
 
@@ -160,11 +164,17 @@ func (a *app) printClusterWide(state live.ClusterWide) {
 	}
 }
 
-func memberRows(members []live.Member) [][]string {
-	rows := [][]string{{"ETCD MEMBER", "PEER URL", "VERSION", "STATE"}}
-	for _, member := range members {
+func memberRows(etcd live.Etcd) [][]string {
+	rows := [][]string{{"ETCD MEMBER", "PEER URL", "VERSION", "STATE", "DATABASE"}}
+	for _, member := range etcd.Members {
+		size := "-"
+		if member.DBSize > 0 {
+			size = fmt.Sprintf("%s of %s, %s in use", words.Bytes(member.DBSize), words.Bytes(member.Quota), words.Bytes(member.DBSizeInUse))
+		}
 		state := "up, without a quorum"
 		switch {
+		case member.Healthy && len(etcd.Alarms) > 0:
+			state = "alarm: " + strings.Join(etcd.Alarms, ", ")
 		case member.Healthy:
 			state = "healthy"
 		case member.Learner:
@@ -172,9 +182,28 @@ func memberRows(members []live.Member) [][]string {
 		case member.Silent():
 			state = "no answer"
 		}
-		rows = append(rows, []string{cmp.Or(member.Name, "(not started)"), member.PeerURL, cmp.Or(member.Version, "-"), state})
+		rows = append(rows, []string{cmp.Or(member.Name, "(not started)"), member.PeerURL, cmp.Or(member.Version, "-"), state, size})
 	}
 	return rows
+}
+
+func (a *app) printBackups(s live.Survey) {
+	age := func(taken time.Time) string {
+		if taken.IsZero() {
+			return "-"
+		}
+		return words.Age(time.Since(taken)) + " ago"
+	}
+	rows := [][]string{{"BACKUPS OF", "ON THE NODE", "IN THE BUCKET", "STATE"}}
+	for _, report := range s.Backups {
+		rows = append(rows, []string{report.Node, age(report.Saved), age(report.Uploaded), cmp.Or(report.Error, "working")})
+	}
+	if len(rows) > 1 {
+		a.stdout.printf("\n")
+		a.stdout.table(rows)
+	} else if s.Etcd.HasQuorum {
+		a.stdout.printf("\nNo node has reported a backup. The first comes minutes after a node's boot, or after the `apply` that brings it.\n")
+	}
 }
 
 // etcdVerdict returns the last line of `status`. The runbook in docs/dead-node.md branches on that line.

@@ -47,7 +47,7 @@ func TestStatusEndsWithALineOfTheRunbook(t *testing.T) {
 
 func TestSilentMemberIsNotCalledDown(t *testing.T) {
 	var states []string
-	for _, row := range memberRows([]live.Member{{}, {Learner: true}, {Version: "3.6.5"}, {Version: "3.6.5", Healthy: true}}) {
+	for _, row := range memberRows(live.Etcd{Members: []live.Member{{}, {Learner: true}, {Version: "3.6.5"}, {Version: "3.6.5", Healthy: true}}}) {
 		states = append(states, row[3])
 	}
 	assert.Equal(t, []string{"STATE", "no answer", "learner", "up, without a quorum", "healthy"}, states)

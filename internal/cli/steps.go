@@ -23,8 +23,11 @@ func (a *app) printSteps(steps ...[]string) {
 func (a *app) inOutput(dir string) string { return filepath.Join(a.folder.OutDir(), dir) }
 
 func (a *app) publishSteps(r project.Rendered) []string {
-	if !r.Publishes {
+	switch isUploaded := r.Cluster.UserData.UploadTo != ""; {
+	case !r.Publishes, isUploaded && a.upload != uploadNever:
 		return nil
+	case isUploaded:
+		return []string{a.command("render --upload")}
 	}
 	return []string{fmt.Sprintf("Copy the files in %s to %s/, where only your machines can read them.", a.inOutput(output.PublishDir), r.Cluster.UserData.Pointer)}
 }

@@ -7,11 +7,13 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/live/wire"
 	"example.com/bootsmith/internal/topology"
@@ -23,6 +25,8 @@ type Etcd struct {
 	// Quorum is how many voting members must be healthy.
 	Quorum    int  `json:"quorum"`
 	HasQuorum bool `json:"hasQuorum"`
+	// Alarms has the kinds of alarm that a member has raised, such as NoSpace.
+	Alarms []string `json:"alarms,omitempty"`
 	// Foreign means that the cluster is adopted, so its etcd is not queried.
 	Foreign bool `json:"-"`
 	// Answering names the nodes of cluster.yaml whose member answered, even if it could list no members.
@@ -41,6 +45,10 @@ type Member struct {
 	// Healthy means that the member votes, and can serve a linearizable request.
 	Healthy bool   `json:"healthy"`
 	Version string `json:"version,omitempty"`
+	// DBSize counts against Quota. What it has over DBSizeInUse, a defragmentation gives back. All are in bytes.
+	DBSize      int64 `json:"dbSize,omitempty"`
+	DBSizeInUse int64 `json:"dbSizeInUse,omitempty"`
+	Quota       int64 `json:"quota,omitempty"`
 
 	ID string `json:"-"`
 	// Node is Name or, for a member that has not started, the node of cluster.yaml that has its peer URL.
@@ -49,7 +57,13 @@ type Member struct {
 	// ClientURL is set if the member answered.
 	ClientURL string `json:"-"`
 	Leads     bool   `json:"-"`
+	Revision  int64  `json:"-"`
 }
+
+// NoSpace is the alarm of an etcd that has reached its quota. Until it is cleared, etcd only reads and deletes.
+const NoSpace = "NOSPACE"
+
+func (e Etcd) IsFull() bool { return slices.Contains(e.Alarms, NoSpace) }
 
 // Silent reports whether a voting member gave no answer, because it is down or unreachable from here.
 func (m Member) Silent() bool { return m.Version == "" && !m.Learner }
@@ -95,6 +109,7 @@ func (e Etcd) Reach() string {
 type memberView struct {
 	Header struct {
 		MemberID string `json:"member_id"`
+		Revision int64  `json:"revision,string"`
 	}
 	Members []struct {
 		ID, Name             string
@@ -102,8 +117,21 @@ type memberView struct {
 		IsLearner            bool
 	}
 	Version, Leader string
+	DBSize          int64 `json:"dbSize,string"`
+	DBSizeInUse     int64 `json:"dbSizeInUse,string"`
+	DBSizeQuota     int64 `json:"dbSizeQuota,string"` // not before etcd 3.6
+	Errors          []string
 	current         bool // whether the member list came from a linearizable read
 	err             error
+}
+
+var alarmKind = regexp.MustCompile(`alarm: ?([A-Z]+)`)
+
+func (v memberView) alarms() (kinds []string) {
+	for _, match := range alarmKind.FindAllStringSubmatch(strings.Join(v.Errors, " "), -1) {
+		kinds = append(kinds, match[1])
+	}
+	return topology.Distinct(kinds)
 }
 
 type listRequest struct {
@@ -154,13 +182,15 @@ func (c *Client) SurveyEtcd(ctx context.Context) Etcd {
 	views = append(views, c.views(ctx, others)...)
 
 	best := bestView(views)
-	etcd, voters := Etcd{Members: []Member{}, HasQuorum: best.current}, 0
+	etcd, voters := Etcd{Members: []Member{}, HasQuorum: best.current, Alarms: best.alarms()}, 0
 	for _, m := range best.Members {
 		member := Member{Name: m.Name, PeerURL: strings.Join(m.PeerURLs, ","), Learner: m.IsLearner, ID: m.ID}
 		member.Node = cmp.Or(m.Name, nodeAt[member.PeerURL])
 		if i := slices.IndexFunc(views, func(v memberView) bool { return v.Header.MemberID == m.ID }); i >= 0 && len(m.ClientURLs) > 0 {
 			member.Healthy, member.Version, member.ClientURL = views[i].current && !m.IsLearner, views[i].Version, m.ClientURLs[0]
-			member.Leads = views[i].Leader == m.ID
+			member.Leads, member.Revision = views[i].Leader == m.ID, views[i].Header.Revision
+			member.DBSize, member.DBSizeInUse = views[i].DBSize, views[i].DBSizeInUse
+			member.Quota = cmp.Or(max(views[i].DBSizeQuota, 0), kube.EtcdQuota(c.topology.Etcd.ExtraArgs))
 		}
 		if etcd.Members = append(etcd.Members, member); !m.IsLearner {
 			voters++

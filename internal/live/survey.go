@@ -24,6 +24,8 @@ type Survey struct {
 	Etcd  Etcd   `json:"etcd"`
 	// Rotation is the rotation of keys that the state has under way. Only `status` sets it.
 	Rotation *lifecycle.Rotation `json:"rotation,omitempty"`
+	// Backups is set only by `status`.
+	Backups []BackupReport `json:"backups,omitempty"`
 	// ClusterWide is set only by `status` and `support`.
 	ClusterWide
 

@@ -60,7 +60,7 @@ var fileEffects = []fileEffect{
 	// As it starts, containerd loses each pinned tag that has other content.
 	restarts(`^/etc/bootsmith/images$`, component.Containerd),
 	restarts(`^/etc/bootsmith/etcd\.yaml$`, component.Etcd),
-	restarts(`^/etc/bootsmith/(node\.env|[^/]*\.sh)$`, "bootsmith-watch.service", "bootsmith-renew.service"),
+	restarts(`^/etc/bootsmith/((node|upload)\.env|[^/]*\.sh)$`, "bootsmith-watch.service", "bootsmith-renew.service"),
 	restarts(`^/(etc|var/lib)/bootsmith/`),
 	{
 		paths:    regexp.MustCompile(`^/(usr/local/share/ca-certificates|etc/pki/ca-trust|etc/ssl/certs)/`),

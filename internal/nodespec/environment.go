@@ -93,6 +93,9 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 	if node.Has(cluster.RoleEtcd) {
 		d.setFounding(&env, node, credentials)
 	}
+	if SavesSnapshots(t.Cluster, node) {
+		d.setBackupSchedule(&env)
+	}
 	if d.hasEtcdDisk(node) {
 		env.Set("ETCD_DATA_OWNER", shortDigest([]byte(lifecycle.Of(d.state).ID())), revocation)
 	}

@@ -50,6 +50,9 @@ func (d *Describer) ownFiles(node cluster.Node, settings Settings, credentials p
 		files.addSecret(standaloneKubelet)(kubeadm.StandaloneKubelet(t, node))
 		files.addSecret(EtcdTemplate)(manifests.Etcd(t, node, d.clusterToken(credentials)))
 	}
+	if d.uploads(node) {
+		files.Add(EtcDir+"upload.env", 0o600, d.uploadEnvironment(node))
+	}
 	d.addRestore(&files, node, credentials)
 	if node.Has(cluster.RoleControlPlane) || node.Has(cluster.RoleWorker) {
 		files.Add(KubeletDropIn, 0o600, settings.Kubelet.Text)

@@ -32,6 +32,8 @@ func (d *Describer) scriptNames(node cluster.Node) []string {
 	add(slices.Contains(d.topology.APITargets(node), topology.LiveAPIServers), "failover")
 	add(etcd || controlPlane, "quorum")
 	add(etcd, "etcd")
+	add(SavesSnapshots(d.topology.Cluster, node), "snapshots", "backup")
+	add(d.uploads(node), "upload")
 	add(controlPlane, "control-plane", "renew")
 	add(controlPlane && d.topology.HasApprover, "approve")
 	add(!controlPlane && node.Has(cluster.RoleWorker), "join")

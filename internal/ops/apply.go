@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"example.com/bootsmith/internal/base/agefile"
@@ -103,11 +102,9 @@ func checkAnyInspected(shown plan.Plan) error {
 // carryOut runs a plan's actions. It fails if any machine is left as it was.
 func carryOut(ctx context.Context, p *project.Project, r *rollout.Rollout, shown plan.Plan) error {
 	if shown.Backup != "" {
-		saved, err := backup(ctx, p, r.Live, BackupOptions{})
-		if err != nil {
-			return fmt.Errorf("taking a backup first: %w", err)
+		if err := backupFirst(ctx, p, r.Live); err != nil {
+			return err
 		}
-		p.Changed("Saved a backup in %s", saved.Path)
 	}
 	actions, leftOut := r.Actions(&shown)
 	leftOut = leftOut[:min(len(leftOut), maxRefusals)]

@@ -6,13 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"regexp"
+	"time"
 
 	"example.com/bootsmith/internal/base/agefile"
-	"example.com/bootsmith/internal/base/safefile"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/live/snapshot"
 	"example.com/bootsmith/internal/project"
@@ -21,8 +17,13 @@ import (
 )
 
 type BackupOptions struct {
-	// To is a new file or an existing directory. The default is the directory backups, next to cluster.yaml.
+	// To is a new file, an existing directory or an s3 URL. The default is the directory backups, next to cluster.yaml.
 	To string
+	// Stream, if it is not nil, gets the backup instead.
+	Stream io.Writer
+	// From names a node whose own newest snapshot is fetched, or its newest from Before, if that is not zero.
+	From   string
+	Before time.Time
 	// Force backs up one member's data even though etcd has no quorum.
 	Force bool
 	// Keep, unless it is 0, is how many of the cluster's backups stay in the directory, this one included.
@@ -60,107 +61,69 @@ func backup(ctx context.Context, p *project.Project, client *live.Client, option
 			return BackedUp{}, refusal.LockedOut.For("", "the backup would be encrypted to secrets.recipients, and you could not open it: %v", err)
 		}
 	}
-	target, err := backupPath(p, options.To)
+	target, err := openTarget(p, options)
 	if err != nil {
 		return BackedUp{}, err
 	}
-	if options.Keep > 0 && target == options.To {
-		return BackedUp{}, fmt.Errorf("--keep needs a directory, and %s is not one\n  Create it first, or leave out --keep", target)
-	}
-	scratch := p.Out.Begin()
-	defer scratch.Discard()
-	var from live.Member
-	plain, summary, err := p.StageSnapshot(ctx, scratch, "the snapshot", func(file io.Writer) (err error) {
-		from, err = client.Snapshot(ctx, file, options.Force)
+	checked := checkedSnapshot{scratch: p.Out.Begin(), taken: time.Now().Truncate(time.Second)}
+	defer checked.scratch.Discard()
+	result, from := BackedUp{Recipients: len(recipients)}, live.Member{Name: options.From, Healthy: true}
+	checked.plain, result.Summary, err = p.StageSnapshot(ctx, checked.scratch, "the snapshot", func(file io.Writer) (err error) {
+		if options.From == "" {
+			from, err = client.Snapshot(ctx, file, options.Force)
+		} else {
+			checked.taken, err = fetchSnapshot(ctx, p, client, options, file)
+		}
 		return err
 	})
-	if err != nil {
-		return BackedUp{}, err
-	}
-	if err := rollout.CheckClusterUID(p.Record(), summary.ClusterUID); err != nil {
+	result.Member, checked.clusterUID = from.Name, result.Summary.ClusterUID
+	if err := cmp.Or(err, rollout.CheckClusterUID(p.Record(), checked.clusterUID)); err != nil {
 		return BackedUp{}, err
 	}
 	if !from.Healthy {
 		p.Warn("--force overrides: etcd has no quorum, so the data of %s may be out of date.", from.Name)
 	}
-	if options.To == "" {
-		if err := safefile.MakeSecretDir(filepath.Dir(target)); err != nil {
-			return BackedUp{}, err
-		}
+	if result.Path, err = target.save(ctx, checked); err != nil || options.Keep == 0 {
+		return result, err
 	}
-	if err = writeBackup(ctx, p, plain, target); err == nil && options.Keep > 0 {
-		if from.Healthy {
-			scratch.Discard()
-			err = pruneBackups(ctx, p, target, summary.ClusterUID, options.Keep)
-		} else {
-			p.Warn("no older backup was deleted, as one may hold newer data than this one.")
-		}
+	if !from.Healthy {
+		p.Warn("no older backup was deleted, as one may hold newer data than this one.")
+		return result, nil
 	}
-	return BackedUp{target, from.Name, summary, len(recipients)}, err
-}
-
-// backupName matches the names that backupPath makes. They sort by age.
-func backupName(p *project.Project) *regexp.Regexp {
-	return regexp.MustCompile(`^` + p.Cluster.Name + `-\d{8}-\d{6}\.db(\.age)?$`)
-}
-
-// pruneBackups keeps the newest, even if a wrong clock has given another backup a later name.
-func pruneBackups(ctx context.Context, p *project.Project, newest, clusterUID string, keep int) error {
-	entries, err := os.ReadDir(filepath.Dir(newest))
+	checked.scratch.Discard()
+	prune, err := target.prune(ctx, checked, options.Keep-1)
 	if err != nil {
-		return err
+		return result, err
 	}
-	var older []string
-	for _, entry := range entries {
-		if entry.Type().IsRegular() && backupName(p).MatchString(entry.Name()) && entry.Name() != filepath.Base(newest) {
-			older = append(older, filepath.Join(filepath.Dir(newest), entry.Name()))
-		}
-	}
-	return rollout.Run(ctx, p, rollout.Options{}, rollout.PruneBackups{Paths: older[:max(len(older)-keep+1, 0)], ClusterUID: clusterUID})
+	return result, rollout.Run(ctx, p, rollout.Options{}, prune)
 }
 
-func backupPath(p *project.Project, to string) (string, error) {
-	target := p.PathOrDefault(to, project.BackupsDir)
-	if info, err := os.Stat(target); to == "" || err == nil && info.IsDir() {
-		target = filepath.Join(target, p.Cluster.Name+p.Now.UTC().Format("-20060102-150405")+".db")
-		if len(p.Cluster.Secrets.Recipients) > 0 {
-			target += ".age"
-		}
-	} else if _, err := os.Stat(filepath.Dir(target)); errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("there is no directory %s\n  Create it first", filepath.Dir(target))
-	}
-	if _, err := os.Lstat(target); err == nil {
-		return "", fmt.Errorf("%s exists, and a backup never overwrites a file\n  Give --to a new file name, or a directory", target)
-	}
-	return target, nil
-}
-
-func writeBackup(ctx context.Context, p *project.Project, plain, target string) error {
-	// Every backup has a unique name, so no later backup overwrites the temporary file of one that was killed.
-	ownBackup := backupName(p)
-	for _, leftover := range safefile.StagedIn(filepath.Dir(target)) {
-		if ownBackup.MatchString(safefile.FinalName(leftover)) {
-			_ = os.Remove(leftover) // a failed cleanup must not stop the backup
-		}
-	}
-	staged, err := safefile.StageStream(target, safefile.Secret, true, func(file io.Writer) error {
-		return project.ReadUntilDone(ctx, plain, func(data io.Reader) error { return copyEncrypted(file, data, p.Cluster.Secrets.Recipients) })
-	})
+func fetchSnapshot(ctx context.Context, p *project.Project, client *live.Client, options BackupOptions, to io.Writer) (time.Time, error) {
+	picked, err := p.PickRendered(options.From)
 	if err != nil {
-		return err
+		return time.Time{}, err
 	}
-	return staged.CommitDurably()
+	survey := client.Survey(ctx)
+	node, _ := survey.Node(picked[0].Name)
+	switch {
+	case !survey.API.Ready:
+		return time.Time{}, refusal.NoAPIServer(survey.API.Error)
+	case !node.Registered():
+		return time.Time{}, fmt.Errorf("%s has no Node through which to reach it\n  Name a control plane: each one saves snapshots", node.Name)
+	}
+	// The node's clock may be ahead of this one.
+	return client.SavedSnapshot(ctx, node, cmp.Or(options.Before, p.Now.Add(time.Hour)), to)
 }
 
-func copyEncrypted(to io.Writer, from io.Reader, recipients []string) error {
-	if len(recipients) == 0 {
-		_, err := io.Copy(to, from)
-		return err
+// backupFirst precedes a change that may be hard to undo.
+func backupFirst(ctx context.Context, p *project.Project, client *live.Client) error {
+	saved, err := backup(ctx, p, client, BackupOptions{})
+	// One from this very second is as good.
+	if errors.Is(err, errBackupExists) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("taking a backup first: %w", err)
 	}
-	encrypted, err := agefile.Writer(to, recipients)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(encrypted, from)
-	return errors.Join(err, encrypted.Close())
+	p.Changed("Saved a backup in %s", saved.Path)
+	return nil
 }

@@ -10,14 +10,18 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/bucket"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/opensslfile"
+	"example.com/bootsmith/internal/base/s3url"
 	"example.com/bootsmith/internal/base/strictyaml"
+	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live/snapshot"
 	"example.com/bootsmith/internal/output"
@@ -28,8 +32,10 @@ import (
 
 type RestoreOptions struct {
 	rollout.Options
-	// Snapshot is the path of a backup.
+	// Snapshot is the path of a backup, or the s3 URL of one or of a folder.
 	Snapshot string
+	// Before, unless it is zero, leaves out the backups in that folder from that time on.
+	Before time.Time
 	// URL is where etcd members download the snapshot. If it ends in a slash, the file name is appended.
 	URL string
 	// Window is how long the new configs may restore the snapshot.
@@ -41,7 +47,7 @@ type RestoreOptions struct {
 type Restored struct {
 	project.Rendered
 	Summary snapshot.Summary
-	// The operator must publish File at URL. The URL's query is left out, because it may hold a secret.
+	// The operator must publish File at URL, unless File is "". The URL's query is left out, because it may hold a secret.
 	File, URL string
 }
 
@@ -57,7 +63,7 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	}
 	scratch := p.Out.Begin()
 	defer scratch.Discard()
-	staged, summary, err := p.StageBackup(ctx, scratch, options.Snapshot)
+	staged, summary, err := stageForRestore(ctx, p, scratch, options)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -76,7 +82,13 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 		return Restored{}, fmt.Errorf("cannot encrypt the snapshot: %w", err)
 	}
 	name := output.SnapshotName(published.SHA256)
-	if published.URL, err = snapshotURL(p.Cluster, options.URL, name); err != nil {
+	var folder *bucket.Folder
+	if url := bucketToPublishIn(p, options); url == "" {
+		published.URL, err = snapshotURL(p.Cluster, options.URL, name)
+	} else if folder, err = p.OpenBucket(url); err == nil {
+		published.URL, err = publishSnapshot(ctx, folder, staged, name, options.Window)
+	}
+	if err != nil {
 		return Restored{}, err
 	}
 	restore := &rollout.Restore{
@@ -84,6 +96,9 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	}
 	_, ranBefore := p.Record().Versions()
 	if err := rollout.Run(ctx, p, options.Options, restore); err != nil {
+		if recorded := p.Record().RestoredFrom(); folder != nil && (recorded == nil || recorded.SHA256 != published.SHA256) {
+			_ = folder.Delete(ctx, path.Join(restoreFolder, name)) // no config has its key
+		}
 		return Restored{}, err
 	}
 	if target := p.Cluster.Kubernetes.Version; kube.Minor(ranBefore) > kube.Minor(target) {
@@ -94,11 +109,43 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	if result.File, err = keepSnapshot(p, staged, name); err != nil {
 		return Restored{}, refusal.Unfinished.For("", "%v", err)
 	}
+	if folder != nil {
+		result.File, result.URL = "", folder.URL(path.Join(restoreFolder, name))
+	}
 	warnOfEnrolmentPause(p)
 	if p.Record().History.Epoch > 0 && summary.IsOlderThan(p.Record().Keyring().SecretsKeyName(), p.Record().Keyring().ClusterCAs()[1:]) {
 		p.Warn("this backup is from before a rotation of keys had finished. Once the cluster is back, run `bootsmith certs rotate secrets`, which encrypts its Secrets again and withdraws its old CAs.")
 	}
 	return result, nil
+}
+
+// stageForRestore stages a snapshot with which etcd will take writes.
+func stageForRestore(ctx context.Context, p *project.Project, scratch *output.Batch, options RestoreOptions) (staged string, summary snapshot.Summary, err error) {
+	if s3url.Is(options.Snapshot) {
+		staged, summary, err = stageFromBucket(ctx, p, scratch, options)
+	} else {
+		staged, summary, err = p.StageBackup(ctx, scratch, options.Snapshot, options.Snapshot)
+	}
+	// The new control planes must be able to write.
+	quota := kube.EtcdQuota(p.Cluster.Etcd.ExtraArgs)
+	limit := quota - quota/20
+	if err != nil || !summary.HasAlarm && summary.Size < limit {
+		return staged, summary, err
+	}
+	empty, err := scratch.Scratch("shrinking-snapshot", func(io.Writer) error { return nil })
+	if err != nil {
+		return "", summary, err
+	}
+	if staged, err = scratch.Scratch("shrunk-snapshot", func(to io.Writer) error { return snapshot.Shrink(staged, empty, to) }); err != nil {
+		return "", summary, err
+	}
+	shrunk, err := snapshot.Read(staged)
+	if err == nil && shrunk.Size >= limit {
+		problem := fmt.Sprintf("the snapshot has %s of data, so the restored etcd would be full at once", words.Bytes(shrunk.Size))
+		fix := fmt.Sprintf("Set quota-backend-bytes in etcd.extraArgs to %d.", 2*shrunk.Size)
+		err = cluster.Problems{p.Cluster.ProblemAt(problem, fix, "etcd", "extraArgs", "quota-backend-bytes")}
+	}
+	return staged, summary, err
 }
 
 func newSnapshotKey() string {

@@ -10,6 +10,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/strictyaml"
 	"example.com/bootsmith/internal/base/words"
+	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/rollout"
@@ -69,7 +70,12 @@ func Remove(ctx context.Context, f *project.Folder, name string, options rollout
 	case p.Record().Newest(name) == 0 && !isUnlistedInCluster(ctx, p, name):
 		return nil, refusal.NeverInCluster.For(name, "%s has never had a config in this cluster", strictyaml.Quote(name))
 	}
-	remove := &rollout.Remove{Node: name}
+	remove := &rollout.Remove{Node: name, BeforeMemberLeaves: func(ctx context.Context, client *live.Client) {
+		// Removing the member may be what the cluster needs most.
+		if err := backupFirst(ctx, p, client); err != nil && ctx.Err() == nil {
+			p.Warn("%v", err)
+		}
+	}}
 	if err := rollout.Run(ctx, p, options, remove); err != nil {
 		return nil, err
 	}

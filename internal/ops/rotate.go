@@ -171,6 +171,9 @@ func (r *rotation) begin(ctx context.Context) error {
 	} else if !pending.IsEmpty() {
 		return refusal.ChangesPending.For("", "the cluster differs from %s, and a rotation would apply that difference too", r.File)
 	}
+	if err := backupFirst(ctx, r.Project, r.rollout.Live); err != nil {
+		return err
+	}
 	err := r.rollout.Run(ctx, rollout.EnterPass{Move: func(record *lifecycle.Record) error {
 		return record.BeginRotation(r.options.Keys, r.Cluster.PKI.KeyAlgorithm, r.Now)
 	}})

@@ -31,6 +31,8 @@ func Status(ctx context.Context, f *project.Folder) (live.Survey, error) {
 	if err := AddClusterWide(ctx, p, client, &survey); err != nil {
 		p.Warn("cannot read the add-ons and the releases: %v", err)
 	}
+	addBackups(ctx, p, client, &survey)
+	warnOfEtcdSpace(p, survey.Etcd)
 	warnOfUnlisted(p, survey.Unlisted(p.Cluster))
 	return survey, rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
 }

@@ -54,8 +54,13 @@ func Wait(ctx context.Context, f *project.Folder, timeout time.Duration, catchUp
 		return nil
 	})
 	warnOfUnlisted(p, survey.Unlisted(p.Cluster))
-	if err := cmp.Or(ctx.Err(), otherCluster); err != nil || stuck == nil {
-		return p.Cluster, err
+	if err := cmp.Or(ctx.Err(), otherCluster); err != nil {
+		return nil, err
+	} else if stuck == nil {
+		if err := withdrawSnapshot(ctx, p); err != nil {
+			p.Warn("the restore's snapshot may still be in the bucket: %v.", err)
+		}
+		return p.Cluster, nil
 	}
 	reason := refusal.NodesNotReady
 	if p.Record().Restoring() {

@@ -18,6 +18,9 @@ func SecretMask(c *cluster.Cluster) *strings.Replacer {
 	for _, login := range c.Registries {
 		secrets = append(secrets, login.Password)
 	}
+	if login := c.Backup.Credentials; login != nil {
+		secrets = append(secrets, login.AccessKey, login.SecretKey)
+	}
 	for _, file := range c.Files {
 		secrets = append(secrets, file.Secret)
 	}

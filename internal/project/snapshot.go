@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"example.com/bootsmith/internal/base/agefile"
 	"example.com/bootsmith/internal/base/safefile"
@@ -39,16 +40,16 @@ func (p *Project) StageSnapshot(ctx context.Context, batch *output.Batch, name s
 	return path, summary, ctx.Err()
 }
 
-// StageBackup is StageSnapshot for a backup, which may be encrypted.
-func (p *Project) StageBackup(ctx context.Context, batch *output.Batch, path string) (string, snapshot.Summary, error) {
-	return p.StageSnapshot(ctx, batch, path, func(to io.Writer) error {
+// StageBackup is StageSnapshot for a backup, which may be encrypted. Messages call it by the name.
+func (p *Project) StageBackup(ctx context.Context, batch *output.Batch, path, name string) (string, snapshot.Summary, error) {
+	return p.StageSnapshot(ctx, batch, name, func(to io.Writer) error {
 		return ReadUntilDone(ctx, path, func(file io.Reader) error {
 			plain, err := agefile.Reader(file)
 			if err == nil {
 				_, err = io.Copy(to, plain)
 			}
 			if err != nil {
-				return fmt.Errorf("cannot read %s: %w", path, err)
+				return fmt.Errorf("cannot read %s: %w", name, err)
 			}
 			return nil
 		})
@@ -69,7 +70,7 @@ func ReadUntilDone(ctx context.Context, path string, read func(io.Reader) error)
 // removeLeftoverSnapshots deletes the temporary files of a killed backup or
 // restore. It does nothing while another command holds the lock.
 func (p *Project) removeLeftoverSnapshots() {
-	leftovers := slices.DeleteFunc(safefile.StagedIn(p.OutDir()), func(path string) bool { return safefile.FinalName(path) != stagedSnapshot })
+	leftovers := slices.DeleteFunc(safefile.StagedIn(p.OutDir()), func(path string) bool { return !strings.HasSuffix(safefile.FinalName(path), stagedSnapshot) })
 	leftovers = append(leftovers, safefile.StagedIn(p.PathOrDefault("", BackupsDir))...)
 	if len(leftovers) == 0 {
 		return

@@ -126,7 +126,7 @@ func (p *Project) stillPublished() []output.Entry {
 }
 
 func (p *Project) warnOfWithdrawal(files []output.Entry) {
-	if len(files) == 0 {
+	if len(files) == 0 || p.Cluster.UserData.UploadTo != "" {
 		return
 	}
 	var nodes []string

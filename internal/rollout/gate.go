@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,6 +31,8 @@ type impact struct {
 	destroys []string
 	// unseen is an apply that the action may revert, and that the operator does not know of.
 	unseen *live.LastApply
+	// freesSpace means that the action is the way out for a full etcd, which has no service left to protect.
+	freesSpace bool
 	// mends means that the action is a way out for a cluster that has unlisted control planes or etcd members.
 	mends bool
 }
@@ -115,7 +118,7 @@ func (r *Rollout) admit(ctx context.Context, i impact) (live.Survey, error) {
 		return nil
 	}
 	err := judge()
-	if err != nil && r.hasDisturbed && i.reach == wholeCluster {
+	if err != nil && r.hasDisturbed && (i.reach == wholeCluster || i.reach == whatAnswers) {
 		err = cmp.Or(parallel.RetryFor(ctx, patience, judge), r.checkLease(ctx, i.reach))
 	}
 	if err == nil {
@@ -130,7 +133,12 @@ func (r *Rollout) checkLease(ctx context.Context, reach reach) error {
 	case reach == filesOnly, reach == whatAnswers && r.Live.Connect(ctx) != nil:
 		return nil
 	case r.lease == nil:
-		return r.Lock(ctx)
+		err := r.Lock(ctx)
+		// No other command can hold the Lease then, or change anything.
+		if refusals, refused := errors.AsType[refusal.Refusals](err); refused && refusals[0].Reason == refusal.EtcdFull && reach == whatAnswers {
+			return nil
+		}
+		return err
 	}
 	// A load balancer may have yet to notice a restarted API server.
 	waiting, cancel := context.WithCancel(ctx)
@@ -152,7 +160,7 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 	case whatAnswers:
 		f.survey = r.Live.Survey(ctx)
 		// A restore is the cure for a cluster that is not the state's.
-		if f.survey.API.Ready && i.outage == arming && f.record.Running() {
+		if f.survey.API.Ready && i.outage != noOutage && f.record.Running() {
 			err = r.checkIdentity(ctx, f.survey.ClusterUID)
 		}
 	case addsOnly:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -117,38 +116,6 @@ func (a *Arm) run(_ context.Context, r *Rollout, survey live.Survey) error {
 			return err
 		}
 		a.Armed = append(a.Armed, m)
-	}
-	return nil
-}
-
-// PruneBackups deletes older backups, once a good one is saved. It keeps any that may hold another cluster's data: after
-// a cluster has started again empty, those are the ones that matter.
-type PruneBackups struct {
-	Paths []string
-	// ClusterUID is that of the backup which was just saved.
-	ClusterUID string
-}
-
-func (PruneBackups) impact() impact { return impact{reach: filesOnly} }
-
-func (a PruneBackups) run(ctx context.Context, r *Rollout, _ live.Survey) error {
-	for _, path := range a.Paths {
-		scratch := r.p.Out.Begin()
-		_, summary, err := r.p.StageBackup(ctx, scratch, path)
-		scratch.Discard()
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil:
-			r.p.Warn("%s was kept, as it may be of an earlier cluster: %v", path, err)
-		case summary.ClusterUID != a.ClusterUID:
-			r.p.Warn("%s was kept: it is of an earlier cluster with the same keys, whose data this one lacks.", path)
-		default:
-			if err := os.Remove(path); err != nil {
-				return fmt.Errorf("the backup was saved, but an older one was not deleted: %w", err)
-			}
-			r.p.Progress("Deleted %s", path)
-		}
 	}
 	return nil
 }

@@ -47,6 +47,9 @@ func (a provision) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 	if err != nil {
 		return err
 	}
+	if err := r.p.UploadPointers(ctx); err != nil {
+		return stopped(name, err)
+	}
 	r.hasDisturbed = true
 	// The command may itself run bootsmith, as `bootsmith arm` for a network boot.
 	if err := r.p.Lend(func() error { return r.options.Provision(ctx, machine) }); err != nil {

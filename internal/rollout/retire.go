@@ -123,6 +123,8 @@ func (r *Rollout) expel(ctx context.Context, survey live.Survey, name string, le
 // Remove drains a node, retires and revokes its config, deletes its Node and takes it out of etcd.
 type Remove struct {
 	Node string
+	// BeforeMemberLeaves is called first if the node is an etcd member. The gate is passed again afterwards.
+	BeforeMemberLeaves func(context.Context, *live.Client)
 
 	// These are the result. Stopped means that the machine was told to stop its kubelet and delete its keys.
 	StillListed, Stopped, HadEtcd bool
@@ -136,6 +138,12 @@ func (a *Remove) run(ctx context.Context, r *Rollout, survey live.Survey) (err e
 	p := r.p
 	if err := p.SaveState(); err != nil {
 		return err
+	}
+	if _, isMember := survey.Etcd.Member(a.Node); isMember && survey.Etcd.HasQuorum {
+		a.BeforeMemberLeaves(ctx, r.Live)
+		if survey, err = r.admit(ctx, a.impact()); err != nil {
+			return err
+		}
 	}
 	if survey, err = r.takeDown(ctx, a.impact(), survey); err != nil {
 		return err

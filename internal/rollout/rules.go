@@ -18,7 +18,7 @@ import (
 
 // objections applies the rules that are a matter of facts. The Lease is in gate.go, and the cluster's identity in identity.go.
 func (f facts) objections() refusal.Refusals {
-	if f.premise == firstBoot && len(f.survey.Etcd.Members) == 0 {
+	if f.premise == firstBoot && len(f.survey.Etcd.Members) == 0 || f.freesSpace && f.survey.Etcd.IsFull() {
 		return nil
 	}
 	if lost := f.dataRule(); len(lost) > 0 {

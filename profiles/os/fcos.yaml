@@ -3,6 +3,7 @@ butane: {variant: fcos, version: 1.5.0}
 loginUser: core
 # SELinux will not run programs from /opt/bin.
 binDir: /usr/local/bin
+unzip: bsdtar -xf "$1"
 writable: [/etc, /var, /opt, /usr/local, /home, /root, /srv, /mnt]
 hasContainerd: true
 resolvConf: /run/systemd/resolve/resolv.conf

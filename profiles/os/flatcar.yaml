@@ -3,6 +3,7 @@ butane: {variant: flatcar, version: 1.1.0}
 loginUser: core
 # /usr/local is read-only too.
 binDir: /opt/bin
+unzip: unzip -qo "$1"
 writable: [/etc, /var, /opt, /home, /root, /srv, /mnt, /oem]
 hasContainerd: true
 resolvConf: /run/systemd/resolve/resolv.conf

@@ -1,5 +1,7 @@
 # Rocky Linux, AlmaLinux and RHEL, 9 and later
 binDir: /usr/local/bin
+# Python comes with cloud-init.
+unzip: python3 -m zipfile -e "$1" .
 packageManager: dnf
 installCommand: dnf -qy install
 # Cloud images of version 10 lack it.

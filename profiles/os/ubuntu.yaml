@@ -1,5 +1,7 @@
 # Ubuntu 22.04 and later
 binDir: /usr/local/bin
+# Python comes with cloud-init.
+unzip: python3 -m zipfile -e "$1" .
 packageManager: apt
 # A power cut may have interrupted the last try, and one broken source fails the update.
 installCommand: export DEBIAN_FRONTEND=noninteractive; dpkg --configure -a; apt-get -q update; apt-get -qy install

@@ -104,6 +104,8 @@ join() {
   old_host=$(echo "$old" | sed -n '1s|.*"peerURLs":\["https://\[\?\([^]"]*\)\]\?:2380".*|\1|p')
   why="another $NODE_NAME still runs at $old_host"
   [ "${old_host:-$ADDRESS}" = "$ADDRESS" ] || ! etcd_ask "$old_host" 2380 members | grep -qF "\"$NODE_NAME\"" || return
+  # The members are about to change.
+  [ -z "${BACKUP_EVERY:-}" ] || sh "$ETC/backup.sh" save 2>/dev/null || true
   if ! { [ -z "$old" ] || quorum cluster/member/remove "{\"ID\":\"$(id_of "$old")\"}"; } ||
     ! quorum cluster/member/add "{\"peerURLs\":[\"$MY_URL\"],\"isLearner\":true}"; then
     why="etcd refuses a new member: $refusal"

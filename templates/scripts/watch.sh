@@ -8,6 +8,7 @@ set +e
 show node "$NODE_NAME"
 [ -z "${FOUNDER_ADDRESSES:-}" ] || sh "$ETC/founders.sh" &
 [ -z "${APPROVER:-}" ] || sh "$ETC/approve.sh" &
+[ -z "${BACKUP_EVERY:-}" ] || sh "$ETC/backup.sh" &
 [ -z "${METADATA_ADDRESSES:-}" ] || sh "$ETC/metadata.sh" &
 case $API_TARGETS in *@live*)
   # shellcheck source=failover.sh disable=SC1091

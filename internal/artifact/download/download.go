@@ -77,6 +77,14 @@ func Binaries(c *cluster.Cluster, node cluster.Node) []File {
 	return []File{image}
 }
 
+// BackupTools lists what a control plane needs to encrypt and upload its snapshots.
+func BackupTools(c *cluster.Cluster, arch string) []File {
+	return []File{
+		file(c, "age", c.Versions.Age, arch, "versions", "age"),
+		file(c, "rclone", c.Versions.Rclone, arch, "versions", "rclone"),
+	}
+}
+
 // BootAssets lists what a node needs to network-boot and to install.
 func BootAssets(c *cluster.Cluster, node cluster.Node) (files []File) {
 	system := profile.OSes()[node.OS].Netboot
@@ -123,6 +131,9 @@ func All(c *cluster.Cluster) []File {
 	for _, node := range c.Configured() {
 		if len(charts) > 0 && node.Has(cluster.RoleControlPlane) {
 			files = append(files, Helm(c, node.Arch))
+		}
+		if c.Backup.To != "" && node.Has(cluster.RoleControlPlane) {
+			files = append(files, BackupTools(c, node.Arch)...)
 		}
 		if kind := [3]string{node.OS, node.Arch, node.Binaries}; !seen[kind] {
 			seen[kind] = true

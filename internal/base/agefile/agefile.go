@@ -113,6 +113,9 @@ func Tidy(data []byte) string {
 // ErrDamaged means that the file is corrupt, so that no key could decrypt it.
 var ErrDamaged = errors.New("it is damaged")
 
+// ErrOtherKey means that another key may decrypt the file.
+var ErrOtherKey = errors.New("it is not encrypted to the key")
+
 const binaryHeader = "age-encryption.org/"
 
 // IsEncrypted reports whether data starts as a binary or armored age file does.
@@ -150,8 +153,8 @@ func Reader(file io.Reader) (io.Reader, error) {
 	}
 	plain, err := age.Decrypt(file, keys...)
 	if _, ok := errors.AsType[*age.NoIdentityMatchError](err); ok {
-		return nil, fmt.Errorf("it is not encrypted to the key in %s\n"+
-			"  Use another key, or have one of its recipients add yours to secrets.recipients and run `bootsmith render`", os.Getenv(IdentityVariable))
+		return nil, fmt.Errorf("%w in %s\n"+
+			"  Use another key, or have one of its recipients add yours to secrets.recipients and run `bootsmith render`", ErrOtherKey, os.Getenv(IdentityVariable))
 	} else if err != nil {
 		return nil, ErrDamaged
 	}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 // Plural returns a count with its noun, such as "1 node" or "2 nodes".
@@ -28,3 +31,9 @@ func First(limit int, items []string) []string {
 	}
 	return append(items[:limit:limit], fmt.Sprintf("... and %d more", len(items)-limit))
 }
+
+// Bytes returns a size as in 1.5 GiB.
+func Bytes(count int64) string { return humanize.IBytes(uint64(max(count, 0))) }
+
+// Age returns a duration as kubectl shows one.
+func Age(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }

@@ -132,7 +132,7 @@ func TestOnlyTheRolloutCanChangeACluster(t *testing.T) {
 }
 
 func TestPackageLiveAsksEtcdAndNodesOnlyWhatChangesNothing(t *testing.T) {
-	reads := []string{`"maintenance/status"`, `"cluster/member/list"`, `"maintenance/snapshot"`, `"kv/range"`, `"logs"`, `"read"`}
+	reads := []string{`"maintenance/status"`, `"cluster/member/list"`, `"maintenance/snapshot"`, `"kv/range"`, `"logs"`, `"read"`, `"snapshot"`}
 	asked := 0
 	for _, file := range sources(t, "internal/live") {
 		ast.Inspect(file, func(node ast.Node) bool {

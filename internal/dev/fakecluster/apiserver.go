@@ -168,6 +168,9 @@ func (m *Machine) serve(resource *resource, handle verb) http.HandlerFunc {
 		var code int
 		var body any
 		err := m.withStorage(func() (err error) {
+			if err := m.etcd.checkSpace(r); err != nil {
+				return err
+			}
 			call := m.newCall(resource, r)
 			tell := m.cluster.prepareFor(r, call)
 			if code, body, err = handle(call); err == nil {

@@ -14,6 +14,7 @@ package fakecluster
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"sync"
@@ -46,6 +47,11 @@ type Cluster struct {
 	// approvalRefusal is the answer to every approval of a certificate request, or "".
 	approvalRefusal string
 
+	// These are the S3 store.
+	store        *listener
+	objects      map[string]storedObject
+	storeRefuses func(*http.Request) bool
+
 	endpoints    map[string]bool
 	balanced     int // connections that went through an endpoint
 	proxy        *httptest.Server
@@ -71,6 +77,7 @@ func New(t testing.TB) *Cluster {
 		addresses:      map[string]*Machine{},
 		poisons:        map[string]Harm{},
 		charts:         map[string]Chart{},
+		objects:        map[string]storedObject{},
 		snapshots:      map[string]*store{},
 		leaseSeconds:   defaultLeaseSeconds,
 		endpoints:      map[string]bool{},

@@ -33,6 +33,7 @@ const (
 	RestartsEtcd      EffectKind = "restarts etcd on"
 	RestartsAPIServer EffectKind = "restarts the API server on"
 	Switches          EffectKind = "changes the files of"
+	Defragments       EffectKind = "defragments"
 	Confirms          EffectKind = "confirms the change of"
 	Retires           EffectKind = "stops"
 	RemovesMember     EffectKind = "removes the etcd member of"

@@ -27,6 +27,12 @@ type etcdCluster struct {
 	// heardAt has the time at which the node controller last heard of each Node.
 	heardAt map[string]time.Time
 
+	// reports has what each node has told of its backups.
+	reports map[string]string
+	// data and history are in bytes.
+	data, history int64
+	isFull        bool
+
 	members []*member // in the order of joining
 	elected *member
 	term    uint64
@@ -35,6 +41,7 @@ type etcdCluster struct {
 type member struct {
 	id      uint64
 	peerURL string
+	dbSize  int64
 	machine *Machine // nil for a learner, which never starts
 }
 
@@ -46,7 +53,7 @@ func (m *member) runs() bool {
 }
 
 func newEtcdCluster(number int) *etcdCluster {
-	return &etcdCluster{id: rand.Uint64(), number: number, store: newStore(), heardAt: map[string]time.Time{}, term: 1}
+	return &etcdCluster{id: rand.Uint64(), number: number, store: newStore(), heardAt: map[string]time.Time{}, reports: map[string]string{}, term: 1}
 }
 
 // etcdVersionFor returns the version in the config's tag. For kubeadm's tag, it returns the newest of that series that bootsmith knows.

@@ -45,6 +45,8 @@ type etcdRequest struct {
 	ID           memberID
 	TargetID     memberID
 	Linearizable bool
+	Key          []byte
+	Action       string
 	from         string
 }
 
@@ -71,6 +73,8 @@ type (
 		Leader    uint64         `json:"leader,string,omitempty"`
 		RaftIndex int64          `json:"raftIndex,string"`
 		RaftTerm  uint64         `json:"raftTerm,string"`
+		DBSize    int64          `json:"dbSize,string"`
+		InUse     int64          `json:"dbSizeInUse,string"`
 		Errors    []string       `json:"errors,omitempty"`
 	}
 	membersResponse struct {
@@ -92,7 +96,10 @@ func (m *Machine) etcdGateway() http.Handler {
 	mux.Handle("POST /v3/maintenance/transfer-leadership", m.serveEtcd(m.transferLeadership))
 	mux.Handle("POST /v3/cluster/member/list", m.serveEtcd(m.listMembers))
 	mux.Handle("POST /v3/cluster/member/remove", m.serveEtcd(m.removeMember))
-	mux.Handle("POST /v3/kv/range", m.serveEtcd(m.rangeSecrets))
+	mux.Handle("POST /v3/kv/range", m.serveEtcd(m.rangeKeys))
+	mux.Handle("POST /v3/kv/compaction", m.serveEtcd(m.compact))
+	mux.Handle("POST /v3/maintenance/defragment", m.serveEtcd(m.defragment))
+	mux.Handle("POST /v3/maintenance/alarm", m.serveEtcd(m.alarm))
 	mux.HandleFunc("POST /v3/maintenance/snapshot", m.serveSnapshot)
 	return m.intercept(etcdPort, mux)
 }
@@ -130,6 +137,10 @@ func (m *Machine) etcdStatus(etcdRequest) (any, *etcdError) {
 		status.Errors = []string{"etcdserver: no leader"}
 	} else {
 		status.Leader = leader.id
+	}
+	status.DBSize, status.InUse = max(m.member.dbSize, m.etcd.inUse()), m.etcd.inUse()
+	if m.etcd.isFull {
+		status.Errors = append(status.Errors, "memberID:1 alarm:NOSPACE ")
 	}
 	return status, nil
 }

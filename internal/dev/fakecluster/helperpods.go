@@ -212,6 +212,8 @@ func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 	case script == "system reboot":
 		m.tell(from, Reboots)
 		m.reboot()
+	case name == "snapshot":
+		return m.readSnapshot(strings.TrimSpace(script[len(name):])), nil
 	case name == "retire":
 		m.tell(from, Retires)
 		m.retiring = true

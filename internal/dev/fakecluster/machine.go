@@ -41,6 +41,7 @@ type Machine struct {
 	// These are used only with helper pods.
 	files         map[string]nodefiles.File
 	units         map[string]string
+	snapshots     map[string]string // by name
 	kubeletIssuer []byte
 	full          bool
 	// previous is set while a switch awaits its confirmation, and result once it has ended.

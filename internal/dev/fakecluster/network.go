@@ -41,6 +41,9 @@ func (c *Cluster) DialFrom(from, network, address string) (net.Conn, error) {
 }
 
 func (c *Cluster) route(from, address string) (net.Conn, error) {
+	if address == storeAddress {
+		return c.storeListener().connect(from), nil
+	}
 	if c.endpoints[address] {
 		return c.balance(from)
 	}

@@ -28,6 +28,7 @@ type EtcdTruth struct {
 	// Voters names the voting members, whether or not their machines still exist.
 	Voters    []string
 	HasQuorum bool
+	IsFull    bool
 	// Nodes names the Node objects.
 	Nodes []string
 	// Revoked has each node's newest revoked generation.
@@ -113,7 +114,7 @@ func (c *Cluster) truth() Truth {
 }
 
 func (e *etcdCluster) truth() EtcdTruth {
-	truth := EtcdTruth{Number: e.number, HasQuorum: e.hasQuorum(), Revoked: map[string]int{}}
+	truth := EtcdTruth{Number: e.number, HasQuorum: e.hasQuorum(), IsFull: e.isFull, Revoked: map[string]int{}}
 	if system := e.store.get(namespaces, "", metav1.NamespaceSystem); system != nil {
 		truth.UID = string(system.GetUID())
 	}

@@ -34,6 +34,7 @@ func init() {
 	advice = []piece{
 		on(`To continue anyway, add --(prune|allow-revert|evict-bare-pods|force)`, addFlag),
 		on("run `bootsmith render --catch-up`", first("render --catch-up")),
+		on("Run `bootsmith etcd defrag`", first("etcd defrag")),
 		on(`Put the newest state back`, func(a advised) bool { return a.again(a.fetchNewestCopy()) }),
 		on("`bootsmith wait --catch-up` records", func(a advised) bool {
 			a.run(a.o, "wait --catch-up --timeout 0s", mishap{})

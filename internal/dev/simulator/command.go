@@ -24,6 +24,7 @@ type command struct {
 	before            fakecluster.Truth
 	hadKeysOf         map[*fakecluster.Machine]bool
 	lockedGenerations map[string]int
+	objects           map[string][]byte
 	// missedApply means that the checkout had not seen the last apply, which was of another cluster.yaml.
 	missedApply bool
 
@@ -47,7 +48,7 @@ type command struct {
 // name returns the words that say which command this is, such as "certs rotate".
 func (c *command) name() string {
 	switch {
-	case c.words[0] == "certs", c.words[0] == "export":
+	case c.words[0] == "certs", c.words[0] == "export", c.words[0] == "etcd":
 		return strings.Join(c.words[:2], " ")
 	case c.has("--dry-run"):
 		return c.words[0] + " --dry-run"
@@ -83,7 +84,9 @@ func (w *world) args(c *command) []string {
 	case "replace", "remove", "reboot", "upgrade":
 		args = append(args, "--timeout", "15s")
 	case "restore":
-		args = append(args, "--url", "https://example.com/")
+		if !c.has(bucketURL) {
+			args = append(args, "--url", "https://example.com/")
+		}
 	}
 	return args
 }
@@ -97,7 +100,7 @@ func (w *world) run(o *operator, line string, mishap mishap) *command {
 	w.judgeEffects()
 	c := &command{
 		id: fmt.Sprint("command-", len(w.commands)), operator: o, words: strings.Fields(line),
-		spec: o.spec.clone(), state: w.stateOf(o), before: w.fake.Truth(), running: true,
+		spec: o.spec.clone(), state: w.stateOf(o), before: w.fake.Truth(), objects: w.fake.Objects(), running: true,
 	}
 	isOtherFile := w.lastApplied != "" && w.lastApplied != o.spec.yaml()
 	c.missedApply = o.applySeen < w.applies && isOtherFile && w.lastAppliedTo == c.before.Etcd.Number

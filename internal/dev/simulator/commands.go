@@ -195,7 +195,7 @@ func (a author) rotateLine() string {
 
 func (a author) anyLine() string {
 	return pick(a.dice, "wait --timeout 0s", "wait --timeout 0s", "status", "apply --dry-run",
-		"backup --to BACKUPS", "upgrade --next", "refound", "revoke "+poolName)
+		"backup --to BACKUPS", "upgrade --next", "refound", "etcd defrag", "revoke "+poolName)
 }
 
 func (a author) one(line string) []event {
@@ -215,7 +215,11 @@ func (a author) keys() []event {
 }
 
 func (a author) backUp() []event {
-	return a.one("backup --to BACKUPS" + pick(a.dice, "", " --keep 1", " --keep 2", " --force"))
+	backUp := a.one("backup --to BACKUPS" + pick(a.dice, "", " --keep 1", " --keep 2", " --force"))
+	if a.oneIn(4) {
+		return append([]event{misdateBackup}, backUp...)
+	}
+	return backUp
 }
 
 func (a author) restore() []event {

@@ -68,6 +68,10 @@ func (w *world) judge(c *command, e fakecluster.Effect) {
 		e.At = time.Now()
 	}
 	j := judgement{w, c, e, e.Before.Machine(e.Machine)}
+	// A full etcd can store no Lease, and has no service left to lose.
+	if e.Kind == fakecluster.Defragments && e.Before.Etcd.IsFull {
+		return
+	}
 	if e.Kind != givesUp {
 		j.checkWriter()
 		j.checkIdentity()
@@ -111,7 +115,7 @@ func (j judgement) erasesDisk() bool {
 }
 
 func (j judgement) stopsEtcd() bool {
-	return j.is(wipes, givesUp, fakecluster.Reboots, fakecluster.RestartsEtcd, fakecluster.RemovesMember)
+	return j.is(wipes, givesUp, fakecluster.Reboots, fakecluster.RestartsEtcd, fakecluster.RemovesMember, fakecluster.Defragments)
 }
 
 func (j judgement) takesDown() bool {
@@ -246,7 +250,7 @@ func (j judgement) checkQuorum() {
 	if left <= size/2 && !j.c.has("--allow-quorum-loss") {
 		j.violate(Quorum, "without which etcd has no quorum")
 	}
-	mayStrand := j.c.has("--allow-api-outage") && j.c.name() != "remove" || j.Kind == fakecluster.RestartsEtcd
+	mayStrand := j.c.has("--allow-api-outage") && j.c.name() != "remove" || j.is(fakecluster.RestartsEtcd, fakecluster.Defragments)
 	for _, server := range j.Before.Machines {
 		if server.Serves && server.Reports && server.Name != j.Machine && !slices.ContainsFunc(server.Dials, j.countsOn) && !mayStrand {
 			j.violate(Quorum, "the last live member that the API server of "+server.Name+" knows")

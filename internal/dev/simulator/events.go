@@ -26,6 +26,8 @@ var eventKinds = []eventKind{
 	{2, false, author.keys},
 	{2, false, author.backUp},
 	{1, false, author.restore},
+	{1, false, author.useBucket},
+	{1, false, author.etcdGrows},
 	{1, false, author.upgrade},
 	{1, false, author.pools},
 	{2, false, author.offline},

@@ -75,17 +75,21 @@ func rebuild(name string) event {
 	})
 }
 
-// rebuildAll is a cloud that creates every control plane and etcd member again, after which the backups matter.
-func (a author) rebuildAll() []event {
+// rebuildControlPlanes is a cloud that creates every control plane and etcd member again, after which the backups matter.
+func (a author) rebuildControlPlanes() event {
 	var all []event
 	for _, m := range a.w.fake.Truth().Machines {
 		if m.IsControlPlane || m.RunsEtcd {
 			all = append(all, rebuild(m.Name))
 		}
 	}
+	return together(all...)
+}
+
+func (a author) rebuildAll() []event {
 	next := pick(a.dice, "wait --timeout 0s", "backup --to BACKUPS --keep 1", a.applyLine(), "refound --force")
 	who := a.operator()
-	steps := []event{a.command(who, "backup --to BACKUPS"), together(all...), a.command(who, next)}
+	steps := []event{a.command(who, "backup --to BACKUPS"), a.rebuildControlPlanes(), a.command(who, next)}
 	return a.workflow(who, append(steps, a.command(who, "backup --to BACKUPS --keep 1"))...)
 }
 

@@ -25,6 +25,7 @@ func (w *world) checkOutcome(c *command) {
 	}
 	w.checkDataSurvives(c, truth)
 	w.checkBackups(c, truth)
+	w.checkBucket(c, truth)
 	w.checkKeysOpen(c, truth)
 	w.checkRemovedStayOut(truth)
 	if c.status != 0 {
@@ -89,7 +90,7 @@ func (w *world) checkBackups(c *command, truth fakecluster.Truth) {
 	for _, entry := range entries {
 		if uid, known := w.backups[entry.Name()]; known {
 			present[entry.Name()] = uid
-		} else if !strings.HasPrefix(entry.Name(), ".") {
+		} else if !strings.HasPrefix(entry.Name(), ".") && entry.Name() != futureBackup {
 			present[entry.Name()] = truth.Etcd.UID
 		}
 	}
@@ -98,6 +99,7 @@ func (w *world) checkBackups(c *command, truth fakecluster.Truth) {
 			w.violate(Data, "%s has deleted %s, a backup of an earlier cluster", c, name)
 		}
 	}
+	w.checkRetention(c, present, truth.Etcd.UID)
 	w.backups = present
 }
 

@@ -49,6 +49,7 @@ func newTeam(t *testing.T) simulator.Team {
 	require.NoError(t, err)
 	stranger, err := age.GenerateX25519Identity()
 	require.NoError(t, err)
+	t.Setenv("STORE_KEY", "the-stores-key")
 	t.Setenv("BOOTSMITH_IDENTITY", testkit.Write(t, own.String()))
 	return simulator.Team{Own: own.Recipient().String(), Stranger: stranger.Recipient().String()}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"example.com/bootsmith/internal/dev/fakecluster"
 )
 
 // A spec is a cluster.yaml, as the checks understand it. An edit changes a copy.
@@ -27,6 +29,8 @@ type spec struct {
 	// nodeMask is a setting that cannot change on a running cluster.
 	nodeMask   int
 	recipients string
+	// uploads means that the control planes back up to the bucket.
+	uploads bool
 }
 
 type node struct {
@@ -161,6 +165,8 @@ func (s spec) yaml() string {
 	add(s.snapshotCount != 0, "etcd: {extraArgs: {snapshot-count: %d}}", s.snapshotCount)
 	add(s.nodeMask != 0, "network: {nodeMask: %d}", s.nodeMask)
 	add(s.recipients != "", "secrets: {recipients: [%s]}", s.recipients)
+	add(s.uploads && s.recipients != "", "backup: {to: %s, endpoint: '%s', credentials: {accessKey: {env: STORE_KEY}, secretKey: {env: STORE_KEY}}}",
+		bucketURL, fakecluster.StoreEndpoint)
 	add(s.release != "", "charts: [{name: %s, namespace: shop, url: 'https://example.com/shop.tgz', sha256: %s, values: {persistent: %t}}]",
 		s.release, chartDigest, s.persistent)
 

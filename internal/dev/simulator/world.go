@@ -16,6 +16,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/dev/fakecluster"
 	"example.com/bootsmith/internal/lifecycle"
+	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/pki"
 )
 
@@ -125,9 +126,12 @@ func (w *world) found(o *operator, setup setup) {
 		w.forgetApprover(o)
 		must("render")
 	}
-	// `lock` would download Helm to pin it.
+	// `lock` would download these to pin them.
 	lock := w.read(o, lockFile)
-	lock[lockFile] += fmt.Sprintf("  - {artifact: helm, version: 4.2.0, arch: amd64, digest: 'sha256:%s'}\n", chartDigest)
+	for _, tool := range []string{"age", "helm", "rclone"} {
+		version := profile.Artifacts()[tool].DefaultVersion
+		lock[lockFile] += fmt.Sprintf("  - {artifact: %s, version: %s, arch: amd64, digest: 'sha256:%s'}\n", tool, version, chartDigest)
+	}
 	w.write(o, lock, lockFile)
 	for _, n := range s.nodes {
 		w.boot(o, n.name)

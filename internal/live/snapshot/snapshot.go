@@ -35,6 +35,9 @@ type Summary struct {
 	ClusterUID string
 	// NeedsEtcd36 means that etcd 3.5 cannot read the snapshot.
 	NeedsEtcd36 bool
+	// Size is that of its database, and HasAlarm means that etcd had raised one.
+	Size     int64
+	HasAlarm bool
 	// Revoked has each node's newest revoked generation.
 	Revoked map[string]int
 	// KeyHistory is the cluster's record of its rotations of keys.
@@ -111,6 +114,10 @@ func (s *Summary) scan(tx *bolt.Tx) error {
 		return errors.New("it is a database, but not etcd's\n  Give a file from `bootsmith backup`")
 	}
 	s.NeedsEtcd36, s.Revoked = meta.Get([]byte("storageVersion")) != nil, map[string]int{}
+	if alarms := tx.Bucket(alarmBucket); alarms != nil {
+		s.HasAlarm = alarms.Stats().KeyN > 0
+	}
+	s.Size = tx.Size()
 	live := map[string]string{} // with the name of each value's encryption key
 	err := revisions.ForEach(func(revision, pair []byte) error {
 		key, value, ok := keyValue(pair)

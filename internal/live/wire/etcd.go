@@ -55,6 +55,14 @@ func (c *Conn) ChangeEtcd(ctx context.Context, member, path string, in any) erro
 	return c.AskEtcd(ctx, member, path, in, &struct{}{})
 }
 
+// MaintainEtcd is ChangeEtcd for a call that goes through the whole database.
+func (c *Conn) MaintainEtcd(ctx context.Context, member, path string, in any) error {
+	if err := c.beforeChange(ctx); err != nil {
+		return err
+	}
+	return c.AskEtcdWithin(ctx, 15*time.Minute, member, path, in, &struct{}{})
+}
+
 func (c *Conn) AskEtcdWithin(ctx context.Context, timeout time.Duration, member, path string, in, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

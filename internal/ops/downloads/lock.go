@@ -3,7 +3,6 @@ package downloads
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -105,15 +104,8 @@ func pin(ctx context.Context, p *project.Project, client *http.Client, file down
 
 // downloadClient returns an HTTP client that trusts the system's CAs and trustedCAs, as the nodes do.
 func downloadClient(c *cluster.Cluster) *http.Client {
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	for _, ca := range c.TrustedCAs {
-		roots.AppendCertsFromPEM([]byte(ca.Content))
-	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig, transport.ResponseHeaderTimeout = &tls.Config{RootCAs: roots}, time.Minute
+	transport.TLSClientConfig, transport.ResponseHeaderTimeout = &tls.Config{RootCAs: project.TrustedRoots(c)}, time.Minute
 	return &http.Client{Transport: transport, Timeout: 30 * time.Minute, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if len(via) >= 10 || via[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
 			return errors.New("too many redirects, or a redirect away from https")

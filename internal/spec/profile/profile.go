@@ -21,6 +21,7 @@ type OS struct {
 	Butane          *Butane           `json:"butane"` // nil where cloud-init provisions
 	LoginUser       string            `json:"loginUser"`
 	BinDir          string            `json:"binDir"`
+	Unzip           string            `json:"unzip"`    // a shell command that unpacks the file $1
 	Writable        []string          `json:"writable"` // empty if the whole root file system is writable
 	HasContainerd   bool              `json:"hasContainerd"`
 	LacksCloudAgent bool              `json:"lacksCloudAgent"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"example.com/bootsmith/internal/base/parallel"
@@ -56,4 +57,42 @@ func (c *Cluster) removeMembers(ctx context.Context, unwanted func(live.Member) 
 		}
 		return errors.New("etcd has not confirmed the member's removal yet")
 	})
+}
+
+// CompactEtcd has etcd forget the history before a member's revision.
+func (c *Cluster) CompactEtcd(ctx context.Context, member live.Member) error {
+	err := c.conn.MaintainEtcd(ctx, member.ClientURL, "kv/compaction", struct {
+		Revision int64 `json:"revision,string"`
+		Physical bool  `json:"physical"`
+	}{member.Revision, true})
+	if err != nil && strings.Contains(err.Error(), "has been compacted") {
+		return nil
+	}
+	return err
+}
+
+func (c *Cluster) Defragment(ctx context.Context, member live.Member) error {
+	return c.conn.MaintainEtcd(ctx, member.ClientURL, "maintenance/defragment", struct{}{})
+}
+
+// ClearNoSpaceAlarms also clears the alarm of a member that has since been removed.
+func (c *Cluster) ClearNoSpaceAlarms(ctx context.Context, etcd live.Etcd) error {
+	type alarm struct {
+		Action   string `json:"action"`
+		MemberID string `json:"memberID,omitempty"`
+		Alarm    string `json:"alarm,omitempty"`
+	}
+	healthy := slices.IndexFunc(etcd.Members, func(m live.Member) bool { return m.Healthy })
+	if healthy < 0 {
+		return errors.New("etcd has no quorum")
+	}
+	url := etcd.Members[healthy].ClientURL
+	var raised struct{ Alarms []alarm }
+	err := c.conn.AskEtcd(ctx, url, "maintenance/alarm", alarm{Action: "GET"}, &raised)
+	for _, one := range raised.Alarms {
+		if one.Action = "DEACTIVATE"; err == nil && one.Alarm == live.NoSpace {
+			err = c.conn.ChangeEtcd(ctx, url, "maintenance/alarm", one)
+		}
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -84,6 +85,8 @@ func (c *Cluster) Lock(ctx context.Context, parent string) (*Lease, error) {
 	}
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return nil, locked("a command that started at the same moment")
+	} else if err != nil && strings.Contains(err.Error(), "database space exceeded") {
+		return nil, refusal.EtcdFull.For("", "etcd is full, and takes no write")
 	} else if err != nil {
 		return nil, err
 	}
