@@ -44,6 +44,24 @@ func TestUpkeepMendsAFullEtcd(t *testing.T) {
 		waitReady(t, c)
 		waitForBackups(t, c, "its report", func(r live.BackupReport) bool { return r.Node == "cp3" && !r.Saved.IsZero() })
 	})
+	step("a snapshot from the future does not count, and a nearly full disk keeps only the newest", func(t *testing.T) {
+		const (
+			save   = "sleep 2; set -a; . /etc/bootsmith/node.env; BACKUP_EVERY=1 sh /etc/bootsmith/backup.sh save"
+			dir    = "/var/lib/bootsmith/snapshots/"
+			future = "lab-20990101-000000.db"
+		)
+		cp3 := c.Machines["cp3"]
+		on(t, cp3, "touch "+dir+future)
+		for range 3 {
+			on(t, cp3, save)
+		}
+		kept := strings.Fields(on(t, cp3, "ls "+dir))
+		require.Len(t, kept, 4)
+		on(t, cp3, "fallocate -l $(($(stat -fc '(%a - %b / 10) * %S' /var/lib))) /var/lib/ballast")
+		_, err := cp3.Try(save)
+		assert.ErrorContains(t, err, "less than 15% of its disk free")
+		assert.Equal(t, kept[2:], strings.Fields(on(t, cp3, "rm /var/lib/ballast; ls -A "+dir)))
+	})
 	step("when its history has filled it, defrag lets it take writes again", func(t *testing.T) {
 		fillEtcd(t, c, 1)
 		etcd := survey(t, c).Etcd

@@ -2,6 +2,7 @@ package render_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,7 +32,7 @@ func TestDefaultVersionsArePinnedForEveryArchitecture(t *testing.T) {
 	for name, artifact := range artifacts {
 		versions := []string{artifact.DefaultVersion}
 		switch {
-		case name == "sysext" || name == "helm" || name == "cilium" || name == "metrics-server" || strings.HasPrefix(name, "flatcar-"):
+		case slices.Contains([]string{"sysext", "helm", "cilium", "metrics-server", "age", "rclone"}, name) || strings.HasPrefix(name, "flatcar-"):
 			continue // bundle builds the sysext, and the others need `bootsmith lock`
 		case name == "kubeadm" || name == "kubelet" || name == "kubectl":
 			versions = profile.Names(artifacts["kubeadm"].Pins)

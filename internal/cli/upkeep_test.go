@@ -108,6 +108,7 @@ func TestABackupPrecedesARotationAndAMembersRemoval(t *testing.T) {
 	InVirtualTime(t, func(t *testing.T) {
 		s := changeableSite(t, highlyAvailable)
 		assert.Regexp(t, `(?s)Saved a backup.*Generated the new keys`, s.ok("certs rotate secrets --yes"))
+		time.Sleep(time.Second)
 		assert.NotContains(t, s.ok("remove w1"), "backup")
 		assert.Regexp(t, `(?s)Saved a backup.*removed its etcd member`, s.ok("remove cp3"))
 	})
@@ -115,7 +116,7 @@ func TestABackupPrecedesARotationAndAMembersRemoval(t *testing.T) {
 
 func TestRestoreTakesTheNewestWholeBackupOfThisCluster(t *testing.T) {
 	settings := usingStore(t, "")
-	InVirtualTime(t, func(t *testing.T) {
+	AloneInVirtualTime(t, func(t *testing.T) {
 		s := runningSite(t, Pair+settings)
 		s.fails("restore s3://backups/prod --force", "has no backup of test")
 		s.fails("restore s3://other/prod --force", "cannot list s3://other/prod")
@@ -154,7 +155,7 @@ func TestRestoreTakesTheNewestWholeBackupOfThisCluster(t *testing.T) {
 
 func TestRestoreAsksWhichClusterIfTheStateDoesNotKnow(t *testing.T) {
 	settings := usingStore(t, "")
-	InVirtualTime(t, func(t *testing.T) {
+	AloneInVirtualTime(t, func(t *testing.T) {
 		s := bootSite(t, Pair+settings)
 		url := strings.TrimSpace(s.run("backup --to s3://backups/prod").stdout)
 		s.fake.PutObject("prod/00000000-0000-0000-0000-000000000000_1/"+path.Base(url), nil)
@@ -212,7 +213,7 @@ func TestDefragMendsAFullEtcdThatHasLostAMember(t *testing.T) {
 
 func TestCommandsUploadAndWithdrawPointers(t *testing.T) {
 	settings := usingStore(t, "") + "userData: {pointer: 'https://example.com/configs', uploadTo: s3://backups/configs}\n"
-	InVirtualTime(t, func(t *testing.T) {
+	AloneInVirtualTime(t, func(t *testing.T) {
 		s := &site{t, Write(t, strings.Replace(highlyAvailable, "platform: metal", "platform: openstack", 1)+settings), fakecluster.New(t)}
 		assert.Contains(t, s.ok("render"), "bootsmith render --upload")
 		assert.Empty(t, s.objects(""))
