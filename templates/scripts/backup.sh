@@ -34,19 +34,24 @@ save_if_due() {
   for old in $(saved | sed "1,${BACKUP_KEEP}d"); do rm "$SNAPSHOTS/$old"; done
 }
 
-mkdir -p "$SNAPSHOTS"
+# run SCRIPT [ARGUMENT]: only the first error of a round is reported, so this one is for a script that has named none.
+run() {
+  nice sh "$@" 2>&1 || echo "bootsmith: error: a command in ${1##*/} has failed"
+}
+
 if [ "${1:-}" = save ]; then
+  mkdir -p "$SNAPSHOTS"
   save_if_due
   exit
 fi
 
-# A restart may have interrupted the last round.
-find "$SNAPSHOTS" -name '.part*' -delete
 set +e
 until [ -e "$VAR/done" ]; do sleep 5; done
+# A restart may have interrupted the last round, or brought another bucket.
+rm -f "$PART" "$PART.age" "$SNAPSHOTS/.uploaded" "$SNAPSHOTS/.settled"
 told=
 while :; do
-  said=$({ nice sh "$ETC/backup.sh" save; [ ! -e "$ETC/upload.env" ] || nice sh "$ETC/upload.sh"; } 2>&1)
+  said=$(run "$ETC/backup.sh" save; [ ! -e "$ETC/upload.env" ] || run "$ETC/upload.sh")
   error=$(echo "$said" | sed -n 's/^bootsmith: error: //p' | head -n 1)
   report="$(saved | head -n 1)|$(cat "$SNAPSHOTS/.uploaded" 2>/dev/null)|$error"
   if [ "$report" != "$told" ]; then

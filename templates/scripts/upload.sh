@@ -36,9 +36,7 @@ list_uploads() {
 }
 
 newest=$(saved | head -n 1)
-# New settings are tried at once.
-job="$newest $(sha256sum <"$ETC/upload.env")"
-[ -n "$newest" ] && [ "$job" != "$(cat "$SNAPSHOTS/.settled" 2>/dev/null)" ] || exit 0
+[ "$newest" != "$(cat "$SNAPSHOTS/.settled" 2>/dev/null)" ] || exit 0
 trap 'rm -f "$PART"' EXIT
 unpack_tools
 
@@ -59,4 +57,4 @@ if ! is_after "$(echo "$uploads" | head -n 1)" $(($(stat -c %Y "$SNAPSHOTS/$newe
   list_uploads
   for old in $(echo "$uploads" | sed "1,${UPLOAD_KEEP}d"); do store deletefile "$folder/$old"; done
 fi
-echo "$job" | put "$SNAPSHOTS/.settled"
+echo "$newest" | put "$SNAPSHOTS/.settled"
