@@ -55,7 +55,13 @@ var mutants = []mutant{
 	}},
 	ruleOff("recordOfCluster", simulator.Data),
 	{"any backup is pruned", breaks(simulator.Data), []insertion{
-		{"rollout/offline.go", "scratch.Discard()", "summary.ClusterUID = a.ClusterUID"},
+		{"rollout/backups.go", "scratch.Discard()", "summary.ClusterUID = a.ClusterUID"},
+	}},
+	{"any cluster's upload is restored", breaks(simulator.Data), []insertion{
+		{"project/bucket.go", "func (b StoredBackup) ClusterUID()", `return ""`},
+	}},
+	{"fault: a backup from the future counts", breaks(simulator.Data), []insertion{
+		{"ops/backup_targets.go", "file, taken := filepath.Join(", "if taken.After(saved.taken) { taken = saved.taken }"},
 	}},
 	ruleOff("quorumRule", simulator.Quorum),
 	ruleOff("etcdServersRule", simulator.Quorum),

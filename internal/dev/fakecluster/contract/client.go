@@ -195,10 +195,12 @@ type etcdAnswer struct {
 		ClusterID string `json:"cluster_id"`
 		MemberID  string `json:"member_id"`
 	}
-	Version string
-	Leader  string
-	Errors  []string
-	Members []etcdMember
+	Version     string
+	Leader      string
+	DBSize      int64 `json:"dbSize,string"`
+	DBSizeInUse int64 `json:"dbSizeInUse,string"`
+	Errors      []string
+	Members     []etcdMember
 }
 
 type etcdMember struct {

@@ -110,6 +110,7 @@ func (s *suite) steps() []step {
 		{"eviction", s.eviction},
 		{"eviction of a finished pod", s.finishedPodEviction},
 		{"snapshot", s.snapshot},
+		{"defragment", s.defragment},
 		{"members", s.members},
 		{"unstarted learner", s.unstartedLearner},
 		{"leader transfer", s.leaderTransfer},

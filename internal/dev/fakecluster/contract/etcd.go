@@ -62,6 +62,17 @@ func (s *suite) takeSnapshot(t *testing.T, member Node) snapshot.Summary {
 	return summary
 }
 
+func (s *suite) defragment(t *testing.T) {
+	member := s.ControlPlanes[0]
+	_, err := s.etcdClient(t, member).post(t.Context(), "maintenance/defragment", "{}")
+	require.NoError(t, err)
+	status := s.etcdStatus(t, member)
+	assert.InEpsilon(t, status.DBSizeInUse, status.DBSize, 0.2)
+	alarms, err := s.etcdClient(t, member).post(t.Context(), "maintenance/alarm", `{"action": "GET"}`)
+	require.NoError(t, err)
+	assert.NotContains(t, string(alarms), "alarms")
+}
+
 func (s *suite) snapshot(t *testing.T) {
 	namespace := manifests.Namespace(kube.RevocationNamespace)
 	require.NoError(t, s.api.apply(t.Context(), namespace.Collection, namespace.Object).Error())
