@@ -16,9 +16,7 @@ var regionName = regexp.MustCompile(`^[a-z0-9-]*$`)
 func (c *checker) checkBackup() {
 	b, here := &c.Backup, at("backup")
 	b.Enabled = cmp.Or(b.Enabled, new(true))
-	if b.Every = cmp.Or(b.Every, 12*time.Hour); b.Every < time.Minute {
-		c.fail(here.At("every"), "backup.every must be 1m or more", "Remove the key to have a snapshot every 12 hours.")
-	}
+	b.Every = cmp.Or(b.Every, 12*time.Hour)
 	c.checkBucket(here.At("to"), &b.To)
 	switch {
 	case b.To == "":

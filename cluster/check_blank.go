@@ -19,6 +19,9 @@ func (c *checker) checkBlankKeys() {
 		c.refuseBlank(at("oidc", "requiredClaims"), "every user of the provider could log in",
 			"Give a claim, or remove the key to require none.")
 	}
+	if c.Backup.To == "" {
+		c.refuseBlank(at("backup", "to"), "nothing would be uploaded", "Give s3://BUCKET/FOLDER, or remove the key.")
+	}
 	if c.Hardening == "" {
 		c.refuseBlank(at("hardening"), "the cluster would not be hardened", "Write cis, or remove the key.")
 	}
