@@ -283,6 +283,18 @@ func TestANodeInRAMThatRebootsIntoAnOlderConfigIsNotUpToDate(t *testing.T) {
 	})
 }
 
+func TestANodeInRAMThatRebootsIntoABadConfigStopsApply(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		text := strings.Replace(Pair, "name: w1,", "name: w1, mac: '52:54:00:00:00:21',", 1)
+		s := changeableSite(t, text)
+		s.fake.Poison("poison", fakecluster.BreaksPodNetwork)
+		s.fake.SetRebootTime(10 * time.Second)
+		s.fake.Machine("w1").RunFromRAM(func() []byte { return []byte(Read(t, outPath(s.file, "nodes", "w1.ign"))) })
+		s.edit(text + "files: [{path: /etc/modprobe.d/a.conf, content: poison, nodes: [w1]}]\n")
+		s.fails(quickApply, "w1 has booted from a new config, and does not work")
+	})
+}
+
 func TestNoWorkerIsUpgradedPastAControlPlaneThatHasNoNode(t *testing.T) {
 	InVirtualTime(t, func(t *testing.T) {
 		s := changeableSite(t, strings.Replace(Pair, "1.36.4", olderVersion, 1))

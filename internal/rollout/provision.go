@@ -119,7 +119,7 @@ func (r *Rollout) awaitJoined(ctx context.Context, name string) error {
 	return cmp.Or(err, r.p.SaveState(), r.Run(ctx, Label{Missing: missing}))
 }
 
-// proveMachine tries the pod network of a new machine, which has no older files to go back to.
+// proveMachine tries the pod network of a new machine, or of one that runs from RAM. Neither has older files to go back to.
 type proveMachine struct {
 	routine
 	name string
@@ -134,7 +134,7 @@ func (a proveMachine) run(ctx context.Context, r *Rollout, survey live.Survey) e
 	probing, cancel := context.WithTimeout(ctx, r.options.HealthTimeout)
 	defer cancel()
 	if _, err := r.cluster.ProbePodNetwork(probing, append([]live.Node{machine}, peer...)); err != nil && ctx.Err() == nil {
-		return refusal.NewMachineBroken.For(a.name, "%s, the newest machine, does not work: %v", a.name, r.p.WithoutSecrets(err))
+		return refusal.NewMachineBroken.For(a.name, "%s has booted from a new config, and does not work: %v", a.name, r.p.WithoutSecrets(err))
 	}
 	return ctx.Err()
 }

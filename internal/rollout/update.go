@@ -80,7 +80,9 @@ func (a update) change(ctx context.Context, r *Rollout, survey live.Survey) erro
 		err = errors.Join(err, r.uncordon(ctx, n.Name))
 	}
 	if err == nil && n.Cost == plan.Reboot && comparison.RunsFromRAM() {
-		err = r.checkBootedConfig(ctx, n)
+		if err = r.checkBootedConfig(ctx, n); err == nil && a.canary {
+			err = r.Run(ctx, proveMachine{name: n.Name})
+		}
 	}
 	return err
 }

@@ -69,7 +69,7 @@ func init() {
 		}),
 		on("If cluster.yaml is the cause, correct it. If `bootsmith apply (\\S+)`", func(a advised) bool {
 			a.edit(a.o, edit{"takes out the bad change", (*spec).dropPoison})
-			a.run(a.o, "apply --yes "+a.subject, mishap{})
+			a.run(a.o, "apply "+a.subject+" --yes", mishap{})
 			return a.again(!a.fake.Truth().Machine(a.subject).Harmed || a.replace(a.subject, ""))
 		}),
 		on("Correct cluster.yaml, and run `bootsmith apply` again", func(a advised) bool {
