@@ -200,6 +200,18 @@ func TestAControlPlaneThatBecomesAWorkerIsReplacedBeforeTheUpgradeGoesOn(t *test
 	})
 }
 
+func TestAnAPIServerIsNotLeftWithOnlyTheMembersThatAreYetToBoot(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, soleExternal)
+		s.replaceText("nodes:\n", "nodes:\n  - {name: e2, roles: [etcd], address: 10.0.0.32}\n  - {name: e3, roles: [etcd], address: 10.0.0.33}\n")
+		s.fails("apply --yes", "cp1: up to date", "e2 must be provisioned")
+		switched := s.switchedSince()
+		s.replaceText("10.0.0.31", "10.0.0.99")
+		s.fails("apply --yes", "the API server on cp1 uses etcd at https://10.0.0.31:2379,")
+		assert.Empty(t, switched())
+	})
+}
+
 func TestAnAPIServerIsNotSentToAnEtcdThatIsNotThere(t *testing.T) {
 	InVirtualTime(t, func(t *testing.T) {
 		s := changeableSite(t, soleExternal)

@@ -194,6 +194,9 @@ func TestDefragGoesThroughTheGate(t *testing.T) {
 		assert.NotContains(t, s.ok("status"), "warning")
 		s.kill("cp3")
 		s.fails("etcd defrag", "etcd would have 1 healthy member")
+		s.fake.Machine("cp1").StopAPIServer()
+		s.fake.Machine("cp2").StopAPIServer()
+		s.fails("etcd defrag --allow-quorum-loss", "Fix the API server first")
 	})
 }
 

@@ -41,7 +41,8 @@ func (d *Describer) uploadEnvironment(node cluster.Node) string {
 		pinned := downloadOf(tool)
 		env.Set(strings.ToUpper(tool.Artifact), pinned.SHA256, pinned.URL)
 	}
-	env.Set("UNZIP", profile.OSes()[node.OS].Unzip)
+	// Not UNZIP, from which unzip would take its arguments.
+	env.Set("UNPACK_ZIP", profile.OSes()[node.OS].Unzip)
 	env.Set("RECIPIENTS", recipientList(c.Secrets.Recipients))
 	env.Set("BACKUP_TO", backup.To)
 	env.Set("UPLOAD_KEEP", strconv.Itoa(cmp.Or(backup.Keep, keptInBucket)))

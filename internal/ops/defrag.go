@@ -29,14 +29,15 @@ func Defragment(ctx context.Context, f *project.Folder, options rollout.Options)
 	}
 	var followers, leader []rollout.Action
 	for _, member := range etcd.Members {
+		defragment := rollout.Defragment{Member: member.Name, EtcdIsFull: etcd.IsFull()}
 		switch {
 		case member.Learner:
 		case !member.Healthy:
 			p.Warn("%s is left out, as it is not healthy. Run this command again when it is.", member.Name)
 		case member.Leads:
-			leader = append(leader, rollout.Defragment{Member: member.Name})
+			leader = append(leader, defragment)
 		default:
-			followers = append(followers, rollout.Defragment{Member: member.Name})
+			followers = append(followers, defragment)
 		}
 	}
 	if err := r.Run(ctx, append(append(followers, leader...), rollout.ClearNoSpace{})...); err != nil {

@@ -92,7 +92,7 @@ const (
 	Unlisted             Reason = "If a colleague has added it, pull their files. Otherwise put {node} back in {file}, or run `bootsmith remove {node}`"
 	RemovalUnfinished    Reason = "Run `bootsmith remove {node}` again"
 	FormerMember         Reason = "Run `bootsmith replace {node} --force` again, which takes it out of etcd"
-	EtcdMoved            Reason = "Put the etcd members' addresses back in {file}. To move etcd, add the new members first, and then remove the old ones"
+	EtcdMoved            Reason = "Put the etcd members' addresses back in {file}. To move etcd, add the new members first, and then remove the old ones. If etcd is only out of reach from here, give --server"
 	StillListed          Reason = "Delete it from {file}. To give a new machine its name, run `bootsmith render`"
 	MachineInUse         Reason = "If its machine is dead or may be wiped, run `bootsmith replace {node}`, and then this command again"
 	NodeMissing          Reason = "If its machine runs, restart it, so that its kubelet registers again. " + MachineInUse

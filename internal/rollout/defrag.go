@@ -10,10 +10,18 @@ import (
 )
 
 // Defragment has an etcd member give back the space that its database no longer uses. It answers nothing meanwhile.
-type Defragment struct{ Member string }
+type Defragment struct {
+	Member string
+	// EtcdIsFull means that no Lease can be stored, and that no API server may be ready.
+	EtcdIsFull bool
+}
 
 func (a Defragment) impact() impact {
-	return impact{reach: whatAnswers, node: a.Member, outage: restart, freesSpace: true}
+	i := impact{node: a.Member, outage: restart, freesSpace: true}
+	if a.EtcdIsFull {
+		i.reach = whatAnswers
+	}
+	return i
 }
 
 func (a Defragment) run(ctx context.Context, r *Rollout, survey live.Survey) error {

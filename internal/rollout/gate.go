@@ -118,7 +118,7 @@ func (r *Rollout) admit(ctx context.Context, i impact) (live.Survey, error) {
 		return nil
 	}
 	err := judge()
-	if err != nil && r.hasDisturbed && (i.reach == wholeCluster || i.reach == whatAnswers) {
+	if err != nil && r.hasDisturbed && i.reach == wholeCluster {
 		err = cmp.Or(parallel.RetryFor(ctx, patience, judge), r.checkLease(ctx, i.reach))
 	}
 	if err == nil {

@@ -158,16 +158,17 @@ func (f facts) formerMember() string {
 	return ""
 }
 
-// ownEtcdServersRule keeps a control plane from being given only members that nothing shows to exist.
+// ownEtcdServersRule keeps a control plane on every member that it dials, while nothing shows which of them exist.
 func (f facts) ownEtcdServersRule() refusal.Refusals {
-	isDialled := func(member cluster.Node) bool {
-		return slices.Contains(f.ownEtcdServers, topology.URL(member.Address, 2379))
+	dropped := sets.New(f.ownEtcdServers...)
+	for _, member := range topology.Of(f.cluster).EtcdMembers {
+		dropped.Delete(topology.URL(member.Address, 2379))
 	}
-	if len(f.ownEtcdServers) == 0 || slices.ContainsFunc(topology.Of(f.cluster).EtcdMembers, isDialled) {
+	if len(dropped) == 0 {
 		return nil
 	}
 	return refusal.EtcdMoved.For(f.node, "the API server on %s uses etcd at %s, and no member answers at the addresses in cluster.yaml",
-		f.node, words.Some(f.ownEtcdServers))
+		f.node, words.Some(sets.List(dropped)))
 }
 
 // etcdServersRule leaves every API server a live member that it dials. One that has none cannot be reached to be changed.

@@ -19,7 +19,7 @@ unpack_tools() {
   # Other downloads may be under way in VAR.
   (VAR=$TOOLS && fetch "$TOOLS/age.tgz" $AGE && fetch "$TOOLS/rclone.zip" $RCLONE)
   cd "$TOOLS"
-  { tar -xzf age.tgz --no-same-owner && sh -c "$UNZIP" sh rclone.zip && mv "$(find . -mindepth 2 -name rclone)" . && chmod +x rclone; } ||
+  { tar -xzf age.tgz --no-same-owner && sh -c "$UNPACK_ZIP" sh rclone.zip && mv "$(find . -mindepth 2 -name rclone)" . && chmod +x rclone; } ||
     fail "cannot unpack age and rclone"
 }
 

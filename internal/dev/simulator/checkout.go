@@ -136,7 +136,10 @@ type storedState struct {
 		Rotation *struct{}
 	}
 	Fixed    struct{ EtcdMembers []string }
-	Founding struct{ ClusterUID string }
+	Founding struct {
+		ClusterUID string
+		Snapshot   *struct{}
+	}
 }
 
 func (f files) stateName() string {
