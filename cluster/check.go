@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -138,8 +139,20 @@ func (c *checker) checkTopLevel() {
 	c.checkVersion("calico", &c.Versions.Calico, artifacts["calico"].DefaultVersion)
 	c.checkVersion("cilium", &c.Versions.Cilium, artifacts["cilium"].DefaultVersion)
 	c.checkVersion("metricsServer", &c.Versions.MetricsServer, artifacts["metrics-server"].DefaultVersion)
-	c.checkVersion("helm", &c.Versions.Helm, artifacts["helm"].DefaultVersion)
+	c.checkVersion("helm", &c.Versions.Helm, c.lockedDefault("helm"))
 	c.checkVersion("kubeVIP", &c.Versions.KubeVIP, defaultKubeVIP)
+}
+
+// lockedDefault returns an artifact's default version, unless cluster.lock pins only an earlier release's default.
+// Such a cluster could not render with the new one, and its mirror may lack it.
+func (c *checker) lockedDefault(name string) string {
+	artifact := profile.Artifacts()[name]
+	for _, version := range append([]string{artifact.DefaultVersion}, artifact.FormerDefaults...) {
+		if slices.ContainsFunc(c.Lock.Downloads, func(pin Pin) bool { return pin.Artifact == name && pin.Version == version }) {
+			return version
+		}
+	}
+	return artifact.DefaultVersion
 }
 
 var exactVersion = regexp.MustCompile(`^(0|[1-9]\d{0,3})(\.(0|[1-9]\d{0,3})){2}(-[a-z][0-9a-z]{0,15}(\.(0|[1-9]\d{0,3}))?)?$`)

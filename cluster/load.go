@@ -42,6 +42,16 @@ func Parse(path string, text []byte) (*Cluster, error) {
 	return c.validate(document, problems, nil)
 }
 
+// Edited returns the Cluster that Load would give if cluster.yaml had this text.
+func (c *Cluster) Edited(text []byte) (*Cluster, error) {
+	edited := &Cluster{file: c.file, Lock: c.Lock}
+	document, problems := decodeYAML(c.file, text, loadSchema(), edited)
+	return edited.validate(document, problems, nil)
+}
+
+// Sets reports whether cluster.yaml has a path of keys and list indexes.
+func (c *Cluster) Sets(path ...any) bool { return c.document.Has(strictyaml.At(path...)) }
+
 func (c *Cluster) validate(document *strictyaml.Document, problems, lockProblems Problems) (*Cluster, error) {
 	c.document = document
 	check := &checker{Cluster: c, problems: problems, namedFiles: map[string]string{}}

@@ -34,8 +34,8 @@ func TestApplyUpdatesRebootsAndReplacesMachines(t *testing.T) {
 		{Name: "cp1", Roles: "control-plane", Host: 11}, {Name: "w1", Host: 21, OS: "fcos"}, {Name: "w2", Host: 22, OS: "flatcar"},
 	}})
 	w1, w2, step := c.Machines["w1"], c.Machines["w2"], inOrder(t)
-	w1.AddTraits(lab.UpdateTool("Fedora CoreOS", "rpm-ostree", "rebase --bypass-driver ostree-image-signed:docker://quay.io/fedora/fedora-coreos:$version"))
-	w2.AddTraits(lab.UpdateTool("Flatcar Container Linux by Kinvolk", "flatcar-update", "--to-version $version --disable-afterwards"))
+	w1.AddTraits(lab.RPMOSTree)
+	w2.AddTraits(lab.FlatcarUpdate)
 	c.PowerOn()
 	waitReady(t, c)
 

@@ -87,7 +87,8 @@ metrics-server:
 helm:
   url: https://get.helm.sh/helm-v{version}-linux-{arch}.tar.gz
   checksumURL: "{url}.sha256sum"
-  defaultVersion: 4.2.0
+  defaultVersion: 4.2.4
+  formerDefaults: [4.2.0]
 # What machines network-boot. Only serve, bundle and the exports need these.
 fcos-live-kernel:
   url: https://builds.coreos.fedoraproject.org/prod/streams/stable/builds/{version}/{machine}/fedora-coreos-{version}-live-kernel.{machine}

@@ -6,5 +6,5 @@ import "embed"
 
 // FS holds the profiles. Their names and fields may change between releases.
 //
-//go:embed os platform downloads.yaml
+//go:embed os platform downloads.yaml releases.yaml
 var FS embed.FS

@@ -124,12 +124,15 @@ func (c *Cluster) WriteSpec() {
 	var text strings.Builder
 	fmt.Fprintf(&text, "apiVersion: bootsmith/v1\nname: lab\nos: %s\nplatform: %s\narch: %s\n", c.OS, cmp.Or(c.Platform, "metal"), runtime.GOARCH)
 	fmt.Fprintf(&text, "kubernetes: {version: %s, binaries: %s}\n", version, map[bool]string{false: "download", true: "preinstalled"}[c.Preinstalled])
-	etcd := ""
+	more := ""
 	if c.Etcd != "" {
-		etcd = ", etcd: " + c.Etcd
+		more = ", etcd: " + c.Etcd
+	}
+	if c.Release == nil {
+		more += ", helm: " + parts.HelmVersion
 	}
 	fmt.Fprintf(&text, "versions: {containerd: %s, runc: %s, cniPlugins: %s, flannel: %s, calico: %s, fcos: %s, flatcar: %[6]s%s}\n",
-		ContainerdVersion, parts.RuncVersion, parts.CNIPluginsVersion, parts.FlannelVersion, c.Calico, cmp.Or(c.Image, standInVersion), etcd)
+		ContainerdVersion, parts.RuncVersion, parts.CNIPluginsVersion, parts.FlannelVersion, c.Calico, cmp.Or(c.Image, standInVersion), more)
 	text.WriteString("trustedCAs: [{file: lab-ca.pem}]\n")
 	switch {
 	case c.Proxied:

@@ -123,16 +123,3 @@ func (s *Site) ServeTime(t testing.TB) string {
 	}()
 	return s.Address(1)
 }
-
-// UpdateTool stands in for an OS's update tool, which accepts only the given arguments. $version in those is the
-// OS version that the machine reports from its next boot on.
-func UpdateTool(system, tool, arguments string) Trait {
-	return Trait{"usr/bin/" + tool: `#!/bin/sh -e
-[ "$*" != "cleanup --pending" ] || exit 0
-version=$(echo "$*" | grep -oE '[0-9]+(\.[0-9]+){2,3}')
-[ "$*" = "` + arguments + `" ]
-echo "$version" >/var/lib/staged-version
-`}.withBootScript("os-version", `rm -f /etc/os-release
-echo "PRETTY_NAME=\"`+system+` $(cat /var/lib/staged-version 2>/dev/null || echo `+standInVersion+`)\"" >/etc/os-release
-`)
-}

@@ -95,16 +95,3 @@ func (a *app) provisioner(command string) func(context.Context, rollout.Machine)
 		return cmd.Run()
 	}
 }
-
-func (a *app) rebootCommand() *cobra.Command {
-	var options rollout.Options
-	cmd := &cobra.Command{
-		Use: "reboot NODE...", Short: "Drain, reboot and wait for nodes, one at a time", Example: "  bootsmith reboot w1 w2",
-		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeNodes,
-		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error { return ops.Reboot(ctx, a.folder, names, options) })),
-	}
-	a.serverFlag(cmd)
-	drainFlags(cmd, &options, "reboot a node even though it is not drained", refusal.QuorumLoss, refusal.EtcdDataLoss)
-	makeRoomFlag(cmd, &options.MakeRoom)
-	return cmd
-}

@@ -18,7 +18,7 @@ import (
 func withChart(t *testing.T, entry, chart string) (file, server string) {
 	repository := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		page, found := map[string]string{
-			"/stable/index.yaml": "entries:\n  app:\n    - " + entry, "/stable/files/app.tgz": "the chart", "/mirror/get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz": "helm",
+			"/stable/index.yaml": "entries:\n  app:\n    - " + entry, "/stable/files/app.tgz": "the chart", "/mirror/get.helm.sh/helm-v4.2.4-linux-amd64.tar.gz": "helm",
 		}[r.URL.Path]
 		switch {
 		case r.URL.Path == "/stable/moved.tgz":
@@ -95,7 +95,7 @@ func TestLockNeitherPrintsNorKeepsATokenFromAnIndex(t *testing.T) {
 func TestMetricsServerIsAPinnedReleaseThatVerifiesTLS(t *testing.T) {
 	const chart = "/github.com/kubernetes-sigs/metrics-server/releases/download/metrics-server-helm-chart-3.13.0/metrics-server-3.13.0.tgz"
 	file := mirrored(t, map[string]string{
-		chart: "the chart", "/helm.cilium.io/cilium-1.20.5.tgz": "cilium", "/get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz": "helm",
+		chart: "the chart", "/helm.cilium.io/cilium-1.20.5.tgz": "cilium", "/get.helm.sh/helm-v4.2.4-linux-amd64.tar.gz": "helm",
 	})
 	rewrite(t, file, Read(t, file)+"addons: [metrics-server]\n")
 	assert.Contains(t, run(file, "render").stderr, "no digest is pinned for metrics-server 3.13.0")

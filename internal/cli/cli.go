@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -35,12 +37,16 @@ type Environment struct {
 	Network live.Network
 	// ParentRollout is set if the --provision of another command has started this one.
 	ParentRollout string
+	// Today and DialPublishers are as in project.Folder.
+	Today          time.Time
+	DialPublishers func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 func ProcessEnvironment() Environment {
 	return Environment{
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 		Interactive: isTerminal(os.Stdin) && isTerminal(os.Stderr), ParentRollout: os.Getenv(rolloutVariable),
+		Today: time.Now(),
 	}
 }
 
@@ -61,6 +67,7 @@ type app struct {
 func newApp(env Environment) *app {
 	a := &app{stdin: env.Stdin, stdout: &printer{Writer: env.Stdout}, stderr: &printer{Writer: env.Stderr}}
 	a.folder = &project.Folder{Network: env.Network, ParentRollout: env.ParentRollout, Report: a.printEvent}
+	a.folder.Today, a.folder.DialPublishers = env.Today, env.DialPublishers
 	if env.Interactive {
 		a.folder.Confirm = a.confirm
 	}

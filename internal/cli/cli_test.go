@@ -33,7 +33,8 @@ func TestMain(m *testing.M) {
 	stop()
 	testscript.Main(m, map[string]func(){"bootsmith": func() {
 		env := cli.ProcessEnvironment()
-		env.Network.Dial = onlyLoopback
+		env.Network.Dial, env.DialPublishers = onlyLoopback, onlyLoopback
+		env.Today = time.Time{} // or transcripts would gain warnings as their versions age
 		os.Exit(cli.Run(context.Background(), env, os.Args[1:]))
 	}})
 }

@@ -13,7 +13,6 @@ import (
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/ops"
-	"example.com/bootsmith/internal/ops/downloads"
 	"example.com/bootsmith/internal/project"
 )
 
@@ -60,21 +59,6 @@ func (a *app) printRendered(r project.Rendered) {
 	if !r.NewKeys {
 		a.stdout.printf("A config runs only at a machine's first boot. To change machines that are running, run `%s`.\n", a.command("apply"))
 	}
-}
-
-func (a *app) lockCommand() *cobra.Command {
-	var netboot bool
-	cmd := &cobra.Command{
-		Use:   "lock",
-		Short: "Pin the digest of each download that has no built-in digest",
-		Long: "Download each file that has no digest yet, from upstream or mirrors.files, and record its SHA-256 in\n" +
-			"cluster.lock. A digest that is built in or recorded is never changed. This honours HTTPS_PROXY and NO_PROXY.",
-		Example: "  bootsmith lock --netboot",
-		Args:    cobra.NoArgs,
-		RunE:    runE(func(ctx context.Context, _ []string) error { return downloads.Lock(ctx, a.folder, netboot) }),
-	}
-	cmd.Flags().BoolVar(&netboot, "netboot", false, "also pin the OS images that nodes with a mac network-boot, and keep them in the bundle")
-	return cmd
 }
 
 func (a *app) diffCommand() *cobra.Command {

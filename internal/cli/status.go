@@ -127,6 +127,7 @@ func (a *app) printSurvey(s live.Survey) {
 	}
 	a.printRotation(s.Rotation)
 	a.stdout.table(rows)
+	a.printSystems(s.Nodes)
 	a.printClusterWide(s.ClusterWide)
 	if s.Etcd.Foreign {
 		return

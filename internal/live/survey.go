@@ -53,6 +53,8 @@ type Node struct {
 	// Reason says why the node is not Ready.
 	Reason  string `json:"reason,omitempty"`
 	Version string `json:"version,omitempty"`
+	// OS is what a registered node says of its operating system. Only `status` sets it.
+	OS *OS `json:"os,omitempty"`
 	// Config is "current", "outdated", "modified" or "unknown". Only `status` sets it.
 	Config   string `json:"config,omitempty"`
 	Cordoned bool   `json:"cordoned,omitempty"`

@@ -53,6 +53,9 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 	d.setMetadataBlock(&env, node)
 
 	env.Set("INSTALL_COMMAND", os.InstallCommand)
+	if !OnlyRunsEtcd(node) {
+		env.Set("OS_FACTS", os.UpdateFacts)
+	}
 	env.Set("REQUIRED_PACKAGES", d.requiredPackages(node))
 	if os.ModulePackage != "" {
 		env.Set("MODULE_PACKAGE", os.ModulePackage)

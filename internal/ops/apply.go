@@ -47,6 +47,7 @@ func Apply(ctx context.Context, f *project.Folder, options ApplyOptions) (shown 
 		return shown, err
 	}
 	options.Show(shown)
+	p.WarnOfOldVersions(project.EveryVersion)
 	warnOfUnlisted(p, shown.Unlisted)
 	if problems := problemsOf(shown); len(problems) > 0 {
 		return shown, problems

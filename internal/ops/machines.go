@@ -8,6 +8,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/strictyaml"
+	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/project"
@@ -15,15 +16,23 @@ import (
 	"example.com/bootsmith/internal/rollout"
 )
 
-// Reboot drains, reboots and waits for each of the machines in turn.
+// Reboot drains, reboots and waits for each of the machines in turn. With no names, it takes those on which an
+// OS update waits for a reboot.
 func Reboot(ctx context.Context, f *project.Folder, names []string, options rollout.Options) error {
 	p, err := f.Open(project.ReadState)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
-	machines, _, err := reachableMachines(ctx, p, names...)
+	_, survey, err := surveyWithAPI(ctx, p)
 	if err != nil {
+		return err
+	}
+	if len(names) == 0 {
+		names = pendingReboots(p, survey)
+	}
+	machines, err := reachableMachines(survey, names...)
+	if err != nil || len(machines) == 0 {
 		return err
 	}
 	var actions []rollout.Action
@@ -31,6 +40,33 @@ func Reboot(ctx context.Context, f *project.Folder, names []string, options roll
 		actions = append(actions, rollout.Reboot{Machine: machine})
 	}
 	return rollout.Run(ctx, p, options, actions...)
+}
+
+// pendingReboots names the nodes on which an update waits, and tells of those that it cannot speak for.
+func pendingReboots(p *project.Project, survey live.Survey) (pending []string) {
+	var unknown, cordoned []string
+	for _, node := range survey.Nodes {
+		switch system := node.ReportedOS(); {
+		case system == nil || system.Updates == live.UpdatesUnknown:
+			unknown = append(unknown, node.Name)
+		case system.RebootRequired:
+			pending = append(pending, node.Name)
+		case node.CordonedForRollout():
+			cordoned = append(cordoned, node.Name)
+		}
+	}
+	if len(unknown) > 0 {
+		p.Warn("cannot tell whether an update waits on %s. `bootsmith status` shows what each node reports.", words.Some(unknown))
+	}
+	if len(cordoned) > 0 {
+		p.Warn("an earlier rollout has left %s cordoned. `bootsmith apply` finishes that.", words.Some(cordoned))
+	}
+	if len(pending) == 0 {
+		p.Changed("No node reports an update that waits for a reboot.")
+	} else {
+		p.Progress("An update waits for a reboot on %s.", words.Some(pending))
+	}
+	return pending
 }
 
 type LogsOptions struct {
@@ -46,7 +82,11 @@ func Logs(ctx context.Context, f *project.Folder, options LogsOptions, to io.Wri
 		return err
 	}
 	defer p.Close()
-	machines, client, err := reachableMachines(ctx, p, options.Node)
+	client, survey, err := surveyWithAPI(ctx, p)
+	if err != nil {
+		return err
+	}
+	machines, err := reachableMachines(survey, options.Node)
 	if err != nil {
 		return err
 	}
@@ -58,27 +98,29 @@ func Logs(ctx context.Context, f *project.Folder, options LogsOptions, to io.Wri
 	return nil
 }
 
-// reachableMachines finds machines on which a helper pod can run.
-func reachableMachines(ctx context.Context, p *project.Project, names ...string) (machines []live.Node, _ *live.Client, _ error) {
+func surveyWithAPI(ctx context.Context, p *project.Project) (*live.Client, live.Survey, error) {
 	client, survey, err := p.Survey(ctx)
-	if err != nil {
-		return nil, nil, err
-	} else if !survey.API.Ready {
-		return nil, nil, refusal.NoAPIServer(survey.API.Error)
+	if err == nil && !survey.API.Ready {
+		err = refusal.NoAPIServer(survey.API.Error)
 	}
+	return client, survey, err
+}
+
+// reachableMachines finds machines on which a helper pod can run.
+func reachableMachines(survey live.Survey, names ...string) (machines []live.Node, _ error) {
 	for _, name := range names {
 		machine, found := survey.Node(strings.ToLower(name))
 		switch {
 		case !found:
-			return nil, nil, unknownMachine(survey, name)
+			return nil, unknownMachine(survey, name)
 		case nodespec.OnlyRunsEtcd(cluster.Node{Roles: machine.Roles}):
-			return nil, nil, refusal.HostOnlyRunsEtcd.For(machine.Name, "%s only runs etcd, so it has no Node through which to reach it", machine.Name)
+			return nil, refusal.HostOnlyRunsEtcd.For(machine.Name, "%s only runs etcd, so it has no Node through which to reach it", machine.Name)
 		case !machine.MayRunPods():
-			return nil, nil, refusal.NodeUnreachable.For(machine.Name, "cannot reach %s: %s", machine.Name, machine.Reason)
+			return nil, refusal.NodeUnreachable.For(machine.Name, "cannot reach %s: %s", machine.Name, machine.Reason)
 		}
 		machines = append(machines, machine)
 	}
-	return machines, client, nil
+	return machines, nil
 }
 
 func unknownMachine(survey live.Survey, name string) error {

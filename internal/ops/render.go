@@ -41,6 +41,7 @@ func Render(f *project.Folder, options RenderOptions) (project.Rendered, error) 
 	rendered, err := p.WriteConfigs(nodes, project.Every)
 	if err == nil {
 		warnOfExpiry(p, rendered)
+		p.WarnOfOldVersions(project.WrittenVersions)
 		warnOfVersionChange(p)
 		warnIfCannotBootstrap(p)
 	}

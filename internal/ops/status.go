@@ -31,6 +31,10 @@ func Status(ctx context.Context, f *project.Folder) (live.Survey, error) {
 	if err := AddClusterWide(ctx, p, client, &survey); err != nil {
 		p.Warn("cannot read the add-ons and the releases: %v", err)
 	}
+	for i, node := range survey.Nodes {
+		survey.Nodes[i].OS = node.ReportedOS()
+	}
+	p.WarnOfOldVersions(project.EveryVersion)
 	warnOfUnlisted(p, survey.Unlisted(p.Cluster))
 	return survey, rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
 }

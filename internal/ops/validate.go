@@ -28,6 +28,7 @@ func Validate(f *project.Folder) (*cluster.Cluster, error) {
 		return nil, err
 	}
 	defer p.Close()
+	p.WarnOfOldVersions(project.WrittenVersions)
 	// cluster.yaml is valid even if `lock` has not run yet.
 	p.WarnOfProblems(download.Unpinned(p.Cluster))
 	download.PinStandIns(p.Cluster)

@@ -5,8 +5,10 @@ package project
 import (
 	"cmp"
 	"context"
+	"net"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"example.com/bootsmith/internal/live"
 )
@@ -21,6 +23,11 @@ type Folder struct {
 	Server string
 	// Network leads to the cluster's machines.
 	Network live.Network
+
+	// Today is the date by which versions are judged too old. If it is zero, none is judged.
+	Today time.Time
+	// DialPublishers, if it is not nil, makes the connections of `lock` and `bundle`, with no proxy.
+	DialPublishers func(ctx context.Context, network, address string) (net.Conn, error)
 
 	// ParentRollout holds the Lease, if this command was started by its --provision.
 	ParentRollout string

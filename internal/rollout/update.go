@@ -57,6 +57,10 @@ func (a update) run(ctx context.Context, r *Rollout, survey live.Survey) error {
 func (a update) change(ctx context.Context, r *Rollout, survey live.Survey) error {
 	host := r.host(a.shown.Live)
 	defer host.Close()
+	survey, err := a.passBarriers(ctx, r, host, survey)
+	if err != nil {
+		return err
+	}
 	comparison, before, err := a.stage(ctx, r, host, survey)
 	if err != nil {
 		return err

@@ -9,6 +9,11 @@ trust: {file: /usr/local/share/ca-certificates/bootsmith-*.crt, update: update-c
 ntp:
   - {format: timesyncd, file: /etc/systemd/timesyncd.conf.d/bootsmith.conf, unit: systemd-timesyncd.service}
   - {format: chrony-drop-in, file: /etc/chrony/conf.d/bootsmith.conf, unit: chrony.service}
+# Only unattended-upgrades writes that file, so this also looks for a kernel that was installed since the boot.
+updateFacts: >-
+  ls /run/reboot-required;
+  find /boot/vmlinuz-* -newerct "@$(sed -n 's/^btime //p' /proc/stat)";
+  apt-config dump APT::Periodic::Unattended-Upgrade | grep -q '"[1-9a]' && systemctl is-active unattended-upgrades
 files:
   /etc/apt/apt.conf.d/99bootsmith: |
     Unattended-Upgrade::Automatic-Reboot "false";

@@ -12,6 +12,7 @@ ntp:
 # Zincati reboots for updates with no regard for the cluster.
 # systemd-oomd kills whole services, whatever their OOM score, where the kubelet would evict a pod.
 mask: [zincati.service, docker.service, docker.socket, systemd-oomd.service, systemd-oomd.socket]
+updateFacts: ls /run/ostree/staged-deployment
 filesWithoutSwap:
   /etc/systemd/zram-generator.conf: |
     # No devices, so no swap in RAM.

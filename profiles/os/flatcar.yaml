@@ -14,6 +14,7 @@ ntp:
   - {format: chrony-drop-in, file: /etc/chrony/conf.d/bootsmith.conf, unit: chronyd.service}
 # Unless the version is pinned, updates are still staged, and take effect at a reboot of the operator's choosing.
 mask: [locksmithd.service]
+updateFacts: ls /run/reboot-required; grep ^SERVER=disabled /etc/flatcar/update.conf || systemctl is-active update-engine
 files:
   /etc/flatcar/update.conf: |
     REBOOT_STRATEGY=off

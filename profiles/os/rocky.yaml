@@ -10,6 +10,11 @@ ntp:
   - {format: chrony, file: /etc/chrony.conf, unit: chronyd.service}
 # firewalld's default zone drops the API server, etcd and pod traffic.
 mask: [firewalld.service]
+# What `dnf needs-restarting -r` goes by, without starting Python: core packages that were installed since the boot.
+updateFacts: >-
+  find /boot/vmlinuz-* /usr/lib64/libc.so.6 /usr/lib/systemd/systemd -newerct "@$(sed -n 's/^btime //p' /proc/stat)";
+  systemctl is-active dnf-automatic-install.timer;
+  grep -qiE '^apply_updates *= *(yes|true|on|1)' /etc/dnf/automatic.conf && systemctl is-active dnf-automatic.timer
 files:
   /etc/NetworkManager/conf.d/bootsmith.conf: |
     [keyfile]

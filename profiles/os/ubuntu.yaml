@@ -9,6 +9,9 @@ trust: {file: /usr/local/share/ca-certificates/bootsmith-*.crt, update: update-c
 ntp:
   - {format: timesyncd, file: /etc/systemd/timesyncd.conf.d/bootsmith.conf, unit: systemd-timesyncd.service}
   - {format: chrony-drop-in, file: /etc/chrony/conf.d/bootsmith.conf, unit: chrony.service}
+updateFacts: >-
+  ls /run/reboot-required;
+  apt-config dump APT::Periodic::Unattended-Upgrade | grep -q '"[1-9a]' && systemctl is-active unattended-upgrades
 files:
   /etc/apt/apt.conf.d/99bootsmith: |
     Unattended-Upgrade::Automatic-Reboot "false";

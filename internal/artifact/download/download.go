@@ -48,6 +48,14 @@ func OnMirror(c *cluster.Cluster, url string) (string, bool) {
 	return path, ok && c.Mirrors.Files != ""
 }
 
+// Sources lists where to look for a publisher's https URL: under mirrors.files, if that is set, and then there.
+func Sources(c *cluster.Cluster, url string) []string {
+	if c.Mirrors.Files == "" {
+		return []string{url}
+	}
+	return []string{c.Mirrors.Files + strings.TrimPrefix(url, "https:/"), url}
+}
+
 func Kubeadm(c *cluster.Cluster, arch string) File {
 	return file(c, "kubeadm", c.Kubernetes.Version, arch, "kubernetes", "version")
 }
@@ -144,8 +152,10 @@ func Compare(a, b cluster.Pin) int {
 	return cmp.Or(cmp.Compare(a.Artifact, b.Artifact), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Arch, b.Arch))
 }
 
-// machineNames maps each architecture to its name in `uname -m`.
 var machineNames = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
+
+// MachineName returns an architecture's name in `uname -m`.
+func MachineName(arch string) string { return machineNames[arch] }
 
 func file(c *cluster.Cluster, name, version, arch string, versionKey ...any) File {
 	artifact := profile.Artifacts()[name]

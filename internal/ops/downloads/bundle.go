@@ -33,7 +33,7 @@ import (
 func OpenBundle(p *project.Project, dir string) *bundle.Dir {
 	c := p.Cluster
 	return &bundle.Dir{
-		Path: p.PathOrDefault(dir, "bundle"), Client: downloadClient(c),
+		Path: p.PathOrDefault(dir, "bundle"), Client: downloadClient(p),
 		Logins: registryLogins(c.Registries), Mirrors: c.Mirrors.Registries, Pins: c.Lock.Images,
 	}
 }

@@ -1,6 +1,7 @@
 package downloads
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -30,47 +31,37 @@ func cannotPin(c *cluster.Cluster, file download.File, err error) error {
 	return cluster.Problems{c.ProblemAt(fmt.Sprintf("cannot pin %s: %s", file, reason(err)), fix, file.VersionKey...)}
 }
 
-// Lock pins in cluster.lock the digest of every download that has none. With
-// netboot, that includes the OS images that nodes network-boot.
-func Lock(ctx context.Context, f *project.Folder, netboot bool) error {
+type LockOptions struct {
+	// Netboot also pins the OS images that nodes network-boot, and keeps them in the bundle.
+	Netboot bool
+	// Update first moves the versions in cluster.yaml, except those of the components in Keep.
+	Update      bool
+	Keep        []string
+	GitHubToken string
+}
+
+// Lock pins in cluster.lock the digest of every download that has none. It writes only once it has them all.
+func Lock(ctx context.Context, f *project.Folder, options LockOptions) error {
 	p, err := f.Open(project.ChangeFiles)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
-	c := p.Cluster
-	client, files := downloadClient(c), download.All(c)
-	streamed := len(files)
-	if netboot {
-		files = append(files, download.Netboot(c)...)
-	}
-	var pinned []string
-	for i, file := range slices.Clone(files) {
-		switch {
-		case file.Pinned():
-		case file.IsOCI():
-			if files[i].Digest, err = OpenBundle(p, "").ChartDigest(ctx, file); err != nil {
-				return cannotPin(c, file, err)
-			}
-			pinned = append(pinned, fmt.Sprintf("%s: %s, as its registry says", file, files[i].Digest))
-		// These are large or must be built, so they are kept in the bundle.
-		case file.Binaries != nil || i >= streamed:
-			kept, err := gather(ctx, p, OpenBundle(p, ""), []download.File{file})
-			if err != nil {
-				return err
-			}
-			files[i] = kept[slices.IndexFunc(kept, func(f download.File) bool { return f.Artifact == file.Artifact })]
-			files, pinned = append(files, kept...), append(pinned, fmt.Sprintf("%s: %s", file, files[i].Digest))
-		default:
-			var confirmed bool
-			if files[i], confirmed, err = pin(ctx, p, client, file); err != nil {
-				return cannotPin(c, files[i], err)
-			}
-			note := map[bool]string{true: "as its published checksum says", false: "with no published checksum to compare"}[confirmed]
-			pinned = append(pinned, fmt.Sprintf("%s: %s, %s", file, files[i].Digest, note))
+	var u update
+	if options.Update {
+		if u, err = findUpdate(ctx, p, options); err != nil {
+			return cmp.Or(ctx.Err(), err)
 		}
 	}
-	changed, err := lockfile.Save(c.Lock, c.Lock, files)
+	files, pinned, err := pinAll(ctx, p, options, u)
+	if err != nil {
+		return err
+	}
+	lock, changed := p.Cluster.Lock, false
+	err = u.save(p, func() (err error) {
+		changed, err = lockfile.Save(lock, lock, files)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -78,15 +69,61 @@ func Lock(ctx context.Context, f *project.Folder, netboot bool) error {
 		p.Changed("Pinned %s", line)
 	}
 	if changed {
-		p.Changed("Wrote %s.", c.Lock.Path)
+		p.Changed("Wrote %s.", lock.Path)
 	} else {
 		p.Changed("Every download is pinned already.")
 	}
+	if options.Update {
+		u.report(p)
+	}
+	p.WarnOfOldVersions(project.EveryVersion)
 	return nil
 }
 
+// pinAll returns the cluster's downloads with their digests, and a line for each that had none.
+func pinAll(ctx context.Context, p *project.Project, options LockOptions, u update) (files []download.File, pinned []string, err error) {
+	c, client := p.Cluster, downloadClient(p)
+	files = download.All(c)
+	streamed := len(files)
+	for _, image := range download.Netboot(c) {
+		if options.Netboot || u.moved[fmt.Sprint(image.VersionKey[1])] != "" {
+			image.Published = u.checksums[image.Upstream().URL]
+			files = append(files, image)
+		}
+	}
+	for i, file := range slices.Clone(files) {
+		switch {
+		case file.Pinned():
+		case file.IsOCI():
+			if files[i].Digest, err = OpenBundle(p, "").ChartDigest(ctx, file); err != nil {
+				return nil, nil, cannotPin(c, file, err)
+			}
+			pinned = append(pinned, fmt.Sprintf("%s: %s, as its registry says", file, files[i].Digest))
+		// These are large or must be built, so they are kept in the bundle.
+		case file.Binaries != nil || i >= streamed && options.Netboot:
+			kept, err := gather(ctx, p, OpenBundle(p, ""), []download.File{file})
+			if err != nil {
+				return nil, nil, err
+			}
+			files[i] = kept[slices.IndexFunc(kept, func(f download.File) bool { return f.Artifact == file.Artifact })]
+			files, pinned = append(files, kept...), append(pinned, fmt.Sprintf("%s: %s", file, files[i].Digest))
+		default:
+			var confirmed bool
+			if files[i], confirmed, err = pin(ctx, p, client, file, options); err != nil {
+				return nil, nil, cannotPin(c, files[i], err)
+			}
+			note := "with no published checksum to compare"
+			if confirmed {
+				note = "as its published checksum says"
+			}
+			pinned = append(pinned, fmt.Sprintf("%s: %s, %s", file, files[i].Digest, note))
+		}
+	}
+	return files, pinned, nil
+}
+
 // pin downloads a file as a node would, and returns it with its digest. confirmed says whether a published checksum agrees.
-func pin(ctx context.Context, p *project.Project, client *http.Client, file download.File) (_ download.File, confirmed bool, err error) {
+func pin(ctx context.Context, p *project.Project, client *http.Client, file download.File, options LockOptions) (_ download.File, confirmed bool, err error) {
 	if file, err = lockfile.Locate(ctx, client, p.Cluster, file); err != nil {
 		return file, false, err
 	}
@@ -94,6 +131,10 @@ func pin(ctx context.Context, p *project.Project, client *http.Client, file down
 	digest, confirmed, err := lockfile.Digest(ctx, client, file, io.Discard)
 	if err != nil && file.Fallback() != "" {
 		p.Warn("the mirror lacks %s, so nodes will need to reach its own host: %s", file, reason(err))
+		digest, confirmed, err = lockfile.Digest(ctx, client, file.Upstream(), io.Discard)
+	} else if err != nil && options.Update && file.Upstream().URL != file.URL {
+		// A mirror that is filled by hand, or is a bundle, cannot have a release that was found a moment ago.
+		p.Warn("nodes need %s in the mirror before `bootsmith apply`: %s", file, reason(err))
 		digest, confirmed, err = lockfile.Digest(ctx, client, file.Upstream(), io.Discard)
 	}
 	if err == nil && file.Digest != "" && digest != file.Digest {
@@ -104,16 +145,19 @@ func pin(ctx context.Context, p *project.Project, client *http.Client, file down
 }
 
 // downloadClient returns an HTTP client that trusts the system's CAs and trustedCAs, as the nodes do.
-func downloadClient(c *cluster.Cluster) *http.Client {
+func downloadClient(p *project.Project) *http.Client {
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	for _, ca := range c.TrustedCAs {
+	for _, ca := range p.Cluster.TrustedCAs {
 		roots.AppendCertsFromPEM([]byte(ca.Content))
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig, transport.ResponseHeaderTimeout = &tls.Config{RootCAs: roots}, time.Minute
+	if p.DialPublishers != nil {
+		transport.Proxy, transport.DialContext = nil, p.DialPublishers
+	}
 	return &http.Client{Transport: transport, Timeout: 30 * time.Minute, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if len(via) >= 10 || via[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
 			return errors.New("too many redirects, or a redirect away from https")

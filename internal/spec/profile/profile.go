@@ -37,6 +37,10 @@ type OS struct {
 	Files           map[string]string `json:"files"`
 	Reload          []string          `json:"reload"` // running units that must read Files, which cloud-init writes after they start
 
+	// UpdateFacts is one line of shell, which a node runs twice a minute. It prints the path of each file that shows an
+	// update waiting for a reboot, and "active" if the OS installs updates by itself.
+	UpdateFacts string `json:"updateFacts"`
+
 	// These add to Files on some nodes, or replace its entries.
 	FilesOnPlatform map[string]map[string]string `json:"filesOnPlatform"`
 	FilesWhenPinned map[string]string            `json:"filesWhenPinned"` // if the node must stay on one OS version
@@ -129,7 +133,24 @@ type Artifact struct {
 	URL            string                       `json:"url"`
 	ChecksumURL    string                       `json:"checksumURL"`
 	DefaultVersion string                       `json:"defaultVersion"`
-	Pins           map[string]map[string]string `json:"pins"` // by version, then architecture
+	FormerDefaults []string                     `json:"formerDefaults"` // a cluster.lock that pins one of these keeps it
+	Pins           map[string]map[string]string `json:"pins"`           // by version, then architecture
+}
+
+// Release says where a component's releases are announced, and which are known to be bad.
+type Release struct {
+	Format    string            `json:"format"`
+	URL       string            `json:"url"`
+	TagPrefix string            `json:"tagPrefix"` // what a GitHub release's tag has before the version
+	GraphURL  string            `json:"graphURL"`  // of the update barriers
+	EndOfLife map[string]string `json:"endOfLife"` // dates, by minor version
+	Faults    []Fault           `json:"faults"`
+}
+
+// A Fault is in every release of a minor version before the one that fixed it.
+type Fault struct {
+	FixedIn string `json:"fixedIn"`
+	Effect  string `json:"effect"` // continues a sentence that starts with the component
 }
 
 // The profiles, by name.
@@ -137,6 +158,8 @@ var (
 	OSes      = sync.OnceValue(func() map[string]OS { return readDir[OS]("os") })
 	Platforms = sync.OnceValue(func() map[string]Platform { return readDir[Platform]("platform") })
 	Artifacts = sync.OnceValue(func() map[string]Artifact { return read[map[string]Artifact]("downloads.yaml") })
+	// Releases is by the key under versions, and has kubernetes too.
+	Releases = sync.OnceValue(func() map[string]Release { return read[map[string]Release]("releases.yaml") })
 )
 
 // Names returns the sorted names in a set of profiles.

@@ -22,8 +22,8 @@ import (
 // Stage fetches what a change needs, while the node still runs its workloads. It changes nothing that the node uses.
 func (h Host) Stage(ctx context.Context, c *plan.Comparison) error {
 	if update := c.OSUpdate(); update != "" {
-		if err := h.do(ctx, "system", c.Spec.Node.OS, update); err != nil {
-			return fmt.Errorf("staging %s %s: %w", c.Spec.Node.OS, update, err)
+		if err := h.StageOS(ctx, c.Spec.Node.OS, update); err != nil {
+			return err
 		}
 	}
 	if input := c.DownloadInput(); input != nil {
