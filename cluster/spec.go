@@ -311,9 +311,9 @@ type Versions struct {
 	Helm string `json:"helm"`
 	// The kube-vip version.
 	KubeVIP string `json:"kubeVIP"`
-	// The Fedora CoreOS stable version to network-boot and install.
+	// The Fedora CoreOS stable version to network-boot and install, and to which `apply` updates running nodes.
 	FCOS string `json:"fcos"`
-	// The Flatcar version to network-boot and install.
+	// The Flatcar version to network-boot and install, and to which `apply` updates running nodes. Setting it stops Flatcar's own updates.
 	Flatcar string `json:"flatcar"`
 }
 

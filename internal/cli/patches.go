@@ -117,5 +117,5 @@ func (a *app) printSystems(nodes []live.Node) {
 	note("An update waits for a reboot on %s. Run `bootsmith reboot --pending`.", pending)
 	note("The OS never updates itself on %s. Run `bootsmith lock --update` and `bootsmith apply` regularly.", images)
 	note("The OS never updates itself on %s. Turn on unattended-upgrades or dnf-automatic; see docs/patching.md.", packages)
-	note("No report on updates has come from %s. A node sends one a minute after its boot; an older config needs `bootsmith apply`.", unknown)
+	note("No report on updates has come from %s. It may have just booted, or need `bootsmith apply`.", unknown)
 }

@@ -9,6 +9,7 @@ import (
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/nodespec"
+	"example.com/bootsmith/internal/spec/profile"
 )
 
 // Node returns the plan for the machine.
@@ -49,6 +50,9 @@ func (c *Comparison) verdictInPlace(d difference, changes bool) Verdict {
 	switch {
 	case c.OSUpdate() != "":
 		v.Cost, v.Reason = Reboot, "its OS changes to "+c.Spec.Node.OS+" "+c.OSUpdate()
+		if profile.Releases()[c.Spec.Node.OS].GraphURL != "" {
+			v.Reason += ", with one more reboot for each update barrier"
+		}
 	case c.rebootRequired:
 		v.Cost, v.Reason = Reboot, "an earlier change waits for a reboot"
 	case e.Reboot != "":

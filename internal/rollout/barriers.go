@@ -38,10 +38,15 @@ func (a update) passBarriers(ctx context.Context, r *Rollout, host change.Host, 
 
 // barriers asks the node for the update graph, because the operator's machine may reach nothing but the cluster.
 func (r *Rollout) barriers(ctx context.Context, host change.Host, n plan.Node) ([]string, error) {
-	running, target := n.Live.Image(), r.p.Cluster.PinnedImage(n.Source)
 	url := profile.Releases()[n.Source.OS].GraphURL
-	if url == "" || n.Cost != plan.Reboot || running == "" || !release.Newer(target, running) {
+	if url == "" || n.Cost != plan.Reboot {
 		return nil, nil
+	}
+	// The plan may be hours old, and a barrier that the machine has passed since would be a downgrade.
+	machine, err := r.Live.Refresh(ctx, n.Live)
+	running, target := machine.Image(), r.p.Cluster.PinnedImage(n.Source)
+	if err != nil || !release.Newer(target, running) {
+		return nil, err
 	}
 	var failures []string
 	for _, source := range download.Sources(r.p.Cluster, url) {

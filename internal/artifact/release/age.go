@@ -27,7 +27,6 @@ var flatcarEpoch = time.Date(2013, time.July, 1, 0, 0, 0, 0, time.UTC)
 func (c Component) Outdated(today time.Time) (problem, fix string) {
 	switch c.Name {
 	case Kubernetes:
-		// Load warns of a version that is too new to have a date.
 		end, err := time.Parse(time.DateOnly, profile.Releases()[Kubernetes].EndOfLife[series(c.Version)])
 		if err == nil && today.After(end.AddDate(0, 0, 1)) {
 			return fmt.Sprintf("Kubernetes %s reached its end of life on %s, and gets no security fixes", series(c.Version), words.Date(end)),

@@ -117,6 +117,8 @@ func (s source) edits(key, node *yaml.Node, missing Path, value string) []string
 		return s.addToBlock(key, node, missing, value)
 	case node.Kind != yaml.ScalarNode || key == nil:
 		return nil
+	case len(missing) > 0 && !isNull(node):
+		return nil
 	case node.Value != "":
 		at += max(0, strings.Index(string(s[at:]), node.Value)) // past a quote, an anchor or a tag
 		return []string{s.splice(at, len(node.Value), flow(missing, value, ""))}
@@ -133,6 +135,9 @@ func (s source) edits(key, node *yaml.Node, missing Path, value string) []string
 	return []string{s.splice(s.endOfLine(at), 0, s.block(missing, value, key.Column+1)), inline}
 }
 
+// JSON must stay JSON, for the other programs that read it.
+var startsAsJSON = regexp.MustCompile(`^(\s|#.*\n)*\{\s*"`)
+
 func (s source) addToFlow(mapping *yaml.Node, missing Path, value string) []string {
 	at := s.offset(mapping)
 	at += strings.Index(string(s[at:]), "{") + 1
@@ -144,8 +149,7 @@ func (s source) addToFlow(mapping *yaml.Node, missing Path, value string) []stri
 			separator = "," + s.newline() + string(s[s.offset(&yaml.Node{Line: first.Line, Column: 1}):at])
 		}
 	}
-	// JSON stays JSON.
-	if strings.HasPrefix(strings.TrimLeft(string(s), "{ \t\r\n"), `"`) {
+	if startsAsJSON.MatchString(string(s)) {
 		quote = `"`
 	}
 	pair := quote + missing[0] + quote + ": " + flow(missing[1:], value, quote)

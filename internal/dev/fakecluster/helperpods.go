@@ -212,6 +212,8 @@ func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 	case script == "system reboot":
 		m.tell(from, Reboots)
 		m.reboot()
+	case strings.HasPrefix(script, "system fetch "), strings.HasPrefix(script, "system fcos "):
+		return m.runOSScript(script)
 	case name == "retire":
 		m.tell(from, Retires)
 		m.retiring = true

@@ -72,6 +72,7 @@ func (m *Machine) postStatus(node *corev1.Node) {
 	info := &node.Status.NodeInfo
 	info.KubeletVersion, info.OperatingSystem, info.Architecture = "v"+m.config.version, "linux", "amd64"
 	info.BootID = m.bootID()
+	m.reportOS(info)
 	node.Status.Addresses = nil
 	if net.ParseIP(m.config.address) != nil {
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: m.config.address}}

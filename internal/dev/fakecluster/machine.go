@@ -22,6 +22,7 @@ type Machine struct {
 
 	serial int // counts the cluster's machines
 	boots  int
+	os     osUpdates
 	// netboot is nil unless the machine runs from RAM.
 	netboot func() []byte
 

@@ -38,7 +38,7 @@ var fileRoles = []fileRole{
 	{"bootsmith/name.sh", "finds the machine's name", ""},
 	{"bootsmith/refresh.sh", "derives what depends on the machine's address, at every boot", ""},
 	{"bootsmith/watch.sh", "reports components that keep crashing, and follows changes of address", ""},
-	{"bootsmith/report.sh", "tells the Node whether the files in the inventory have changed", ""},
+	{"bootsmith/report.sh", "tells the Node whether the files in the inventory have changed, and of OS updates", ""},
 	{"bootsmith/inventory", "lists the files and units of this config, for `bootsmith apply`", ""},
 	{"bootsmith/crashes.sh", "finds the error of a component that keeps crashing", ""},
 	{"bootsmith/status.sh", "answers on the status port, and encrypts all but the step's name", ""},

@@ -47,7 +47,7 @@ func Lock(ctx context.Context, f *project.Folder, options LockOptions) error {
 		return err
 	}
 	defer p.Close()
-	var u update
+	u := update{saved: p.Cluster}
 	if options.Update {
 		if u, err = findUpdate(ctx, p, options); err != nil {
 			return cmp.Or(ctx.Err(), err)
@@ -96,7 +96,7 @@ func pinAll(ctx context.Context, p *project.Project, options LockOptions, u upda
 		case file.Pinned():
 		case file.IsOCI():
 			if files[i].Digest, err = OpenBundle(p, "").ChartDigest(ctx, file); err != nil {
-				return nil, nil, cannotPin(c, file, err)
+				return nil, nil, cannotPin(u.saved, file, err)
 			}
 			pinned = append(pinned, fmt.Sprintf("%s: %s, as its registry says", file, files[i].Digest))
 		// These are large or must be built, so they are kept in the bundle.
@@ -110,7 +110,7 @@ func pinAll(ctx context.Context, p *project.Project, options LockOptions, u upda
 		default:
 			var confirmed bool
 			if files[i], confirmed, err = pin(ctx, p, client, file, options); err != nil {
-				return nil, nil, cannotPin(c, files[i], err)
+				return nil, nil, cannotPin(u.saved, files[i], err)
 			}
 			note := "with no published checksum to compare"
 			if confirmed {

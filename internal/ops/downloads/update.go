@@ -21,6 +21,8 @@ import (
 // An update is an edit of cluster.yaml that is not saved yet.
 type update struct {
 	before, after []byte
+	// saved is the Cluster of the file as it is, which has the lines that an error must name.
+	saved *cluster.Cluster
 	// moved has a line for each version that changes, by component.
 	moved map[string]string
 	// checksums are those that came with the release data, by URL.
@@ -33,7 +35,8 @@ func findUpdate(ctx context.Context, p *project.Project, options LockOptions) (u
 	if u.before, err = os.ReadFile(p.File); err != nil {
 		return u, err
 	}
-	u.after, u.moved, u.checksums = u.before, map[string]string{}, map[string]string{}
+	u.saved, u.after = c, u.before
+	u.moved, u.checksums = map[string]string{}, map[string]string{}
 	finder := release.Finder{Client: downloadClient(p), Cluster: c, GitHubToken: options.GitHubToken, Checksums: u.checksums}
 	// A new key goes to the top of its mapping, so this order leaves them sorted.
 	for _, component := range slices.Backward(release.InUse(c, lifecycle.LockedEtcdTag(c))) {
