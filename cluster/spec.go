@@ -342,9 +342,9 @@ type Versions struct {
 	Rclone string `json:"rclone"`
 	// The kube-vip version.
 	KubeVIP string `json:"kubeVIP"`
-	// The Fedora CoreOS stable version to network-boot and install.
+	// The Fedora CoreOS stable version to network-boot and install, and to which `apply` updates running nodes.
 	FCOS string `json:"fcos"`
-	// The Flatcar version to network-boot and install.
+	// The Flatcar version to network-boot and install, and to which `apply` updates running nodes. Setting it stops Flatcar's own updates.
 	Flatcar string `json:"flatcar"`
 }
 

@@ -87,7 +87,8 @@ metrics-server:
 helm:
   url: https://get.helm.sh/helm-v{version}-linux-{arch}.tar.gz
   checksumURL: "{url}.sha256sum"
-  defaultVersion: 4.2.0
+  defaultVersion: 4.2.4
+  formerDefaults: [4.2.0]
 # Nor have these two, which only a cluster with backup.to needs.
 age:
   url: https://github.com/FiloSottile/age/releases/download/v{version}/age-v{version}-linux-{arch}.tar.gz

@@ -33,6 +33,10 @@ func Status(ctx context.Context, f *project.Folder) (live.Survey, error) {
 	}
 	addBackups(ctx, p, client, &survey)
 	warnOfEtcdSpace(p, survey.Etcd)
+	for i, node := range survey.Nodes {
+		survey.Nodes[i].OS = node.ReportedOS()
+	}
+	p.WarnOfOldVersions(project.EveryVersion)
 	warnOfUnlisted(p, survey.Unlisted(p.Cluster))
 	return survey, rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
 }

@@ -114,7 +114,7 @@ func TestDeploymentKeepsAnOldPodWhileNewOnesCrash(t *testing.T) {
 func TestPodsWaitForASchedulableNode(t *testing.T) {
 	t.Parallel()
 	f := boot(t, Pair)
-	f.Machine("cp1").MarkNotReady()
+	f.Machine("cp1").SetNodeReady(false, "") // its next Lease would undo MarkNotReady
 	f.PatchAs("test", "Node", "", "w1", `{"spec": {"unschedulable": true}}`)
 	f.ApplyAs("test", workload("Deployment", "v1", ""))
 	f.assertPods("v1 unscheduled")

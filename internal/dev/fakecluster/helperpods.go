@@ -214,6 +214,8 @@ func (m *Machine) runScript(from, script string, stdin []byte) (string, error) {
 		m.reboot()
 	case name == "snapshot":
 		return m.readSnapshot(strings.TrimSpace(script[len(name):])), nil
+	case strings.HasPrefix(script, "system fetch "), strings.HasPrefix(script, "system fcos "):
+		return m.runOSScript(script)
 	case name == "retire":
 		m.tell(from, Retires)
 		m.retiring = true
