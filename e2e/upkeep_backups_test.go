@@ -150,7 +150,7 @@ func TestUpkeepPublishesAndWithdrawsPointers(t *testing.T) {
 		return "lab/backups/configs/" + name
 	}
 	first, worker := published("cp1"), published("w1")
-	assert.Equal(t, strings.TrimSpace(string(c.Config("cp1"))), store.Client(t, "cat", first))
+	assert.Equal(t, strings.TrimSpace(read(t, filepath.Join(c.Dir, "out", "nodes", "cp1.ign"))), store.Client(t, "cat", first))
 
 	c.Bootsmith("replace", "w1", "--offline")
 	assert.Subset(t, store.Objects(t, "*"), []string{first, worker, published("w1")})

@@ -128,9 +128,6 @@ func (c *Cluster) WriteSpec() {
 	if c.Etcd != "" {
 		more = ", etcd: " + c.Etcd
 	}
-	if c.Release == nil {
-		more += ", helm: " + parts.HelmVersion
-	}
 	fmt.Fprintf(&text, "versions: {containerd: %s, runc: %s, cniPlugins: %s, flannel: %s, calico: %s, fcos: %s, flatcar: %[6]s%s}\n",
 		ContainerdVersion, parts.RuncVersion, parts.CNIPluginsVersion, parts.FlannelVersion, c.Calico, cmp.Or(c.Image, standInVersion), more)
 	text.WriteString("trustedCAs: [{file: lab-ca.pem}]\n")

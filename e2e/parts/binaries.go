@@ -16,7 +16,7 @@ const (
 	RuncVersion       = "1.4.1"
 	CNIPluginsVersion = "1.3.0"
 	FlannelVersion    = "0.28.9"
-	HelmVersion       = "4.2.0"
+	HelmVersion       = "4.2.4"
 	AgeVersion        = "1.3.1"
 	RcloneVersion     = "1.73.3"
 	CiliumVersion     = "1.20.5"
@@ -36,11 +36,15 @@ const ignitionMain = "github.com/coreos/ignition/v2/internal"
 var (
 	NodeTools   = conda("node-tools-"+CNIPluginsVersion+"-"+RuncVersion, "cni-plugins="+CNIPluginsVersion, "runc="+RuncVersion)
 	Shellcheck  = conda("shellcheck-0.11.0", "shellcheck=0.11.0")
-	Helm        = conda("helm-"+HelmVersion, "kubernetes-helm="+HelmVersion)
 	BackupTools = conda("backup-tools-"+AgeVersion+"-"+RcloneVersion, "age="+AgeVersion, "rclone="+RcloneVersion)
 	MinIO       = conda("minio-2025.01.20", "minio-server=2025.01.20.14.49.07", "minio-client=2025.08.13.08.35.41")
 	OpenTofu    = conda("opentofu-1.11.5", "opentofu=1.11.5")
 
+	// conda-forge's is older than the default.
+	Helm = goBuild{
+		module: "helm.sh/helm/v4", version: HelmVersion, name: "helm", binaries: map[string]string{"helm": "cmd/helm"},
+		ldflags: "-X helm.sh/helm/v4/internal/version.version=v" + HelmVersion,
+	}.part()
 	// The lab has no SELinux policy to relabel with.
 	Ignition = goBuild{
 		module: "github.com/coreos/ignition/v2", version: "2.26.0", name: "ignition", cgo: true,
