@@ -167,7 +167,7 @@ func (n Node) kubeletFault() string {
 func (s Survey) notReadyReason(n Node) string {
 	if b := n.Bootstrap; b != nil {
 		if b.Crash != "" {
-			return b.Crash
+			return crashReason(n)
 		} else if b.Error != "" {
 			return "step " + b.Step + " failed: " + b.Error
 		}

@@ -47,4 +47,7 @@ if [ ! -e "$VAR/address" ] || [ "${NODE_IP:-$before}" != "$before" ]; then
 fi
 
 [ ! -e "$ETC/overlap.sh" ] || sh "$ETC/overlap.sh"
-[ ! -e "$VAR/done" ] || sh "$ETC/hosts.sh"
+[ -e "$VAR/done" ] || exit 0
+# A worker's kubelet whose certificate has expired enrols again with this. kubeadm deletes its own copy after the join.
+[ ! -e "$ETC/enrol.conf" ] || ln -sf "$ETC/enrol.conf" /etc/kubernetes/bootstrap-kubelet.conf
+sh "$ETC/hosts.sh"

@@ -17,6 +17,6 @@ func IncompressibleFile(bytes int) string {
 // when it has no leaf certificates.
 func Tight(text string) string {
 	// About 1,000 bytes more or less would do too. Adjust it when a control plane's config changes by more than that.
-	const ballast = 22300
+	const ballast = 21900
 	return strings.NewReplacer("fcos", "ubuntu", "metal", "openstack").Replace(text) + IncompressibleFile(ballast)
 }
