@@ -2,6 +2,7 @@ package pki
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/bootsmith/cluster"
@@ -96,6 +97,15 @@ func (s *State) User(c *cluster.Cluster, now time.Time, lifetime time.Duration, 
 func (s *State) issueClients(c *cluster.Cluster, now time.Time, wanted ...leaf) (Credentials, error) {
 	if s.keys == nil {
 		return Credentials{}, errEmpty
+	}
+	var needed []string
+	for _, a := range authorities {
+		if slices.ContainsFunc(wanted, func(l leaf) bool { return l.issuer == a.file }) {
+			needed = append(needed, a.name)
+		}
+	}
+	if err := s.life().CheckCAs(now, needed...); err != nil {
+		return Credentials{}, err
 	}
 	credentials := Credentials{Files: map[string]string{}, NotBefore: now.Add(-backdate)}
 	for _, l := range wanted {

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"time"
 
 	"example.com/bootsmith/internal/lifecycle"
@@ -98,7 +97,7 @@ func (k *keyring) ForgetPoolKeys(pool string) { delete(k.FormerPoolKeys, pool) }
 func (k *keyring) ClusterCA() string { return lifecycle.Fingerprint(k.issuers[clusterCA].certificate) }
 
 func (k *keyring) Seeds(ca string) (seeds [][]byte) {
-	file := authorities[slices.IndexFunc(authorities, func(a authority) bool { return a.name == ca })].file
+	file := authorityNamed(ca).file
 	for _, pair := range []keyPair{k.Authorities[file], k.Other.Authorities[file]} {
 		if pair.Key != "" {
 			seed := sha256.Sum256([]byte("bootsmith seed\n" + pair.Key))
@@ -116,8 +115,7 @@ func (k *keyring) EtcdCA() string {
 }
 
 func (k *keyring) ReplaceEtcdCA(algorithm string, now time.Time, keepUndoCopy bool) error {
-	etcd := authorities[slices.IndexFunc(authorities, func(a authority) bool { return a.file == etcdCA })]
-	pair, err := newAuthority(etcd, algorithm, now.UTC().Truncate(time.Second))
+	pair, err := newAuthority(authorityNamed(lifecycle.EtcdCA), algorithm, now.UTC().Truncate(time.Second))
 	if err != nil {
 		return err
 	}

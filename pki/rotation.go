@@ -169,7 +169,7 @@ func (s *State) issueStandbyPools(t *topology.Topology, nodes []cluster.Node, no
 		}
 		l := leaves(t, pool, s.life().Newest(pool.Name))[0]
 		var pair keyPair
-		pair, err = ca.issue(l, t.PKI.KeyAlgorithm, now)
+		pair, err = ca.issue(l, t.PKI.KeyAlgorithm, ca.lastValid(now))
 		other.Pools[pool.Name] = map[string]keyPair{l.file: pair}
 	}
 	return err

@@ -81,6 +81,9 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 		err = life.CheckNotOlder(lifecycle.LockWatermark(c.Lock), c.Lock.Path)
 	}
 	if err == nil {
+		err = life.CheckCAs(now, lifecycle.ClusterCA, lifecycle.EtcdCA)
+	}
+	if err == nil {
 		err = life.Follow(t)
 	}
 	if err != nil {
@@ -116,6 +119,8 @@ func (s *State) updateNode(t *topology.Topology, node cluster.Node, now time.Tim
 	pairs = map[string]keyPair{}
 	for _, l := range leaves(t, node, max(s.life().Newest(node.Name), 1)) {
 		ca := s.keys.issuers[l.issuer]
+		// An expired front-proxy CA must not stop the rotation that replaces it.
+		now := ca.lastValid(now)
 		if pair, held := s.keys.leaves[node.Name][l.file]; held {
 			certificate, err := parseCertificate(pair.Certificate)
 			if err != nil {

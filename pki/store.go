@@ -96,6 +96,8 @@ func (s *State) belongsWith(lock cluster.Lock) bool {
 		return err == nil && lifecycle.Fingerprint(ca) == lock.CA
 	}
 	known := lock.CA == s.life().ID() || slices.ContainsFunc(s.keys.ClusterCAs(), isLocked)
+	// A restore may have replaced an expired CA.
+	known = known || lock.FirstCA != "" && s.life().GivesUpRestore(lifecycle.LockWatermark(lock))
 	return lock.CA == "" || lifecycle.LockedID(lock) == s.life().ID() && (known || lock.KeyEpoch > s.life().History.Epoch)
 }
 

@@ -59,7 +59,8 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use:   "restore SNAPSHOT",
 		Short: "Write configs that rebuild a dead control plane from a backup",
 		Long: "Give every control plane and etcd member new keys, and a config that restores etcd from the snapshot.\n" +
-			"Everything that the cluster stored after the snapshot is lost. Workers need no change.",
+			"Everything that the cluster stored after the snapshot is lost. SNAPSHOT may also be a copy of an etcd member's\n" +
+			"/var/lib/etcd. Workers need no change, unless the cluster's CA has expired: that is replaced, and so is every machine.",
 		Example: "  bootsmith restore backups/prod-20270301-120000.db.age --url https://files.example.com/private/",
 		Args:    cobra.ExactArgs(1),
 		PreRunE: func(*cobra.Command, []string) error { return checkRestoreFlags(options) },
@@ -104,7 +105,20 @@ func (a *app) printRestored(r ops.Restored) {
 	a.printSteps(
 		[]string{"Publish " + r.File + " at " + r.URL + ". It is encrypted to a key in the etcd members' configs.", "Once you know that the old cluster is lost, power off every old control plane and etcd member, and wipe its disk."},
 		a.bootSteps(r.Rendered, "each of "+strings.Join(names, ", "), ", before "+r.FoundUntil.Format("2006-01-02 15:04 UTC")+"."),
+		a.stepsForNewCA(r),
 		[]string{a.command("wait"), "Delete the published snapshot, and back up the state."})
+}
+
+func (a *app) stepsForNewCA(r ops.Restored) []string {
+	if !r.NewCA {
+		return nil
+	}
+	steps := []string{"The cluster's CA had expired, and no machine trusts the new one. " +
+		"Provision every worker again too, from its new config. Keep its data disks."}
+	if len(r.Cluster.Pools) > 0 {
+		steps = append(steps, "Put each pool's new config in its instance template, and delete the pool's old machines and their Nodes.")
+	}
+	return append(steps, "Hand out new kubeconfigs, from `"+a.command("kubeconfig")+"`.")
 }
 
 func (a *app) refoundCommand() *cobra.Command {

@@ -36,6 +36,8 @@ func (a *app) certsCommand() *cobra.Command {
 			}
 			if report.OK {
 				return nil
+			} else if report.ExpiredCA != nil {
+				return report.ExpiredCA
 			}
 			return fmt.Errorf("%s:\n  %s\n`%s` reissues the certificates in the state and in the configs. A running control plane renews its own certificates. Only `%s` replaces a CA",
 				words.Plural(len(report.Problems), "problem"), strings.Join(words.First(maxListed, report.Problems), "\n  "), a.command("certs renew"), a.command("certs rotate"))

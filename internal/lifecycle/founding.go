@@ -67,9 +67,13 @@ func (r *Record) IsOtherCluster(uid string) bool {
 }
 
 // Refound declares that no cluster exists, so that the etcd members now in cluster.yaml may bootstrap a new cluster.
+// It replaces any CA that has expired.
 func (r *Record) Refound(c *cluster.Cluster, now time.Time) error {
 	t := topology.Of(c)
 	if err := r.checkCanBootstrap(t); err != nil {
+		return err
+	}
+	if err := r.replaceCAs(r.ExpiredCAs(now), c.PKI.KeyAlgorithm, now); err != nil {
 		return err
 	}
 	r.Founding, r.PoolSizes = r.newFounding(t, now.UTC().Truncate(time.Second)), nil

@@ -27,6 +27,8 @@ type Record struct {
 	// These are fingerprints; see Watermark.
 	FormerEtcdCAs       []string `json:"formerEtcdCAs,omitempty"`
 	EtcdCABeforeRestore string   `json:"etcdCABeforeRestore,omitempty"`
+	// CAsOfRestore names the expired CAs, other than etcd's, that the last restore replaced, until it is confirmed.
+	CAsOfRestore []string `json:"casOfRestore,omitempty"`
 	// FirstCA is set once a rotation of the cluster CA has begun; see ID.
 	FirstCA string     `json:"firstCA,omitempty"`
 	History KeyHistory `json:"keyHistory,omitzero"`
@@ -105,6 +107,10 @@ type Keys interface {
 	// ReplaceEtcdCA generates a new etcd CA. The next save keeps a copy of the
 	// new state and, with keepUndoCopy, of the state before it.
 	ReplaceEtcdCA(algorithm string, now time.Time, keepUndoCopy bool) error
+	// CAExpiry returns when the named CA expires, or zero if there is no such CA.
+	CAExpiry(name string) time.Time
+	// ReplaceCA generates the named CA anew. id makes its subject unique.
+	ReplaceCA(name, id, algorithm string, now time.Time) error
 }
 
 // Attach gives the record the keys that it describes.

@@ -38,7 +38,7 @@ const maxEmbeddedRevocations = 16
 // deadline. revoked holds each node's newest generation that is already revoked in the snapshot.
 //
 // It retires every control plane and etcd member and replaces etcd's
-// CA, so that no machine or config from before can talk to the new members.
+// CA, so that no machine or config from before can talk to the new members. It also replaces any CA that has expired.
 func (r *Record) Restore(c *cluster.Cluster, snapshot Snapshot, revoked map[string]int, now, deadline time.Time) error {
 	t := topology.Of(c)
 	if err := r.checkCanBootstrap(t); err != nil {
@@ -52,7 +52,10 @@ func (r *Record) Restore(c *cluster.Cluster, snapshot Snapshot, revoked map[stri
 			return err
 		}
 	}
-	r.leaveEtcdCAOutOfRotation()
+	if err := r.replaceExpiredCAsInRestore(c.PKI.KeyAlgorithm, now); err != nil {
+		return err
+	}
+	r.leaveOutOfRotation(EtcdCA)
 	keepUndoCopy := !r.RestoreUnconfirmed()
 	if keepUndoCopy {
 		r.EtcdCABeforeRestore = r.EtcdCAFingerprint()
@@ -119,4 +122,4 @@ func (r *Record) Restoring() bool { return r.Founding.Snapshot != nil && !r.Runn
 func (r *Record) RestoreUnconfirmed() bool { return r.EtcdCABeforeRestore != "" || r.Restoring() }
 
 // ConfirmEtcdCA records that a quorum has answered with certificates from the state's etcd CA.
-func (r *Record) ConfirmEtcdCA() { r.EtcdCABeforeRestore = "" }
+func (r *Record) ConfirmEtcdCA() { r.EtcdCABeforeRestore, r.CAsOfRestore = "", nil }

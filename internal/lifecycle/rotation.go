@@ -113,9 +113,11 @@ func LockedID(lock cluster.Lock) string {
 	return cmp.Or(lock.FirstCA, lock.CA)
 }
 
+func newRotationID() string { return strings.ToLower(rand.Text()[:8]) }
+
 // BeginRotation generates the new keys, and starts the first pass.
 func (r *Record) BeginRotation(names []string, algorithm string, now time.Time) error {
-	id := strings.ToLower(rand.Text()[:8])
+	id := newRotationID()
 	if err := r.keys.GenerateStandby(names, id, algorithm, now.UTC().Truncate(time.Second)); err != nil {
 		return err
 	}
@@ -175,11 +177,11 @@ func (r *Record) EndRotation() {
 	r.History.Rotation = nil
 }
 
-// leaveEtcdCAOutOfRotation is for a restore, which gives etcd a new CA of its own, and must trust no other.
-func (r *Record) leaveEtcdCAOutOfRotation() {
-	if rotation := r.History.Rotation; rotation.Has(EtcdCA) {
-		r.keys.ForgetStandby(EtcdCA)
-		if rotation.Keys = slices.DeleteFunc(rotation.Keys, func(name string) bool { return name == EtcdCA }); len(rotation.Keys) == 0 {
+// leaveOutOfRotation is for a CA that is about to be replaced outright, after which no other may be trusted.
+func (r *Record) leaveOutOfRotation(ca string) {
+	if rotation := r.History.Rotation; rotation.Has(ca) {
+		r.keys.ForgetStandby(ca)
+		if rotation.Keys = slices.DeleteFunc(rotation.Keys, func(name string) bool { return name == ca }); len(rotation.Keys) == 0 {
 			r.EndRotation()
 		}
 	}

@@ -32,6 +32,9 @@ func LockWatermark(lock cluster.Lock) Watermark {
 
 func (r *Record) Watermark() Watermark {
 	mark := Watermark{Generations: map[string]int{}, EtcdCABeforeRestore: r.EtcdCABeforeRestore, KeyEpoch: r.History.Epoch}
+	if len(r.CAsOfRestore) > 0 {
+		mark.KeyEpoch-- // so that the state from before the restore can still undo it
+	}
 	for name, node := range r.Nodes {
 		if node.Generation > 1 {
 			mark.Generations[name] = node.Generation
@@ -73,6 +76,11 @@ func (e *StaleError) Error() string {
 // UndoesRestore reports whether this is the state from before a restore that the watermark shows as unfinished.
 func (r *Record) UndoesRestore(mark Watermark) bool {
 	return mark.EtcdCABeforeRestore != "" && mark.EtcdCABeforeRestore == r.EtcdCAFingerprint()
+}
+
+// GivesUpRestore is like UndoesRestore, but also holds for a state that has gone on from that one, as to another restore.
+func (r *Record) GivesUpRestore(mark Watermark) bool {
+	return r.UndoesRestore(mark) || mark.EtcdCABeforeRestore != "" && slices.Contains(r.FormerEtcdCAs, mark.EtcdCA)
 }
 
 // behind lists the nodes whose generation in the watermark is later than the state's.

@@ -13,6 +13,7 @@ import (
 
 	"example.com/bootsmith/internal/base/agefile"
 	"example.com/bootsmith/internal/base/safefile"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/live/snapshot"
 	"example.com/bootsmith/internal/project"
@@ -43,6 +44,7 @@ func Backup(ctx context.Context, f *project.Folder, options BackupOptions) (Back
 		return BackedUp{}, err
 	}
 	defer p.Close()
+	p.AllowExpired(lifecycle.ClusterCA)
 	client, err := p.Connect()
 	if err := cmp.Or(err, p.OpenOutput()); err != nil {
 		return BackedUp{}, err

@@ -28,6 +28,8 @@ type CertsReport struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Rotation is the rotation of keys that is under way, if there is one.
 	Rotation *lifecycle.Rotation `json:"rotation,omitempty"`
+	// ExpiredCA names the way back, if a CA has expired.
+	ExpiredCA error `json:"-"`
 }
 
 // A ConfigExpiry says until when a rendered config can boot.
@@ -55,6 +57,8 @@ func Certs(ctx context.Context, f *project.Folder, options CertsOptions) (r Cert
 	}
 	defer p.Close()
 	r = CertsReport{Served: []live.Served{}, Problems: []string{}, Rotation: p.Record().History.Rotation}
+	r.ExpiredCA = p.Record().CheckCAs(p.Now, lifecycle.CAs()...)
+	p.AllowExpired(lifecycle.CAs()...)
 	if r.Issued, err = p.State.Certificates(p.Cluster.Configured()); err != nil {
 		return r, err
 	}
@@ -92,7 +96,7 @@ func configExpiries(p *project.Project) ([]ConfigExpiry, error) {
 
 func (r *CertsReport) findProblems(now, horizon time.Time, running bool) {
 	check := func(subject string, end time.Time) {
-		if end.Before(now) {
+		if !now.Before(end) {
 			r.Problems = append(r.Problems, subject+" expired on "+words.Date(end))
 		} else if end.Before(horizon) {
 			r.Problems = append(r.Problems, subject+" expires on "+words.Date(end))
@@ -111,7 +115,7 @@ func (r *CertsReport) findProblems(now, horizon time.Time, running bool) {
 	}
 	for _, issued := range r.Issued {
 		check(cmp.Or(issued.Node, "the CA")+": the stored "+issued.Name, issued.NotAfter)
-		if issued.Node == "" && issued.NotAfter.Before(now.AddDate(1, 0, 0)) {
+		if issued.Node == "" && now.Before(issued.NotAfter) && issued.NotAfter.Before(now.AddDate(1, 0, 0)) {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the CA %s expires on %s. Before then, run `bootsmith certs rotate`.", issued.Name, words.Date(issued.NotAfter)))
 		}
 	}

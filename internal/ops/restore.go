@@ -43,6 +43,8 @@ type Restored struct {
 	Summary snapshot.Summary
 	// The operator must publish File at URL. The URL's query is left out, because it may hold a secret.
 	File, URL string
+	// NewCA means that the cluster CA had expired, so that every machine must be provisioned again.
+	NewCA bool
 }
 
 // Restore gives every control plane and etcd member new keys, and a config that starts from a snapshot.
@@ -52,6 +54,7 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 		return Restored{}, err
 	}
 	defer p.Close()
+	p.AllowExpired(lifecycle.CAs()...)
 	if p.Record().Adopted() {
 		return Restored{}, refusal.AdoptedCluster.For("", "this cluster was adopted, so bootsmith cannot rebuild its control planes")
 	}
@@ -89,7 +92,7 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	if target := p.Cluster.Kubernetes.Version; kube.Minor(ranBefore) > kube.Minor(target) {
 		p.Warn("workers that run Kubernetes %s will be newer than the restored API servers, at %s. `bootsmith wait` names them: replace each.", ranBefore, target)
 	}
-	result := Restored{Rendered: restore.Rendered, Summary: summary}
+	result := Restored{Rendered: restore.Rendered, Summary: summary, NewCA: p.Record().RestoreNeedsNewWorkers()}
 	result.URL, _, _ = strings.Cut(published.URL, "?")
 	if result.File, err = keepSnapshot(p, staged, name); err != nil {
 		return Restored{}, refusal.Unfinished.For("", "%v", err)

@@ -10,6 +10,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/strictyaml"
 	"example.com/bootsmith/internal/base/words"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/rollout"
@@ -109,6 +110,7 @@ func Refound(ctx context.Context, f *project.Folder, options rollout.Options) (t
 		return time.Time{}, err
 	}
 	defer p.Close()
+	p.AllowExpired(lifecycle.CAs()...)
 	// A stale state may be from before the cluster ran.
 	if err = p.CheckStateAgainstLock(); err == nil {
 		err = rollout.Run(ctx, p, options, rollout.Refound{})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/nodespec"
@@ -78,6 +79,8 @@ func (r *rotation) checkRequest() error {
 		return refusal.AdoptedCluster.For("", "this cluster was adopted, so bootsmith cannot change its control planes")
 	case under == nil && r.options.Abandon:
 		return refusal.NoRotation.For("", "no rotation is under way")
+	case r.options.Abandon && under.UsesNewKeys() && slices.ContainsFunc(lifecycle.CAs(), r.hasExpiredStandby):
+		return refusal.RotationUnderWay.For("", "an old CA has expired, so it is too late to go back")
 	case under != nil && len(given) > 0 && !slices.Equal(asked, under.Keys):
 		return refusal.RotationUnderWay.For("", "%s is not finished", under)
 	case under == nil && slices.Contains(asked, lifecycle.EtcdCA) && len(members) == 1 && nodespec.OnlyRunsEtcd(members[0]):
@@ -85,6 +88,11 @@ func (r *rotation) checkRequest() error {
 			"%s only runs etcd, so it must be replaced to get a new etcd CA, and it is the only member", members[0].Name)
 	}
 	return nil
+}
+
+func (r *rotation) hasExpiredStandby(ca string) bool {
+	standby := kube.FirstCertificate(r.Record().Keyring().Standby(ca))
+	return standby != nil && !r.Now.Before(standby.NotAfter)
 }
 
 // catchUpWithCluster lets a copy of the state from an earlier pass go on, as it has all the keys. Once the old

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/bootsmith/internal/inspect/verify"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/project"
 )
 
@@ -45,6 +46,11 @@ func Verify(f *project.Folder, at time.Time) (verify.Result, error) {
 		result.Failures = append(result.Failures, audit.Stale.Error())
 	} else if p.State != nil && p.MissingSnapshot() != "" {
 		result.Failures = append(result.Failures, p.MissingSnapshot()+"\n  Run `bootsmith restore` again")
+	}
+	if p.State != nil && len(result.Failures) > 0 {
+		if expired := p.Record().CheckCAs(p.Now, lifecycle.CAs()...); expired != nil {
+			result.Failures = append(result.Failures, expired.Error())
+		}
 	}
 	return result, nil
 }

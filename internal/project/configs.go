@@ -30,6 +30,9 @@ func (p *Project) eachConfig(nodes []cluster.Node, needsUserData func(cluster.No
 	if err := p.prepare(); err != nil {
 		return err
 	}
+	if err := p.checkBootable(nodes, needsUserData); err != nil {
+		return err
+	}
 	renderer, err := render.New(p.Cluster, p.State)
 	if err != nil {
 		return err

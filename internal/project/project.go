@@ -32,6 +32,8 @@ type Project struct {
 	warnedOfUndo bool
 	// reissued has a line for each certificate that was issued again, and is not saved yet.
 	reissued []string
+	// mayHaveExpired is set by AllowExpired.
+	mayHaveExpired []string
 }
 
 // An Access says what a command needs, in addition to cluster.yaml.
@@ -107,7 +109,9 @@ func (p *Project) Lend(run func() error) error {
 // Connection returns options for a connection whose certificates outlast a command of the given length.
 func (p *Project) Connection(length time.Duration) live.Options {
 	progress := func(message string) { p.Tell(Progress, p.Masked(message)) }
-	return live.Options{Server: p.Server, Now: p.Now, Lifetime: length + time.Hour, Network: p.Network, Progress: progress}
+	from := p.issueTime()
+	lifetime := p.Now.Sub(from) + length + time.Hour
+	return live.Options{Server: p.Server, Now: from, Lifetime: lifetime, Network: p.Network, Progress: progress}
 }
 
 func (p *Project) Record() *lifecycle.Record { return lifecycle.Of(p.State) }

@@ -39,9 +39,12 @@ func (p *Project) StageSnapshot(ctx context.Context, batch *output.Batch, name s
 	return path, summary, ctx.Err()
 }
 
-// StageBackup is StageSnapshot for a backup, which may be encrypted.
+// StageBackup is StageSnapshot for a backup, which may be encrypted, or for a copy of an etcd member's data directory.
 func (p *Project) StageBackup(ctx context.Context, batch *output.Batch, path string) (string, snapshot.Summary, error) {
 	return p.StageSnapshot(ctx, batch, path, func(to io.Writer) error {
+		if snapshot.IsDataDir(path) {
+			return snapshot.CopyDataDir(ctx, to, path)
+		}
 		return ReadUntilDone(ctx, path, func(file io.Reader) error {
 			plain, err := agefile.Reader(file)
 			if err == nil {

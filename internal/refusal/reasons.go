@@ -37,8 +37,10 @@ const (
 	DrainIncomplete    Reason = "Make room for those pods on other nodes, and run this command again. To keep the node, run `kubectl uncordon {node}`"
 	Unfinished         Reason = "Run this command again to finish"
 
-	ClusterAnswers         Reason = "For a dead node, use `bootsmith replace`. Restore only to roll back the cluster's data, or to upgrade a single-member etcd"
-	MemberAnswers          Reason = "First restart the etcd members that still have their disks, or save a surviving member's data with `bootsmith backup --force`"
+	ClusterAnswers       Reason = "For a dead node, use `bootsmith replace`. Restore only to roll back the cluster's data, or to upgrade a single-member etcd"
+	MemberAnswers        Reason = "First restart the etcd members that still have their disks, or save a surviving member's data with `bootsmith backup --force`"
+	ExpiredMemberAnswers Reason = "If a colleague has restored the cluster, pull the newest state. Otherwise, to keep the newest data, " +
+		"power off every etcd member, and give this command a copy of one member's /var/lib/etcd"
 	Declined               Reason = "Check the cluster with `bootsmith status`, from a machine that can reach it"
 	NoSnapshotURL          Reason = "Give --url, with the URL of a web server or bucket that only your machines can read"
 	ClusterRecordedRunning Reason = "Do this only if the cluster and all its data are permanently lost"

@@ -83,6 +83,8 @@ type facts struct {
 	// ownEtcdServers has those of the node itself, if its etcd is external and no listed member answers.
 	ownEtcdServers []string
 	kubeletAnswers bool
+	// etcdCAExpired means that no member can send a snapshot.
+	etcdCAExpired bool
 }
 
 // routine is embedded in the Actions that stop nothing.
@@ -146,6 +148,7 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 	f = facts{impact: i, cluster: r.p.Cluster, etcdServers: map[string][]string{}}
 	if r.p.State != nil {
 		f.record = r.p.Record()
+		f.etcdCAExpired = f.record.CheckCAs(r.p.Now, lifecycle.EtcdCA) != nil
 	}
 	switch i.reach {
 	case filesOnly:

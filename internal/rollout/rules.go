@@ -279,7 +279,11 @@ func (f facts) signsOfCluster() refusal.Refusals {
 		return refusal.ClusterAnswers.For("", "the cluster is running, and a restore would lose everything that it has stored since the snapshot")
 	}
 	if answering := slices.Concat(etcd.Answering, etcd.OtherCA); len(answering) > 0 {
-		return refusal.MemberAnswers.For("", "etcd still answers on %s, and may have newer data than the snapshot", words.Some(answering))
+		reason := refusal.MemberAnswers
+		if f.etcdCAExpired {
+			reason = refusal.ExpiredMemberAnswers
+		}
+		return reason.For("", "etcd still answers on %s, and may have newer data than the snapshot", words.Some(answering))
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ const (
 )
 
 var errIncomplete = errors.New("it is not a complete etcd snapshot: its checksum is missing or wrong\n" +
-	"  Give a file from `bootsmith backup` or `etcdctl snapshot save`, not compressed")
+	"  Give a file from `bootsmith backup` or `etcdctl snapshot save`, not compressed, or the whole directory /var/lib/etcd")
 
 // Read checks a snapshot's checksum and every record.
 func Read(path string) (s Summary, err error) {
