@@ -155,19 +155,24 @@ func TestSurvivesAClockThatWasAhead(t *testing.T) {
 
 // postdate reissues the certificate at the start of a file on a control plane, to begin in two years.
 func postdate(t *testing.T, m *lab.Machine, file, ca string) {
-	decode := func(path string) (der []byte, rest string) {
+	redate(t, m, m, file, ca, time.Now().AddDate(2, 0, 0))
+}
+
+// redate reissues the certificate at the start of a file on a machine, to last a year from the given time.
+func redate(t *testing.T, controlPlane, m *lab.Machine, file, ca string, from time.Time) {
+	decode := func(m *lab.Machine, path string) (der []byte, rest string) {
 		block, after := pem.Decode([]byte(on(t, m, "cat "+path) + "\n"))
 		require.NotNil(t, block, path)
 		return block.Bytes, string(after)
 	}
-	leafDER, key := decode(file)
-	caDER, _ := decode("/etc/kubernetes/pki/" + ca + ".crt")
-	keyDER, _ := decode("/etc/kubernetes/pki/" + ca + ".key")
+	leafDER, key := decode(m, file)
+	caDER, _ := decode(controlPlane, "/etc/kubernetes/pki/"+ca+".crt")
+	keyDER, _ := decode(controlPlane, "/etc/kubernetes/pki/"+ca+".key")
 	leaf, leafErr := x509.ParseCertificate(leafDER)
 	issuer, issuerErr := x509.ParseCertificate(caDER)
 	signer, keyErr := x509.ParseECPrivateKey(keyDER)
 	require.NoError(t, errors.Join(leafErr, issuerErr, keyErr))
-	leaf.NotBefore, leaf.NotAfter = time.Now().AddDate(2, 0, 0), time.Now().AddDate(3, 0, 0)
+	leaf.NotBefore, leaf.NotAfter = from, from.AddDate(1, 0, 0)
 	der, err := x509.CreateCertificate(nil, leaf, issuer, leaf.PublicKey, signer)
 	require.NoError(t, err)
 	on(t, m, "cat >"+file+" <<'END'\n"+string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))+key+"END")

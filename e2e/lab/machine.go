@@ -95,6 +95,9 @@ func (m *Machine) format() {
 	m.booted = false
 }
 
+// EtcdDir is where the host sees /var/lib/etcd of a machine that is off, as it would on a disk that was taken out.
+func (m *Machine) EtcdDir() string { return m.path("var", "lib", "etcd") }
+
 // Wipe cuts the power and puts a fresh image on the disk, to boot from the config.
 func (m *Machine) Wipe(config []byte) {
 	m.PowerOff()
