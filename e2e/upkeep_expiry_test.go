@@ -85,10 +85,10 @@ func startWithOldCAs(t *testing.T, c *lab.Cluster, expiry time.Time) {
 
 func TestUpkeepClusterComesBackFromItsDiskAfterItsCAsExpired(t *testing.T) {
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), workers(1)...)})
-	expiry := time.Now().Add(3 * time.Minute)
+	expiry := time.Now().Add(150 * time.Second)
 	startWithOldCAs(t, c, expiry)
 	provisionAgain(c, "cp1", "w1")
-	c.Bootsmith("wait", "--timeout", "170s")
+	c.Bootsmith("wait", "--timeout", "145s")
 	leaveTraces(t, c)
 	time.Sleep(time.Until(expiry.Add(time.Second)))
 
@@ -109,8 +109,10 @@ func TestUpkeepClusterComesBackFromItsDiskAfterItsCAsExpired(t *testing.T) {
 	c.WaitReady(t)
 	checkTraces(t, c)
 	checkControllers(t, c)
-	// CoreDNS is ready only if its pod trusts the new CA.
-	kubectl(t, c, "-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout", "2m", "--request-timeout", "0")
+	// The control plane's pods start before its controller manager does, and must still get the new CA.
+	on(t, cp1, "timeout 60 sh -c 'until test -e /run/flannel/subnet.env; do sleep 1; done'")
+	on(t, cp1, "! grep -r 'unknown authority' /var/log/pods/kube-system_kube-proxy-*")
+	kubectl(t, c, "-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout", "1m", "--request-timeout", "0")
 	c.Bootsmith("certs")
 	assert.Contains(t, c.Bootsmith("apply", "--dry-run"), "Nothing to do")
 }

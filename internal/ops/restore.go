@@ -74,6 +74,9 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	if unknown := p.Record().Keyring().ReadSecretsWith(summary.SecretsKeys); len(unknown) > 0 {
 		return Restored{}, fmt.Errorf("%s has Secrets under the key %s, which this state lacks\n  Use a later backup, or a copy of the state that has that key", options.Snapshot, strictyaml.Quote(unknown[0]))
 	}
+	if err := snapshot.DropOutdatedPodCAs(staged, p.LastingClusterCA()); err != nil {
+		return Restored{}, fmt.Errorf("cannot take the old CA out of the snapshot: %w", err)
+	}
 	published := lifecycle.Snapshot{Key: newSnapshotKey(), RevisionBump: summary.RevisionBump(p.Now)}
 	if published.SHA256, err = encryptSnapshot(ctx, scratch, staged, published.Key); err != nil {
 		return Restored{}, fmt.Errorf("cannot encrypt the snapshot: %w", err)

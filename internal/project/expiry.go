@@ -30,6 +30,14 @@ func (p *Project) issueTime() time.Time {
 	return at
 }
 
+// LastingClusterCA returns the PEM certificate of the cluster CA, or "" if that has expired, and a restore replaces it.
+func (p *Project) LastingClusterCA() string {
+	if p.Record().CheckCAs(p.Now, lifecycle.ClusterCA) != nil {
+		return ""
+	}
+	return p.Record().Keyring().ClusterCAs()[0]
+}
+
 // checkBootable refuses to hand out a control plane's config that has an expired CA. The state refuses the other two.
 func (p *Project) checkBootable(nodes []cluster.Node, needsUserData func(cluster.Node) bool) error {
 	if !slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.Has(cluster.RoleControlPlane) && needsUserData(n) }) {
