@@ -155,6 +155,8 @@ func TestUpdateReissuesOnlyExpiredOrChangedCertificates(t *testing.T) {
 	assert.Equal(t, certificate(t, held, "ca").NotAfter, certificate(t, held, "apiserver").NotAfter, "no leaf outlives its CA")
 
 	_, err := state.Update(c, today.AddDate(11, 0, 0))
+	assert.ErrorContains(t, err, "the CA ca expired on 2037-02-26")
+	_, err = state.Update(c, today.AddDate(-1, 0, 0))
 	assert.ErrorContains(t, err, "the CA ca is valid from 2027-02-28 to 2037-02-26")
 }
 
