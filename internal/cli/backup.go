@@ -117,8 +117,10 @@ func (a *app) restoreCommand() *cobra.Command {
 		Use:   "restore SNAPSHOT",
 		Short: "Write configs that rebuild a dead control plane from a backup",
 		Long: "Give every control plane and etcd member new keys, and a config that restores etcd from the snapshot.\n" +
-			"Everything that the cluster stored after the snapshot is lost. Workers need no change.\n" +
-			"SNAPSHOT is a file, or an s3 URL. Of a folder in a bucket, the newest backup that is whole is taken.",
+			"Everything that the cluster stored after the snapshot is lost.\n" +
+			"SNAPSHOT is a file, a copy of an etcd member's /var/lib/etcd, or an s3 URL.\n" +
+			"Of a folder in a bucket, the newest backup that is whole is taken.\n" +
+			"Workers need no change, unless the cluster's CA has expired: that is replaced, and so is every machine.",
 		Example: "  bootsmith restore s3://bucket/prod\n  bootsmith restore backups/prod-20270301-120000.db.age --url https://files.example.com/private/",
 		Args:    cobra.ExactArgs(1),
 		PreRunE: func(_ *cobra.Command, paths []string) error {
@@ -177,7 +179,20 @@ func (a *app) printRestored(r ops.Restored) {
 	a.printSteps(publish,
 		[]string{"Once you know that the old cluster is lost, power off every old control plane and etcd member, and wipe its disk."},
 		a.bootSteps(r.Rendered, "each of "+strings.Join(names, ", "), ", before "+r.FoundUntil.Format("2006-01-02 15:04 UTC")+"."),
+		a.stepsForNewCA(r),
 		[]string{a.command("wait"), last})
+}
+
+func (a *app) stepsForNewCA(r ops.Restored) []string {
+	if !r.NewCA {
+		return nil
+	}
+	steps := []string{"The cluster's CA had expired, and no machine trusts the new one. " +
+		"Provision every worker again too, from its new config. Keep its data disks."}
+	if len(r.Cluster.Pools) > 0 {
+		steps = append(steps, "Put each pool's new config in its instance template, and delete the pool's old machines and their Nodes.")
+	}
+	return append(steps, "Hand out new kubeconfigs, from `"+a.command("kubeconfig")+"`.")
 }
 
 func (a *app) refoundCommand() *cobra.Command {

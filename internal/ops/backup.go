@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/bootsmith/internal/base/agefile"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
 	"example.com/bootsmith/internal/live/snapshot"
 	"example.com/bootsmith/internal/project"
@@ -44,6 +45,7 @@ func Backup(ctx context.Context, f *project.Folder, options BackupOptions) (Back
 		return BackedUp{}, err
 	}
 	defer p.Close()
+	p.AllowExpired(lifecycle.ClusterCA)
 	client, err := p.Connect()
 	if err := cmp.Or(err, p.OpenOutput()); err != nil {
 		return BackedUp{}, err

@@ -49,6 +49,8 @@ type Restored struct {
 	Summary snapshot.Summary
 	// The operator must publish File at URL, unless File is "". The URL's query is left out, because it may hold a secret.
 	File, URL string
+	// NewCA means that the cluster CA had expired, so that every machine must be provisioned again.
+	NewCA bool
 }
 
 // Restore gives every control plane and etcd member new keys, and a config that starts from a snapshot.
@@ -58,6 +60,7 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 		return Restored{}, err
 	}
 	defer p.Close()
+	p.AllowExpired(lifecycle.CAs()...)
 	if p.Record().Adopted() {
 		return Restored{}, refusal.AdoptedCluster.For("", "this cluster was adopted, so bootsmith cannot rebuild its control planes")
 	}
@@ -76,6 +79,9 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	}
 	if unknown := p.Record().Keyring().ReadSecretsWith(summary.SecretsKeys); len(unknown) > 0 {
 		return Restored{}, fmt.Errorf("%s has Secrets under the key %s, which this state lacks\n  Use a later backup, or a copy of the state that has that key", options.Snapshot, strictyaml.Quote(unknown[0]))
+	}
+	if err := snapshot.DropOutdatedPodCAs(staged, p.LastingClusterCA()); err != nil {
+		return Restored{}, fmt.Errorf("cannot take the old CA out of the snapshot: %w", err)
 	}
 	published := lifecycle.Snapshot{Key: newSnapshotKey(), RevisionBump: summary.RevisionBump(p.Now)}
 	if published.SHA256, err = encryptSnapshot(ctx, scratch, staged, published.Key); err != nil {
@@ -104,7 +110,7 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 	if target := p.Cluster.Kubernetes.Version; kube.Minor(ranBefore) > kube.Minor(target) {
 		p.Warn("workers that run Kubernetes %s will be newer than the restored API servers, at %s. `bootsmith wait` names them: replace each.", ranBefore, target)
 	}
-	result := Restored{Rendered: restore.Rendered, Summary: summary}
+	result := Restored{Rendered: restore.Rendered, Summary: summary, NewCA: p.Record().RestoreNeedsNewWorkers()}
 	result.URL, _, _ = strings.Cut(published.URL, "?")
 	if result.File, err = keepSnapshot(p, staged, name); err != nil {
 		return Restored{}, refusal.Unfinished.For("", "%v", err)

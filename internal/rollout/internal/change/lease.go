@@ -83,11 +83,12 @@ func (c *Cluster) Lock(ctx context.Context, parent string) (*Lease, error) {
 	if err == nil {
 		err = l.write(ctx, stored)
 	}
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		return nil, locked("a command that started at the same moment")
-	} else if err != nil && strings.Contains(err.Error(), "database space exceeded") {
+	case err != nil && strings.Contains(err.Error(), "database space exceeded"):
 		return nil, refusal.EtcdFull.For("", "etcd is full, and takes no write")
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
 	l.renewing.Go(func() {
