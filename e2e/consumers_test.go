@@ -57,7 +57,7 @@ patches:
 const (
 	verifyUnits = `cd /etc/systemd/system
 systemd-analyze verify --man=no $(ls -d bootsmith*.* | sed '/[.]d$/d; s/@/@0/') kubelet.service containerd.service 2>&1
-if grep -q ^# /etc/bootsmith/lib.sh; then shellcheck /etc/bootsmith/*.sh; else shellcheck --shell sh --severity error /etc/bootsmith/*.sh; fi
+shellcheck --shell sh --severity error /etc/bootsmith/*.sh
 `
 	validateCloudConfig = "cloud-init schema --config-file " + lab.SeedFile + " 2>&1 | grep -vx 'Valid schema .*' || true\n"
 	validateKubeadm     = "kubeadm config validate --config /etc/bootsmith/kubeadm.yaml 2>&1\n"

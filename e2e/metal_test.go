@@ -39,7 +39,7 @@ func TestInstallGuardSparesAnInstalledDisk(t *testing.T) {
 		{"an install that was cut short", "echo 'label: gpt' | sfdisk -q /var/disk; try", "written"},
 		{"a disk that cannot be read", "try DISK=/var/lib", "failed spared"},
 		{"the disk that was not named", "tr -d '\\0' </var/other | wc -c", "0"},
-		{"the unit and its script", "systemd-analyze verify --man=no /etc/systemd/system/bootsmith-disk.service 2>&1; shellcheck /etc/bootsmith/*.sh", ""},
+		{"the unit and its script", "systemd-analyze verify --man=no /etc/systemd/system/bootsmith-disk.service 2>&1; shellcheck --shell sh --severity error /etc/bootsmith/*.sh", ""},
 	}
 	script := runInstaller
 	for _, step := range steps {

@@ -3,7 +3,6 @@ package assets
 
 import (
 	"regexp"
-	"strings"
 
 	"example.com/bootsmith/internal/base/cache"
 	"example.com/bootsmith/templates"
@@ -15,21 +14,14 @@ var comments = regexp.MustCompile(`(?m)^ *#( .*)?\n`)
 // Stripping the comments for each node would take longer than the rest of its config.
 var stripped cache.Cache[string]
 
-// Read returns an embedded file without its comments, apart from shellcheck directives.
+// Read returns an embedded file without its comments.
 func Read(name string) string {
 	text, err := stripped.Get(name, func() (string, error) {
 		data, err := templates.FS.ReadFile(name)
-		return comments.ReplaceAllStringFunc(string(data), keepDirective), err
+		return comments.ReplaceAllString(string(data), ""), err
 	})
 	if err != nil {
 		panic(err) // it is part of the program
 	}
 	return text
-}
-
-func keepDirective(comment string) string {
-	if strings.Contains(comment, "# shellcheck ") {
-		return comment
-	}
-	return ""
 }
