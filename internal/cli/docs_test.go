@@ -30,8 +30,8 @@ func manual(t *testing.T) (text string) {
 	return text
 }
 
-// No digests are built in for Helm and charts.
-var needsLock = regexp.MustCompile(`.*warning: no digest is pinned for (helm|cilium|metrics-server|https|oci)\b.*\n.*\n`)
+// No digests are built in for Helm, charts and the tools that upload backups.
+var needsLock = regexp.MustCompile(`.*warning: no digest is pinned for (helm|age|rclone|cilium|metrics-server|https|oci)\b.*\n.*\n`)
 
 func TestEveryYAMLBlockInTheDocsIsValid(t *testing.T) {
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual(t), -1)

@@ -130,6 +130,7 @@ func TestRotationPausesAndCanBeAbandoned(t *testing.T) {
 		}
 		s.ok("render")
 		s.ok("verify")
+		time.Sleep(time.Second) // the rotation has saved a backup, which is named after this second
 		s.ok("backup")
 		s.refuses("certs rotate secrets", "is not finished")
 		assert.Contains(t, s.ok("certs rotate --abandon"), "Abandoned")

@@ -100,7 +100,9 @@ func TestBackupKeepDeletesOnlyThisClustersOldBackups(t *testing.T) {
 		for _, entry := range entries {
 			left = append(left, entry.Name())
 		}
-		assert.ElementsMatch(t, []string{filepath.Base(saved), "test-20190101-000000.db", "test-29990101-000000.db", "test-two-20200101-000000.db", "before-upgrade.db"}, left)
+		kept := []string{filepath.Base(saved), "test-20200102-000000.db.age"}
+		uncounted := []string{"test-20190101-000000.db", "test-29990101-000000.db", "test-two-20200101-000000.db", "before-upgrade.db"}
+		assert.ElementsMatch(t, append(kept, uncounted...), left)
 
 		s.kill("cp1")
 		other := t.TempDir()

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -78,6 +80,8 @@ func (s *site) fails(command string, want ...string) string {
 	return r.stdout + r.stderr
 }
 
+var postsThatRead = []string{"status", "list", "range", "portforward", "snapshot"}
+
 // refuses is like fails, but also checks that the command changed no file and nothing in the cluster.
 func (s *site) refuses(command string, want ...string) string {
 	s.Helper()
@@ -85,7 +89,7 @@ func (s *site) refuses(command string, want ...string) string {
 	said := s.fails(command, want...)
 	assert.True(s, assert.ObjectsAreEqual(before, tree(s.T, s.file)), "%s changed a file", command)
 	for _, request := range s.fake.Requests()[asked:] {
-		reads := request.Method == http.MethodGet || strings.HasSuffix(request.Path, "/status") || strings.HasSuffix(request.Path, "/list") || strings.HasSuffix(request.Path, "/portforward") || strings.HasSuffix(request.Path, "/snapshot")
+		reads := request.Method == http.MethodGet || slices.Contains(postsThatRead, path.Base(request.Path))
 		locks := strings.Contains(request.Path, "/kube-system/leases")
 		assert.True(s, reads || locks, "%s changed the cluster: %v", command, request)
 	}
