@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"example.com/bootsmith/internal/base/agefile"
@@ -50,25 +51,35 @@ const secretFix = "Write it as {file: NAME.age} or {env: NAME}."
 
 var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-// addSecret checks what can be known of a secret without reading it. A mistaken entry may be the value, so no message quotes it.
+// addSecret checks a secret that rendering needs, and lists it for ReadSecrets.
 func (c *checker) addSecret(here strictyaml.Path, s *Secret, kind secretKind) {
-	switch {
-	case s != nil && s.Value != "":
-		c.setSecret(secretUse{s, here, kind}, s.Value)
-		return
-	case s == nil || (s.File == "") == (s.Env == ""):
-		if !c.document.Refused(here.At("file")) && !c.document.Refused(here.At("env")) {
-			c.fail(here, here.String()+" needs one of file and env", secretFix)
-		}
-	case s.Env != "" && !variableName.MatchString(s.Env):
-		c.fail(here.At("env"), here.String()+".env is not the name of an environment variable", "Give the name alone, with no $.")
-	case s.File != "":
-		s.File = c.pathOf(s.File)
+	if c.checkSecret(here, s, kind) && s.File != "" {
 		if _, err := fileSize(s.File); err != nil {
 			c.fail(here.At("file"), fmt.Sprintf("cannot read the file of %s: %v", here, withoutPath(err)), namedFileFix)
 		}
 	}
-	c.secrets = append(c.secrets, secretUse{s, here, kind})
+	if s == nil || s.Value == "" {
+		c.secrets = append(c.secrets, secretUse{s, here, kind})
+	}
+}
+
+// checkSecret reports whether a secret has a usable source. A mistaken entry may be the value, so no message quotes it.
+func (c *checker) checkSecret(here strictyaml.Path, s *Secret, kind secretKind) bool {
+	switch {
+	case s != nil && s.Value != "":
+		c.setSecret(secretUse{s, here, kind}, s.Value)
+	case s == nil || (s.File == "") == (s.Env == ""):
+		if !c.document.Refused(here.At("file")) && !c.document.Refused(here.At("env")) {
+			c.fail(here, here.String()+" needs one of file and env", secretFix)
+		}
+		return false
+	case s.Env != "" && !variableName.MatchString(s.Env):
+		c.fail(here.At("env"), here.String()+".env is not the name of an environment variable", "Give the name alone, with no $.")
+		return false
+	case s.File != "":
+		s.File = c.pathOf(s.File)
+	}
+	return true
 }
 
 func (c *checker) addSecretText(entry strictyaml.Path, s *Secret, hasOtherSource bool, kind secretKind) {
@@ -115,9 +126,25 @@ func (s Secret) Read() (string, error) {
 
 // ReadSecrets sets the Value of each Secret that has none to what read returns, which is usually Secret.Read.
 // Load does not, so that checking a cluster.yaml needs no key. Rendering needs the values. The error is a Problems.
+// It leaves out the BMCs' passwords, which no config holds.
 func (c *Cluster) ReadSecrets(read func(Secret) (string, error)) error {
+	return c.readSecrets(c.secrets, read)
+}
+
+// ReadBMCPasswords is like ReadSecrets, for the BMCs of the named nodes.
+func (c *Cluster) ReadBMCPasswords(read func(Secret) (string, error), names ...string) error {
+	var uses []secretUse
+	for i, node := range c.Nodes {
+		if node.BMC != nil && slices.Contains(names, node.Name) {
+			uses = append(uses, secretUse{node.BMC.Password, at("nodes", i, "bmc", "password"), secretPassword})
+		}
+	}
+	return c.readSecrets(uses, read)
+}
+
+func (c *Cluster) readSecrets(uses []secretUse, read func(Secret) (string, error)) error {
 	check := &checker{Cluster: c}
-	for _, use := range c.secrets {
+	for _, use := range uses {
 		if use.Value != "" {
 			continue
 		}

@@ -149,6 +149,7 @@ type Node struct {
 	MACs []string `json:"macs"`
 	// The disk to install the OS on, best named under /dev/disk/by-id. It is overwritten. Without a disk, a network-booted node runs from RAM.
 	Disk string `json:"disk"`
+	BMC  *BMC   `json:"bmc"`
 	// Static networking. Each interface adds to the group's interface at the same position, and each VLAN to the one with its ID. Default: DHCP.
 	Interfaces []Interface `json:"interfaces"`
 	// How this node gets its binaries. Default: kubernetes.binaries.
@@ -168,6 +169,22 @@ type Node struct {
 
 // Has reports whether the node has the role.
 func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
+
+// A BMC is the Redfish service through which `arm --boot` starts a machine. No other command uses it, and no node learns of it.
+type BMC struct {
+	// The BMC's https URL.
+	URL string `json:"url" jsonschema:"required,example=https://w1-bmc.example.com"`
+	// The user to log in as.
+	Username string `json:"username" jsonschema:"required,example=admin"`
+	// That user's password.
+	Password *Secret `json:"password" jsonschema:"required"`
+	// The SHA-256 fingerprint of the BMC's certificate. Default: a CA of this computer or of trustedCAs must have signed it.
+	Fingerprint string `json:"fingerprint"`
+	// The ID of the machine's Redfish system, if the BMC has several.
+	System string `json:"system"`
+	// Whether to refuse a machine whose BMC lists MAC addresses, but none of the node's. Default: true.
+	CheckMAC *bool `json:"checkMAC"`
+}
 
 // An Interface is a network card, or a bond of several.
 type Interface struct {
