@@ -28,6 +28,10 @@ var columnTitles = map[string][]string{
 	"labels":  {"labels", "label", "nodelabels"},
 	"taints":  {"taints", "taint"},
 	"arch":    {"arch", "architecture"},
+
+	"bmc":          bmcTitles("url", "address", "ipaddress", "ip", "ipaddr", "ipv4", "hostname", "host", "fqdn", ""),
+	"bmc username": bmcTitles("username", "user", "login"),
+	"bmc password": bmcTitles("password", "pass", "passwd", "pwd"),
 }
 
 var (
@@ -54,6 +58,8 @@ type sheet struct {
 	aboveHeader []sourcetree.Place
 	// hosts counts the host rows, including hosts that are not nodes. words counts the items in their lists.
 	hosts, words int
+	// bmcPassword is that of the first BMC that has one. It is only compared with the others'.
+	bmcPassword string
 }
 
 const (
@@ -142,6 +148,7 @@ func (d *draft) readCSV(file sourcetree.File) error {
 	for {
 		cells, err := s.row()
 		if errors.Is(err, io.EOF) {
+			d.noteBMCs(s)
 			return nil
 		}
 		if err = cmp.Or(err, s.checkQuotes()); err == nil {
@@ -161,6 +168,10 @@ func (d *draft) readCSV(file sourcetree.File) error {
 
 func (d *draft) checkColumns(s *sheet) error {
 	used, titles := map[int]bool{}, map[string]bool{}
+	if !s.has("bmc") {
+		delete(s.columns, "bmc username")
+		delete(s.columns, "bmc password")
+	}
 	for _, i := range s.columns {
 		used[i], titles[normalizeTitle(s.header[i].Text)] = true, true
 	}

@@ -136,6 +136,9 @@ func (d *draft) readHost(s *sheet, cells []text) error {
 		n.arch.Text = cmp.Or(map[string]string{"x86_64": "amd64", "x64": "amd64", "aarch64": "arm64"}[strings.ToLower(n.arch.Text)], n.arch.Text)
 	}
 	n.static = static{netmask: get("netmask"), gateways: list("gateway"), dns: list("dns")}
+	if address := get("bmc"); address != nil {
+		d.setBMC(s, n, cells, address)
+	}
 	d.nodes = append(d.nodes, n)
 	return d.setAddress(n, d.text("the address", s.cell(cells, "address")), s.header[s.columns["address"]])
 }

@@ -38,6 +38,7 @@ type draft struct {
 	hardening, metricsServer    text
 	registries                  []pair
 	nodes                       []*node
+	bmcPasswordsDiffer          bool
 }
 
 type node struct {
@@ -48,6 +49,7 @@ type node struct {
 	labels                       []pair
 	taints                       []text
 	static                       static
+	bmc                          bmc
 }
 
 type pair struct {

@@ -120,6 +120,7 @@ func (d *draft) write(dropped map[text]bool) *yamlWriter {
 	p.section("\n# A node with no address is reached by its name.\nnodes:", func() {
 		for _, n := range d.nodes {
 			n.write(p)
+			d.writeBMC(p, n)
 		}
 	})
 	return p
