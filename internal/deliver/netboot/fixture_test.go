@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -70,6 +71,14 @@ var (
 	loader = bytes.Repeat([]byte{0x5a}, 96<<10)
 )
 
+// onlyLoopback keeps the server from trying a publisher once the mirror has failed.
+var onlyLoopback = &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+	if !strings.HasPrefix(address, "127.0.0.1:") {
+		return nil, errors.New("not on loopback")
+	}
+	return (&net.Dialer{}).DialContext(ctx, network, address)
+}}}
+
 func newSite(t testing.TB, nodes string) *site {
 	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(asset) }))
 	t.Cleanup(mirror.Close)
@@ -98,7 +107,7 @@ func (s *site) start(ports netboot.Ports) {
 	s.url = "http://" + s.sockets.HTTP.Addr().String()
 	server := &netboot.Server{
 		Rack: rack, Ledger: netboot.OpenLedger(s.out), Address: loopback, Log: slog.New(slog.NewTextHandler(&s.log, nil)),
-		Bundle:  &bundle.Dir{Path: filepath.Join(filepath.Dir(s.file), "bundle"), Client: http.DefaultClient},
+		Bundle:  &bundle.Dir{Path: filepath.Join(filepath.Dir(s.file), "bundle"), Client: onlyLoopback},
 		Loaders: map[string][]byte{"undionly.kpxe": loader, "ipxe-x64.efi": loader, "ipxe-arm64.efi": loader},
 		Now:     func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) },
 	}

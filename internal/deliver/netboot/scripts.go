@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
+	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/ignition"
 	"example.com/bootsmith/internal/nodeconfig/pxe"
@@ -46,6 +49,13 @@ func (s *Server) machineScript(w http.ResponseWriter, r *http.Request) {
 	if !ticket.Armed(s.Now()) || !m.Boots() {
 		s.recordStep(m, "not armed: trying its disk", clientIP(r))
 		send(w, []byte(diskScript(m, ticket, round)+again))
+		return
+	}
+	// The live system gives up on a download sooner than the server may need for it, so the machine waits here.
+	if i := slices.IndexFunc(m.Assets, func(asset download.File) bool { return !s.isVerified(asset) }); i >= 0 {
+		s.recordStep(m, "waiting, as the server lacks its OS image", clientIP(r))
+		missing := path.Base(m.Assets[i].Path)
+		send(w, []byte("#!ipxe\necho bootsmith: "+m.Name+" waits until the server has "+missing+". See the log of the server.\n"+again))
 		return
 	}
 	boot, err := s.bootSpec(m, ticket)

@@ -60,6 +60,11 @@ func (s *Server) Run(ctx context.Context, sockets Sockets) error {
 	if _, err := s.Ledger.Reconcile(s.Rack, s.Now()); err != nil {
 		return err
 	}
+	leave, err := s.Ledger.announceServer()
+	if err != nil {
+		return err
+	}
+	defer leave()
 	s.ca = certificatePEM(certificate.Certificate[0])
 	url := func(scheme string, l net.Listener) string {
 		return scheme + "://" + netip.AddrPortFrom(s.Address, l.Addr().(*net.TCPAddr).AddrPort().Port()).String()
