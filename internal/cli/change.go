@@ -29,7 +29,9 @@ func (a *app) replaceCommand() *cobra.Command {
 				a.stdout.printf("With --offline, nothing checked that %s is dead or that etcd keeps its quorum, and its Node was not deleted.\n"+
 					"Note that its old config still works until `%s` reaches the API server.\n", replaced.Node.Name, a.command("wait"))
 			}
-			a.printSteps([]string{"Power off the old " + replaced.Node.Name + ", if it still runs."}, a.bootSteps(replaced.Rendered, "the new "+replaced.Node.Name, "."), []string{a.command("wait")})
+			name := replaced.Node.Name
+			powerOff := []string{"Power off the old " + name + ", if it still runs."}
+			a.printSteps(powerOff, a.bootSteps(replaced.Rendered, "the new "+name, a.orThroughBMC(replaced.Node)), []string{a.command("wait")})
 			return nil
 		})),
 	}

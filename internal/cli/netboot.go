@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"time"
@@ -58,35 +59,44 @@ func (a *app) armCommand() *cobra.Command {
 		Use:   "arm [NODE...]",
 		Short: "Let `serve` hand out a node's config, once; with no node, show each machine's progress",
 		Long: "An armed machine gets its config when it network-boots. If the node has a disk in\n" +
-			"cluster.yaml, that disk is overwritten, unless it already holds this cluster.\n" +
-			"The node is disarmed if its keys, roles, OS, disk or mac change.",
-		Example:           "  bootsmith arm --all\n  bootsmith arm w1 --for 10m --reinstall",
+			"cluster.yaml, that disk is overwritten, unless it holds another node of this cluster,\n" +
+			"or this node and it has not been replaced since. The node is disarmed if its keys, roles,\n" +
+			"OS, disk or mac change. With --boot, the BMC of a new or replaced node also boots it.",
+		Example:           "  bootsmith arm --all\n  bootsmith arm w1 --for 10m --reinstall\n  bootsmith arm w1 --boot",
 		ValidArgsFunction: a.completeNodes,
 		PreRunE: func(_ *cobra.Command, names []string) error {
-			if options.For < time.Second {
+			switch {
+			case options.For < time.Second:
 				return errors.New("--for must be 1s or more")
-			} else if all && len(names) > 0 {
+			case all && len(names) > 0:
 				return errors.New("give nodes or --all, not both")
+			case options.Boot && !all && len(names) == 0:
+				return errors.New("--boot needs nodes, or --all")
 			}
 			return nil
 		},
-		RunE: runE(func(ctx context.Context, names []string) error {
+		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
 			if options.Nodes = names; len(names) == 0 && !all {
 				return a.printArmings()
 			}
 			armed, err := boot.Arm(ctx, a.folder, options)
 			for _, arming := range armed {
 				a.stdout.printf("%s is armed %s: %s.\n", arming.Name, armedUntil(arming), nextBoot(arming))
+				if arming.Booted {
+					a.stdout.printf("%s is booting from the network.\n", arming.Name)
+				}
 			}
 			return err
-		}),
+		})),
 	}
 	flags := cmd.Flags()
 	flags.DurationVar(&options.For, "for", time.Hour, "how long the config may be fetched")
 	flags.BoolVar(&all, "all", false, "arm every node that has a mac")
 	flags.BoolVar(&options.Forever, "forever", false, "serve the config at every boot until the node is disarmed; only for a worker that boots from RAM")
 	flags.BoolVar(&options.Reinstall, "reinstall", false, "overwrite the disk even though it holds this cluster")
-	overrideFlags(cmd, &options.Options, "arm etcd members on a host that has no state, with no check of etcd's quorum", refusal.QuorumLoss, refusal.APIOutage, refusal.EtcdDataLoss)
+	flags.BoolVar(&options.Boot, "boot", false, "also have each node's BMC cut its power, and boot it once into the installer")
+	overrideFlags(cmd, &options.Options, "with no state, arm etcd members or boot machines unchecked; with no API server, boot machines",
+		refusal.QuorumLoss, refusal.APIOutage, refusal.EtcdDataLoss)
 	cmd.MarkFlagsMutuallyExclusive("for", "forever")
 	a.serverFlag(cmd)
 	a.outFlag(cmd)
@@ -126,6 +136,9 @@ func nextBoot(arming boot.Arming) string {
 		return "boot its image with ds=nocloud;s=http://SERVER:8080/nocloud/" + arming.Name + "/"
 	case arming.Reinstall:
 		return "its next network boot overwrites " + arming.Disk + ", whatever is on that disk"
+	case arming.Installs() && arming.Generation > 1:
+		return fmt.Sprintf("its next network boot overwrites %s, also if that disk holds an earlier %s; "+
+			"only an install of its new config, or another node of this cluster, is spared", arming.Disk, arming.Name)
 	case arming.Installs():
 		return "its next network boot overwrites " + arming.Disk + ", unless that disk already holds this cluster"
 	}

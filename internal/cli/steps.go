@@ -48,6 +48,18 @@ func (a *app) bootSteps(r project.Rendered, machines, ending string) []string {
 	return append(a.publishSteps(r), step+ending)
 }
 
+// orThroughBMC ends the step that boots a node.
+func (a *app) orThroughBMC(node cluster.Node) string {
+	if node.BMC == nil || profile.OSes()[node.OS].Netboot.Kernel == "" {
+		return "."
+	}
+	command := "arm " + node.Name + " --boot"
+	if node.MAC == "" {
+		command += " --images DIR"
+	}
+	return ". `" + a.command(command) + "` has its BMC do that."
+}
+
 // saveKubeconfig returns a shell line that saves the command's output in a private file. Windows shells have no umask.
 func saveKubeconfig(system, command string) string {
 	if system == "windows" {

@@ -31,6 +31,17 @@ func (r *Record) StatusKey(node cluster.Node) string {
 	return statusKey(r.keys.Seeds(ca)[0], node.Name, r.Newest(node.Name))
 }
 
+// NewestStatusKeys yields the keys that a machine may have if it has booted from the node's newest config.
+func (r *Record) NewestStatusKeys(node string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, seed := range slices.Concat(r.keys.Seeds(ClusterCA), r.keys.Seeds(EtcdCA)) {
+			if !yield(statusKey(seed, node, r.Newest(node))) {
+				return
+			}
+		}
+	}
+}
+
 // StatusKeys yields the key of each config that a machine may have booted from, those of the expected node first.
 func (r *Record) StatusKeys(expected string) iter.Seq[string] {
 	return func(yield func(string) bool) {

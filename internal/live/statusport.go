@@ -32,7 +32,12 @@ type Bootstrap struct {
 
 	// private is the end of Error that the node tells only to the operator, because it may quote a secret.
 	private string
+	// hasNewestConfig is proven by the key of the answer.
+	hasNewestConfig bool
 }
+
+// BootsNewestConfig reports whether the node's status port shows a machine that has booted from its newest config.
+func (n Node) BootsNewestConfig() bool { return n.Bootstrap != nil && n.Bootstrap.hasNewestConfig }
 
 // DropPrivateErrors takes Helm's errors out of a Survey that others will read.
 func (s Survey) DropPrivateErrors() {
@@ -87,7 +92,10 @@ func (c *Client) askBootstrap(ctx context.Context, name, address string) *Bootst
 	}
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(wire.ProbeTimeout)) // if this fails, so does the read
-	return readBootstrap(conn, name, c.life.StatusKeys(name))
+	var answer bytes.Buffer
+	b := readBootstrap(io.TeeReader(conn, &answer), name, c.life.StatusKeys(name))
+	b.hasNewestConfig = unseal(readFields(&answer)["sealed"], c.life.NewestStatusKeys(name)) != nil
+	return b
 }
 
 // readBootstrap reads what status.sh prints. A node of an older release has no field sealed, and tells all in the clear.

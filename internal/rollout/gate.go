@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	core "k8s.io/api/core/v1"
 
 	"example.com/bootsmith/cluster"
@@ -33,6 +35,8 @@ type impact struct {
 	unseen *live.LastApply
 	// freesSpace means that the action is the way out for a full etcd, which has no service left to protect.
 	freesSpace bool
+	// reinstalls means that the operator has asked to overwrite disks that hold this cluster.
+	reinstalls bool
 	// mends means that the action is a way out for a cluster that has unlisted control planes or etcd members.
 	mends bool
 }
@@ -55,9 +59,10 @@ const (
 	noOutage outage = iota
 	restart
 	reboot
-	arming  // it is wiped if it boots from the network
-	wipe    // its etcd member goes on counting as a voter until its successor joins
-	removal // it leaves etcd too
+	arming     // it is wiped if it boots from the network
+	powerCycle // its BMC cuts its power, with no drain, and boots the installer
+	wipe       // its etcd member goes on counting as a voter until its successor joins
+	removal    // it leaves etcd too
 )
 
 // A premise is a claim about the machines on which an Action rests.
@@ -69,7 +74,7 @@ const (
 	machineIsEmpty
 	clusterIsDead
 	clusterNeverRan
-	firstBoot // no cluster is recorded, and the operator has asked to overwrite the disks
+	firstBoot // no cluster is recorded, and the operator has asked to overwrite the disks or to boot the machines
 )
 
 // facts is what the rules judge an impact by.
@@ -85,7 +90,8 @@ type facts struct {
 	etcdServers map[string][]string
 	// ownEtcdServers has those of the node itself, if its etcd is external and no listed member answers.
 	ownEtcdServers []string
-	kubeletAnswers bool
+	// kubeletAnswers is by node, for those whose machines must be empty.
+	kubeletAnswers map[string]bool
 	// etcdCAExpired means that no member can send a snapshot.
 	etcdCAExpired bool
 }
@@ -187,9 +193,8 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 			return f, fmt.Errorf("listing the pods of %s: %w", i.node, err)
 		}
 	}
-	if i.premise == machineIsEmpty {
-		issued, _ := r.p.State.Credentials(cluster.Node{Name: i.node, Roles: f.machine.Roles}) // a host that only runs etcd has none
-		f.kubeletAnswers = r.Live.KubeletAnswers(ctx, f.machine, issued.Files["kubelet-server.crt"])
+	if i.premise == machineIsEmpty || i.outage == powerCycle {
+		f.kubeletAnswers = r.askKubelets(ctx, f.survey, f.targets())
 	}
 	isExternal := f.machine.IsControlPlane() && !slices.Contains(f.machine.Roles, cluster.RoleEtcd) && !f.survey.Etcd.Foreign
 	if isExternal && i.outage != noOutage && i.outage != removal && len(f.survey.Etcd.Answering) == 0 {
@@ -203,6 +208,28 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 		}
 	}
 	return f, err
+}
+
+// askKubelets finds out on which of the nodes' machines a kubelet answers. Each that is off takes a timeout.
+func (r *Rollout) askKubelets(ctx context.Context, survey live.Survey, names []string) map[string]bool {
+	const probesAtOnce = 256
+	answers := map[string]bool{}
+	var mutex sync.Mutex
+	var probes errgroup.Group
+	probes.SetLimit(probesAtOnce)
+	for _, name := range names {
+		machine, _ := survey.Node(name)
+		issued, _ := r.p.State.Credentials(cluster.Node{Name: name, Roles: machine.Roles}) // a host that only runs etcd has none
+		probes.Go(func() error {
+			answer := r.Live.KubeletAnswers(ctx, machine, issued.Files["kubelet-server.crt"])
+			mutex.Lock()
+			defer mutex.Unlock()
+			answers[name] = answer
+			return nil
+		})
+	}
+	_ = probes.Wait() // none fails
+	return answers
 }
 
 // Enforce returns the refusals, unless the operator has overridden them all.

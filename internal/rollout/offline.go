@@ -2,18 +2,12 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"slices"
 	"strings"
 	"time"
 
-	"example.com/bootsmith/cluster"
-	"example.com/bootsmith/internal/deliver/netboot"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/internal/nodeconfig/pxe"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 )
@@ -71,51 +65,4 @@ func (Refound) run(_ context.Context, r *Rollout, _ live.Survey) error {
 		return err
 	}
 	return r.p.SaveState()
-}
-
-// Arm lets `serve` hand out the machines' configs.
-type Arm struct {
-	Machines []pxe.Machine
-	Ticket   netboot.Ticket
-	// AlreadyArmed names the etcd members that an earlier command has armed.
-	AlreadyArmed []string
-	// MayBeInUse means that the machines may hold a cluster, and FirstBoot that none is recorded on them.
-	MayBeInUse, FirstBoot bool
-
-	// Armed is the result.
-	Armed []pxe.Machine
-}
-
-func (a *Arm) impact() impact {
-	if !a.MayBeInUse {
-		return impact{reach: filesOnly}
-	}
-	var names []string
-	for _, m := range a.Machines {
-		if slices.Contains(m.Roles, cluster.RoleEtcd) {
-			names = slices.Insert(names, 0, m.Name) // the rules look hardest at the first
-		} else {
-			names = append(names, m.Name)
-		}
-	}
-	i := impact{reach: whatAnswers, node: names[0], alongside: names[1:], armed: a.AlreadyArmed, outage: arming}
-	if a.FirstBoot {
-		i.premise = firstBoot
-	}
-	return i
-}
-
-func (a *Arm) run(_ context.Context, r *Rollout, survey live.Survey) error {
-	if a.MayBeInUse && a.FirstBoot && len(survey.Etcd.Members) == 0 {
-		r.p.Warn("%s. If a cluster is running on these machines, reinstalling them destroys it.", survey.Etcd.Reach())
-	}
-	for _, m := range a.Machines {
-		if err := netboot.OpenLedger(r.p.OutDir()).Arm(m, a.Ticket, r.p.Now); errors.Is(err, fs.ErrPermission) {
-			return fmt.Errorf("%w\n  If `bootsmith serve` runs under sudo, run this command under sudo too", err)
-		} else if err != nil {
-			return err
-		}
-		a.Armed = append(a.Armed, m)
-	}
-	return nil
 }

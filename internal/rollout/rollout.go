@@ -78,15 +78,17 @@ func New(p *project.Project, options Options) (*Rollout, error) {
 
 func (r *Rollout) connect() (err error) {
 	options := r.p.Connection(lifetime)
-	// An Action makes many requests, and a laptop may sleep between any two.
-	options.BeforeChange = func(ctx context.Context) error {
-		if r.lease == nil {
-			return nil
-		}
-		return r.lease.Check(ctx)
-	}
+	options.BeforeChange = r.checkLeaseIfHeld
 	r.cluster, r.Live, err = change.Connect(r.p.Cluster, r.p.State, options)
 	return err
+}
+
+// checkLeaseIfHeld precedes each request that changes anything. An Action makes many, and a laptop may sleep between any two.
+func (r *Rollout) checkLeaseIfHeld(ctx context.Context) error {
+	if r.lease == nil {
+		return nil
+	}
+	return r.lease.Check(ctx)
 }
 
 // Run runs actions in a Rollout of their own.

@@ -18,14 +18,42 @@ import (
 
 // objections applies the rules that are a matter of facts. The Lease is in gate.go, and the cluster's identity in identity.go.
 func (f facts) objections() refusal.Refusals {
-	if f.premise == firstBoot && len(f.survey.Etcd.Members) == 0 || f.freesSpace && f.survey.Etcd.IsFull() {
+	if f.freesSpace && f.survey.Etcd.IsFull() {
 		return nil
+	}
+	if f.premise == firstBoot && len(f.survey.Etcd.Members) == 0 {
+		return f.firstBootRule()
 	}
 	if lost := f.dataRule(); len(lost) > 0 {
 		return slices.Concat(lost, f.barePodsRule()) // etcd's quorum goes with its data
 	}
 	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.ownEtcdServersRule(), f.evidenceRule(),
-		f.apiServersRule(), f.barePodsRule(), f.pruneRule(), f.unseenRule())
+		f.forEachTarget(facts.apiServersRule), f.barePodsRule(), f.pruneRule(), f.unseenRule())
+}
+
+// forEachTarget applies a rule about one machine to each that goes down.
+func (f facts) forEachTarget(rule func(facts) refusal.Refusals) refusal.Refusals {
+	refusals := rule(f)
+	for _, f.node = range f.alongside {
+		f.machine, _ = f.survey.Node(f.node)
+		refusals = append(refusals, rule(f)...)
+	}
+	return refusals
+}
+
+// firstBootRule is all that applies while there is no etcd to protect. Only an operator who asks for a reinstall, as after
+// `refound`, may cut the power of a machine that is already on its way.
+func (f facts) firstBootRule() refusal.Refusals {
+	if f.outage != powerCycle || f.reinstalls && !f.survey.API.Ready {
+		return nil
+	}
+	refusals := f.forEachTarget(facts.signsOfUse)
+	for i, one := range refusals {
+		if one.Reason == refusal.MachineInUse && !f.survey.API.Ready {
+			refusals[i].Reason = refusal.AlreadyBooted // `replace` needs the API
+		}
+	}
+	return refusals
 }
 
 func (f facts) targets() []string { return append([]string{f.node}, f.alongside...) }
@@ -101,7 +129,8 @@ func (f facts) unseenRule() refusal.Refusals {
 
 // unlistedRule stops everything while a control plane or an etcd member would be left out of it.
 func (f facts) unlistedRule() (refusals refusal.Refusals) {
-	if f.reach != wholeCluster && f.reach != oneWorker || f.mends || f.record.Adopted() {
+	mustAccount := f.reach == wholeCluster || f.reach == oneWorker || f.outage == powerCycle
+	if !mustAccount || f.mends || f.record.Adopted() {
 		return nil
 	}
 	for _, name := range f.survey.Unlisted(f.cluster) {
@@ -218,6 +247,9 @@ func (f facts) apiServersRule() refusal.Refusals {
 
 // evidenceRule checks the premise. Silence proves none.
 func (f facts) evidenceRule() refusal.Refusals {
+	if f.outage == powerCycle {
+		return append(f.forEachTarget(facts.signsOfUse), f.silenceOfCluster().Unless(refusal.Force)...)
+	}
 	switch f.premise {
 	case nodeIsDead:
 		return f.signsOfLife().Unless(refusal.Force)
@@ -246,16 +278,29 @@ func (f facts) signsOfLife() refusal.Refusals {
 
 // signsOfUse has no override: `replace` and `remove` are how an operator gives a machine up.
 func (f facts) signsOfUse() refusal.Refusals {
-	givenUp := f.record.Replacing(f.node)
+	// A restore gives up every control plane and etcd member. Their Nodes are the old cluster's, or the snapshot's.
+	isRestored := f.record.Restoring() && !slices.Equal(f.machine.Roles, []cluster.Role{cluster.RoleWorker})
+	givenUp := f.record.Replacing(f.node) || isRestored
 	if former := f.formerName(); former != "" && !givenUp {
 		return refusal.Unlisted.For(former, "%s may be the machine of %s, which has not been removed", f.node, former)
 	}
 	member, isMember := f.survey.Etcd.Member(f.node)
-	hasJoined := f.machine.Registered() || f.machine.Bootstrap != nil || isMember && !f.record.Superseded(f.node, member.ID)
-	if hasJoined || f.kubeletAnswers || !givenUp && !f.record.NeverSeen(f.node) {
+	// The machine that was given up may be stuck in its own first boot.
+	isBooting := f.machine.BootsNewestConfig() || f.machine.Bootstrap != nil && !givenUp
+	hasKubelet := !isRestored && (f.machine.Registered() || f.kubeletAnswers[f.node])
+	if isBooting || hasKubelet || isMember && !f.record.Superseded(f.node, member.ID) || !givenUp && !f.record.NeverSeen(f.node) {
 		return refusal.MachineInUse.For(f.node, "%s would be wiped, but its machine may be in use", f.node)
 	}
 	return nil
+}
+
+// silenceOfCluster finds that no Node can be seen. A machine that the state has as given up may have a successor by now.
+func (f facts) silenceOfCluster() refusal.Refusals {
+	if f.survey.API.Ready || f.premise == firstBoot {
+		return nil
+	}
+	return refusal.APIUnreachable.For(f.node, "no API server is ready, so nothing shows whether %s is in use: %s",
+		words.Some(f.targets()), f.survey.API.Error)
 }
 
 // formerName returns a node that may be this one under the name that it had before an edit of cluster.yaml, or "".

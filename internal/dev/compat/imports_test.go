@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/types"
 	"io/fs"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -157,6 +158,7 @@ func TestOnlyTheRolloutGivesUpAMachineOrItsData(t *testing.T) {
 		}
 	}
 	assert.True(t, slices.ContainsFunc(found["internal/rollout"], onRecord.MatchString))
+	assert.Equal(t, []string{"internal/rollout"}, slices.Collect(maps.Keys(callers(t, "BootOnce"))))
 }
 
 func TestThePlannerDoesNoIO(t *testing.T) {

@@ -53,6 +53,7 @@ type Cluster struct {
 	storeRefuses func(*http.Request) bool
 
 	endpoints    map[string]bool
+	otherHosts   map[string]*listener
 	balanced     int // connections that went through an endpoint
 	proxy        *httptest.Server
 	proxyTargets []string
@@ -81,6 +82,7 @@ func New(t testing.TB) *Cluster {
 		snapshots:      map[string]*store{},
 		leaseSeconds:   defaultLeaseSeconds,
 		endpoints:      map[string]bool{},
+		otherHosts:     map[string]*listener{},
 		watchesDropped: make(chan struct{}),
 	}
 	go c.runClock()

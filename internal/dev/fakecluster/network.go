@@ -44,6 +44,9 @@ func (c *Cluster) route(from, address string) (net.Conn, error) {
 	if address == storeAddress {
 		return c.storeListener().connect(from), nil
 	}
+	if other := c.otherHosts[address]; other != nil {
+		return other.connect(from), nil
+	}
 	if c.endpoints[address] {
 		return c.balance(from)
 	}

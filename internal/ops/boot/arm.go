@@ -26,12 +26,16 @@ type ArmOptions struct {
 	Forever bool
 	// Reinstall lets the installer overwrite a disk that holds this cluster.
 	Reinstall bool
+	// Boot also has the nodes' BMCs boot them.
+	Boot bool
 }
 
 // An Arming is a rendered machine and its ticket, which says whether and until when it is armed.
 type Arming struct {
 	pxe.Machine
 	netboot.Ticket
+	// Booted means that its BMC has just started it from the network.
+	Booted bool
 }
 
 // Arm lets `serve` hand out the nodes' configs.
@@ -55,13 +59,20 @@ func Arm(ctx context.Context, f *project.Folder, options ArmOptions) (armed []Ar
 	}
 	arm := &rollout.Arm{Machines: machines, AlreadyArmed: armedMembers(p, all)}
 	arm.Ticket = netboot.Ticket{Until: p.Now.Add(options.For), Forever: options.Forever, Reinstall: options.Reinstall}
-	if err := weighMachines(p, arm, options.Overrides); err != nil {
+	if err := weighMachines(p, arm, options); err != nil {
 		return nil, err
 	}
 	p.WarnOfPartialAudit(audit) // only now, because the refusal above gives the same cause
+	if options.Boot {
+		if arm.Systems, err = openSystems(ctx, p, machines, fromNetwork); err != nil {
+			return nil, err
+		}
+		defer closeSystems(arm.Systems)
+	}
+	warnOfServer(p, machines, options.Boot)
 	err = rollout.Run(ctx, p, options.Options, arm)
-	for _, m := range arm.Armed {
-		armed = append(armed, Arming{m, arm.Ticket})
+	for i, m := range arm.Armed {
+		armed = append(armed, Arming{m, arm.Ticket, i < len(arm.Booted) && arm.Booted[i]})
 	}
 	WarnOfDataInRAM(f, arm.Armed)
 	return armed, err
@@ -140,6 +151,8 @@ func checkArmable(p *project.Project, machines []pxe.Machine, audit project.Outp
 			return refusal.CannotArmForever.For(m.Name, "only a worker that boots from RAM can be armed permanently, and %s is not one", m.Name)
 		case options.Reinstall && !m.Installs():
 			return refusal.NothingToReinstall.For(m.Name, "bootsmith installs nothing on %s, so there is nothing to reinstall", m.Name)
+		case options.Boot && !m.Boots():
+			return refusal.NothingToBoot.For(m.Name, "`serve` has no system for %s to boot, as it runs %s", m.Name, m.OS)
 		}
 	}
 	return CheckPinned(machines)
@@ -172,25 +185,49 @@ func armedMembers(p *project.Project, all []pxe.Machine) (names []string) {
 }
 
 // weighMachines finds out from the state whether the machines may be in use.
-func weighMachines(p *project.Project, arm *rollout.Arm, overrides refusal.Overrides) error {
+func weighMachines(p *project.Project, arm *rollout.Arm, options ArmOptions) error {
 	hasMember := slices.ContainsFunc(arm.Machines, runsEtcd)
 	switch {
 	case p.State != nil:
-	case !hasMember:
+	case !hasMember && !options.Boot:
 		return nil
-	case *overrides[refusal.Force]:
+	case *options.Overrides[refusal.Force] && options.Boot:
+		p.Warn("--force overrides: without the state, bootsmith cannot check whether the machines are in use, or whether etcd keeps its quorum.")
+		return nil
+	case *options.Overrides[refusal.Force]:
 		p.Warn("--force overrides: without the state, bootsmith cannot check whether etcd keeps its quorum.")
 		return nil
 	default:
 		if err := p.OpenExistingState(); err != nil {
-			return fmt.Errorf("%w\n  On a PXE host that should not have the state, add --force, which skips the check of etcd's quorum", err)
+			return fmt.Errorf("%w\n  On a PXE host that should not have the state, add --force, which skips every check of the cluster", err)
 		}
 	}
 	replaced := slices.ContainsFunc(arm.Machines, func(m pxe.Machine) bool { return m.Generation > 1 && runsEtcd(m) })
 	arm.FirstBoot = !p.Record().Running() && (!replaced || p.Record().CanFound(p.Now))
-	// The installer skips a disk that already holds this generation, so a first boot or a restore needs no other guard.
-	arm.MayBeInUse = !arm.FirstBoot || arm.Ticket.Reinstall && hasMember
+	// The installer skips a disk that already holds this generation, so only a power cycle or --reinstall can harm a first boot or a restore.
+	arm.MayBeInUse = !arm.FirstBoot || arm.Ticket.Reinstall && hasMember || options.Boot
 	return nil
+}
+
+// warnOfServer says, before the machines boot, why `serve` could not boot them.
+func warnOfServer(p *project.Project, machines []pxe.Machine, bootsNow bool) {
+	ledger := netboot.OpenLedger(p.OutDir())
+	if !ledger.IsServed() {
+		if bootsNow {
+			p.Warn("no `bootsmith serve` runs for %s. A machine that finds no boot server goes on to its disk.", p.OutDir())
+		}
+		return
+	}
+	failures := ledger.FetchFailures()
+	for _, m := range machines {
+		for _, asset := range m.Assets {
+			if cause, failed := failures[asset.Path]; failed {
+				p.Warn("%s will wait in iPXE, because `serve` cannot fetch %s: %s.\n"+
+					"  Let it reach the download, or run `bootsmith bundle` elsewhere and copy the bundle to it.", m.Name, asset, cause)
+				break
+			}
+		}
+	}
 }
 
 // WarnOfDataInRAM warns of each machine that keeps data, and has no disk.
