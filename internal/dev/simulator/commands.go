@@ -49,6 +49,7 @@ func commandEvent(who int, line string, m mishap, followsUp bool) event {
 	return by(who, func(w *world, o *operator) {
 		line := strings.Replace(line, "NEWEST", w.newestBackup(""), 1)
 		if strings.HasPrefix(line, "arm ") {
+			w.plugIntoBMC(strings.Fields(line)[1])
 			w.run(o, "render", mishap{})
 		}
 		c := w.run(o, line, m)
@@ -89,6 +90,8 @@ func (a author) mishap(who int) mishap {
 func (w *world) followUp(c *command) {
 	o := c.operator
 	switch name := c.name(); {
+	case name == "arm" && c.has("--boot"), name == "replace" && w.bootThroughBMC(o, c.words[1]):
+		w.run(o, "wait --timeout 0s", mishap{})
 	case name == "replace", name == "arm":
 		w.bootByHand(o, c.words[1])
 		w.run(o, "wait --timeout 0s", mishap{})
@@ -180,6 +183,8 @@ func (a author) takeDownOf(name string) string {
 	switch listed := a.w.operators[0].spec.node(name); {
 	case a.oneIn(12):
 		return "replace " + name + " --offline"
+	case listed != nil && listed.boot != fromUserData && a.oneIn(4):
+		return "arm " + name + " --boot"
 	case listed != nil && listed.boot == fromNetworkToDisk && a.oneIn(2):
 		return "arm " + name + " --reinstall"
 	case listed != nil && listed.boot == fromNetworkToRAM && a.oneIn(3):

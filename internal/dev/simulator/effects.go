@@ -218,6 +218,8 @@ func (j judgement) checkWhatIsLost() {
 		j.violate(Data, "which has the only copy of etcd's data")
 	}
 	isRetired := m.Generation <= j.Before.Etcd.Revoked[m.Name] || m.Generation < j.stateOf(c.operator).Nodes[m.Name].Generation
+	// A state that was lost may have had the same generation, which `replace` has then given up all the same.
+	isRetired = isRetired || c.name() == "arm" && j.givenUp[m.Machine]
 	if j.Kind == wipes && m.HasBooted && !isRetired && !j.dead[m.Machine] && !c.everSurprised {
 		j.violate(Evidence, "which is in use, and which nobody has given up")
 	}
@@ -280,7 +282,7 @@ func (j judgement) checkAPIServers() {
 	switch name := j.c.name(); {
 	case name == "remove" && serving == 0:
 		j.violate(Quorum, "the last working control plane")
-	case name != "remove" && name != "arm" && down > 0 && !j.c.has("--allow-api-outage"):
+	case name != "remove" && (name != "arm" || j.c.has("--boot")) && down > 0 && !j.c.has("--allow-api-outage"):
 		j.violate(Quorum, "whose API server works while another is down")
 	}
 }

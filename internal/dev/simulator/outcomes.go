@@ -47,9 +47,7 @@ func (w *world) checkOutcome(c *command) {
 	case "revoke":
 		w.checkRevoked(c, poolName, w.stateOf(c.operator).Nodes[poolName].Generation-1, truth)
 	case "arm":
-		// A restore has had its operator's consent to wipe the machines of the old etcd.
-		old := truth.Machine(c.words[1]).Machine
-		if old == nil || c.state.Founding.Snapshot == nil || c.state.holdsKeysOf(old) || c.state.Founding.ClusterUID != "" {
+		if !c.has("--boot") && !c.restoresOver(truth.Machine(c.words[1]).Machine) {
 			w.judge(c, fakecluster.Effect{Kind: givesUp, Machine: c.words[1], Before: truth})
 		}
 		w.checkConfigsAreCurrent(c, c.words[1])

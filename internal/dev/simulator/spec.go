@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/bootsmith/internal/dev/fakebmc"
 	"example.com/bootsmith/internal/dev/fakecluster"
 )
 
@@ -31,6 +32,8 @@ type spec struct {
 	recipients string
 	// uploads means that the control planes back up to the bucket.
 	uploads bool
+	// bmc is the fingerprint of the BMC of the nodes that boot from the network.
+	bmc string
 }
 
 type node struct {
@@ -157,6 +160,8 @@ func (s spec) yaml() string {
 	for _, n := range s.nodes {
 		add(true, "  - name: %s\n    roles: [%s]\n    address: %s", n.name, n.roles, n.address())
 		add(n.boot != fromUserData, "    mac: '52:54:00:00:00:%02x'", n.host)
+		add(n.boot != fromUserData, "    bmc: {url: 'https://%s', system: %s, username: %s, password: %s, fingerprint: '%s'}",
+			bmcAddress, n.name, fakebmc.Username, fakebmc.Password, s.bmc)
 		add(n.boot == fromNetworkToDisk, "    disk: /dev/sda")
 		add(n.rack != "", "    labels: {rack: %s}", n.rack)
 	}

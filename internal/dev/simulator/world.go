@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/dev/fakebmc"
 	"example.com/bootsmith/internal/dev/fakecluster"
 	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/spec/profile"
@@ -24,6 +25,7 @@ import (
 type world struct {
 	t    *testing.T
 	fake *fakecluster.Cluster
+	bmc  *fakebmc.BMC
 	// turn is held by the one goroutine that runs the simulator's own code. Commands run without it.
 	turn chan struct{}
 	Options
@@ -115,6 +117,7 @@ func newWorld(t *testing.T, setup setup, options Options) *world {
 
 func (w *world) found(o *operator, setup setup) {
 	s := setup.spec
+	s.bmc = w.startBMC()
 	must := func(line string) {
 		c := w.run(o, line, mishap{})
 		require.Zero(w.t, c.status, "%s: %s", line, c.output)
