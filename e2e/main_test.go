@@ -56,6 +56,8 @@ var needs = map[string]lab.Needs{
 	"TestUEFIMachineJoinsWithTheServerAsItsOnlySource": uses(parts.LiveSystem),
 	"TestSiteInstallsChartsFromABundle":                uses(parts.LiveSystem, parts.Helm),
 
+	"TestInstallerBootsThroughTheBMCAndReinstallsAReplacedNode": uses(parts.LiveSystem),
+
 	"TestOpenTofuReadsTheExportAndTheExamples":  uses(parts.OpenTofu),
 	"TestPreinstalledBinariesAreUsedAndChecked": uses(parts.Kubernetes(parts.PackagedKubernetes[0])),
 	"TestRealTraitsOfCloudImages":               uses(parts.Chrony),
