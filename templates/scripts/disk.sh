@@ -87,20 +87,6 @@ check_other_disk() {
   done
 }
 
-# The live system activates old LVM and RAID volumes, and the installers need a disk that is not in use.
-release_disk() {
-  # From the top of each stack down. A volume that is listed twice is gone the second time.
-  lsblk -anrpo KNAME,TYPE "$DISK" | sed 1d | tac | while read -r device type; do
-    case $device:$type in
-      /dev/dm-*) dmsetup remove "$device" ;;
-      *:part) ;;
-      /dev/md*) mdadm --stop "$device" ;;
-    esac || true
-  done
-  # Or udev would activate them again as soon as the partition table is read. This fails while any is in use.
-  lsblk -nrpo KNAME,TYPE "$DISK" | sed -n 's/ part$//p' | xargs -r wipefs -qa && wipefs -qa "$DISK"
-}
-
 within 60 "the disk $DISK" test -e "$DISK"
 # The other disks may be slower to appear.
 ! have udevadm || udevadm settle || true
@@ -142,7 +128,7 @@ if [ ! -e "$CONFIG" ]; then
 fi
 
 report installing || true
-[ ! -b "$DISK" ] || within 60 "$DISK to be released" release_disk
+[ ! -b "$DISK" ] || within 60 "$DISK to be released" sh "$ETC/release.sh" "$DISK"
 "$INSTALLER" "$@"
 # Each system would move the backup table to the disk's end when it changed the GUID.
 sfdisk -q --no-reread --no-tell-kernel --relocate gpt-bak-std "$DISK"

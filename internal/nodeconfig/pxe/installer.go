@@ -42,8 +42,9 @@ func (m Machine) Installer(install Install) ([]byte, error) {
 	const dir, unit = "/etc/bootsmith/", "bootsmith-disk.service"
 	p := nodefiles.Plan{Units: []nodefiles.Unit{{Name: unit, Content: assets.Read("units/" + unit), Enabled: true}}}
 	p.Add(dir+"disk.env", 0o600, env.String())
-	p.Add(dir+"lib.sh", 0o644, assets.Read("scripts/lib.sh"))
-	p.Add(dir+"disk.sh", 0o644, assets.Read("scripts/disk.sh"))
+	for _, script := range []string{"lib.sh", "disk.sh", "release.sh"} {
+		p.Add(dir+script, 0o644, assets.Read("scripts/"+script))
+	}
 	if install.Config != nil {
 		p.Add(dir+"node.ign", 0o600, string(install.Config))
 	} else {
