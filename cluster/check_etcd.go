@@ -11,7 +11,6 @@ import (
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/strictyaml"
-	"example.com/bootsmith/internal/spec/profile"
 )
 
 var (
@@ -66,8 +65,7 @@ func (c *checker) checkEtcd() {
 // EtcdDataInRAM reports whether the node is an etcd member that loses its data when it reboots: it network-boots
 // with no install disk, and no kept data disk holds /var/lib/etcd.
 func (c *Cluster) EtcdDataInRAM(node Node) bool {
-	networkBoots := node.MAC != "" && profile.OSes()[node.OS].Netboot.Kernel != ""
-	if !node.Has(RoleEtcd) || !networkBoots || node.Disk != "" {
+	if !node.Has(RoleEtcd) || !c.RunsFromRAM(node) {
 		return false
 	}
 	keepsEtcdData := func(i int) bool { return c.Disks[i].Path == "/var/lib/etcd" && *c.Disks[i].Keep }

@@ -20,12 +20,26 @@ var (
 // The kernel cuts its command line at 2,047 bytes, and bootsmith's own arguments take up to half.
 const maxKernelArgumentBytes = 512
 
+// NetworkBoots reports whether the node gets its OS from a boot server. On a hypervisor, a MAC address alone only names a card.
+func (c *Cluster) NetworkBoots(node Node) bool {
+	hasKernel := profile.OSes()[node.OS].Netboot.Kernel != ""
+	return node.MAC != "" && hasKernel && (node.Disk != "" || profile.Platforms()[c.Platform].NetworkBoots)
+}
+
+// RunsFromRAM reports whether the node fetches its OS and its config at every boot.
+func (c *Cluster) RunsFromRAM(node Node) bool { return c.NetworkBoots(node) && node.Disk == "" }
+
 // PinnedImage returns the OS version that a node should run: the one set under versions or, if the node
 // network-boots, the default. It returns "" for any other node.
 func (c *Cluster) PinnedImage(node Node) string {
-	if node.MAC == "" && !c.imageGiven[node.OS] {
+	if !c.NetworkBoots(node) && !c.imageGiven[node.OS] {
 		return ""
 	}
+	return c.OSVersion(node)
+}
+
+// OSVersion returns the version of its OS that bootsmith would boot or install on a node, or "" if there is none.
+func (c *Cluster) OSVersion(node Node) string {
 	return map[string]string{"fcos": c.Versions.FCOS, "flatcar": c.Versions.Flatcar}[node.OS]
 }
 

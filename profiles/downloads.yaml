@@ -117,6 +117,12 @@ fcos-live-rootfs:
     44.20260707.3.1:
       amd64: sha256:b500e557397bc76c87b83e17cb0f149a1386ca4e1fd79e61c6e10fe8361c5b44
       arm64: sha256:84328a38572832363d9fb6a85e122fa93967addbb42ee8a6e20b412db0d42e27
+fcos-live-iso:
+  url: https://builds.coreos.fedoraproject.org/prod/streams/stable/builds/{version}/{machine}/fedora-coreos-{version}-live-iso.{machine}.iso
+  pins:
+    44.20260707.3.1:
+      amd64: sha256:8ffd0d0fc218eae95c578ec12839fe598d60f96de85fab63d424ad021ed1a62f
+      arm64: sha256:1fce8a43bddccd7f156966bf9bdb7dd0c487c56acfc593e7c22d8d1eb382d80d
 flatcar-pxe-kernel:
   url: https://stable.release.flatcar-linux.net/{arch}-usr/{version}/flatcar_production_pxe.vmlinuz
   defaultVersion: 4593.2.5

@@ -20,7 +20,7 @@ func (r *Renderer) addNetboot(config *Config, node cluster.Node, generation int)
 		}
 		config.NetworkConfig = []byte(network)
 	}
-	if node.MAC == "" {
+	if node.MAC == "" || nodespec.UsesIgnition(node) && !r.topology.NetworkBoots(node) {
 		return nil
 	}
 	m := pxe.Describe(r.topology.Cluster, node)

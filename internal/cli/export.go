@@ -37,17 +37,38 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "export", Short: "Hand the rendered configs to another tool", Example: terraform.Example + "\n" + iso.Example, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name what to export: ipxe, iso, matchbox or terraform")
+			return errors.New("name what to export: installer, ipxe, iso, matchbox or terraform")
 		},
 	}
 	matchbox := a.netbootExport("matchbox", "Write a data directory for Matchbox", &to, exports.NetbootOptions{BaseURL: "http://${next-server}:8080", Layout: export.Matchbox})
 	ipxe := a.netbootExport("ipxe", "Write iPXE scripts and configs for any web server, and lines for dnsmasq", &to, exports.NetbootOptions{BaseURL: "http://${next-server}", Layout: export.IPXE})
-	for _, kind := range []*cobra.Command{terraform, iso, matchbox, ipxe} {
+	for _, kind := range []*cobra.Command{a.installerExport(&to), terraform, iso, matchbox, ipxe} {
 		a.outFlag(kind)
 		kind.Flags().StringVar(&to, "to", "", "the `DIR` to write to")
 		_, _ = kind.MarkFlagRequired("to"), kind.MarkFlagDirname("to") // the flag exists
 		cmd.AddCommand(kind)
 	}
+	return cmd
+}
+
+func (a *app) installerExport(to *string) *cobra.Command {
+	var options exports.InstallerOptions
+	cmd := &cobra.Command{
+		Use:   "installer [NODE...] --to DIR [--bundle]",
+		Short: "Write an ISO for each node, which installs it from a USB stick, a CD or virtual media",
+		Long: "Write DIR/NAME.iso for the named Fedora CoreOS and Flatcar nodes, or for all that have a disk.\n" +
+			"A machine that boots it erases that disk, unless the disk holds this cluster already.\n" +
+			"The OS's own files are downloaded once, into the bundle. Retired images in DIR are deleted.",
+		Example:           "  bootsmith export installer --to images\n  bootsmith export installer w1 --to images --bundle",
+		ValidArgsFunction: a.completeNodes,
+		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
+			options.To, options.Nodes = *to, names
+			return exports.Installers(ctx, a.folder, options)
+		})),
+	}
+	cmd.Flags().BoolVar(&options.WithBundle, "bundle", false, "add every download and container image in the bundle that the node needs, for a site with no network")
+	cmd.Flags().StringVar(&options.BundleDir, "bundle-dir", "", "the bundle's `DIR` (default: bundle, next to cluster.yaml)")
+	_ = cmd.MarkFlagDirname("bundle-dir") // the flag exists
 	return cmd
 }
 

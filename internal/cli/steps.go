@@ -36,14 +36,16 @@ func (a *app) bootSteps(r project.Rendered, machines, ending string) []string {
 	step := "Boot " + machines + " with its file from " + a.inOutput(output.NodesDir)
 	if profile.Platforms()[r.Cluster.Platform].UserDataLimit > 0 {
 		step = "Create " + machines + " with its file from " + a.inOutput(output.UserDataDir) + " as user data"
-	} else if slices.ContainsFunc(r.Nodes, func(n cluster.Node) bool { return n.MAC != "" }) {
+	} else if slices.ContainsFunc(r.Nodes, r.Cluster.NetworkBoots) {
 		step += ", or through `bootsmith serve` and `bootsmith arm`"
 		isUnpinned := func(n cluster.Node) bool {
-			return n.MAC != "" && boot.CheckPinned([]pxe.Machine{pxe.Describe(r.Cluster, n)}) != nil
+			return boot.CheckPinned([]pxe.Machine{pxe.Describe(r.Cluster, n)}) != nil
 		}
 		if slices.ContainsFunc(r.Nodes, isUnpinned) {
 			step += " (first run `" + a.command("lock --netboot") + "` and render again)"
 		}
+	} else if slices.ContainsFunc(r.Nodes, func(n cluster.Node) bool { return n.Disk != "" }) {
+		step += ", or from its image of `" + a.command("export installer --to images") + "`"
 	}
 	return append(a.publishSteps(r), step+ending)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/parallel"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/lifecycle"
@@ -120,7 +119,7 @@ func (r *rotation) announceDrop(ctx context.Context, nodes plan.Plan) error {
 	add(pass.Has(lifecycle.EtcdCA), "Your own clients of etcd, such as a backup job or a monitor.")
 	add(c.UserData.Pointer != "", "The configs that you have published under %s. Publish the new ones.", c.UserData.Pointer)
 	add(true, "Every earlier config of %s: in user data, a Terraform export, an iPXE or Matchbox export, or a seed disk. Export them again.", whose)
-	add(slices.ContainsFunc(c.Nodes, func(n cluster.Node) bool { return n.MAC != "" && n.Disk == "" }),
+	add(slices.ContainsFunc(c.Nodes, c.RunsFromRAM),
 		"The next boot of a node that runs from RAM, until you have armed it again or exported its new config.")
 	r.Changed("%s", text)
 	return nil

@@ -12,7 +12,6 @@ import (
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodespec"
-	"example.com/bootsmith/internal/spec/profile"
 	"example.com/bootsmith/internal/topology"
 )
 
@@ -76,8 +75,7 @@ func (c *Comparison) setProof(env *nodefiles.Environment, d difference, e nodesp
 
 // RunsFromRAM reports whether the node fetches its OS and its config at every boot.
 func (c *Comparison) RunsFromRAM() bool {
-	node := c.Spec.Node
-	return node.MAC != "" && node.Disk == "" && profile.OSes()[node.OS].Netboot.Kernel != ""
+	return c.Spec.Topology.RunsFromRAM(c.Spec.Node)
 }
 
 // changedUnits lists the units that the change starts or edits, except bootsmith's own.

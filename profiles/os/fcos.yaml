@@ -29,6 +29,7 @@ netboot:
   kernel: fcos-live-kernel
   initramfs: fcos-live-initramfs
   rootfs: fcos-live-rootfs
+  iso: fcos-live-iso
   arguments: [ignition.firstboot, ignition.platform.id=metal]
   installer: coreos-installer
   efiPartition: 2

@@ -42,6 +42,8 @@ netboot:
   kernel: flatcar-pxe-kernel
   initramfs: flatcar-pxe-initramfs
   image: flatcar-image
+  # Its own ISO boots only under BIOS, and has no place for a config.
+  configInInitramfs: usr/share/oem/config.ign
   arguments: [flatcar.first_boot=1]
   installer: flatcar-install
   efiPartition: 1

@@ -15,7 +15,7 @@ quietly() {
 fetch() {
   [ "$(sha256sum 2>/dev/null <"$1")" != "$SHA256  -" ] || return 0
   mkdir -p "${1%/*}"
-  (load etc/proxy.env && curl -gfsSL --retry 3 --connect-timeout 20 -m 300 -o part "$URL")
+  cp "$VAR/bundle/$SHA256" part 2>/dev/null || (load etc/proxy.env && curl -gfsSL --retry 3 --connect-timeout 20 -m 300 -o part "$URL")
   [ "$(sha256sum <part)" = "$SHA256  -" ] || { echo "refused the download: its SHA-256 is not $SHA256" >&2 && exit 1; }
   mv part "$1"
 }

@@ -61,6 +61,7 @@ download_chart() {
   tar -xzf "$CACHE/helm.tgz" --no-same-owner --strip-components=1 -C "$CACHE"
   case $url in
     oci*)
+      [ ! -e "$VAR/bundle/$sha256" ] || { fetch "$archive" "$sha256" "$url" && return; }
       rm -rf "$CACHE/pull"
       mkdir "$CACHE/pull"
       reference=${url#*://}

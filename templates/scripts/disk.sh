@@ -9,6 +9,8 @@
 . /etc/bootsmith/lib.sh
 mkdir -p "$VAR"
 CONFIG=$ETC/node.ign
+# shellcheck source=medium.sh
+[ -z "$MEDIUM_ID" ] || . /etc/bootsmith/medium.sh
 
 server() {
   curl -gfsS --noproxy '*' --cacert "$ETC/server.pem" --connect-timeout 20 -m 120 "$@"
@@ -33,9 +35,11 @@ boot_from_disk() {
   entry=$(boot_entries)
   # Right after the entry that booted this system, so that the network keeps its turn, and the
   # firmware does not go on to its own entry for the disk, whose loader may rewrite the order.
+  # A medium has no more to do, so the disk goes before it.
   current=$(efibootmgr | sed -n 's/^BootCurrent: //p')
   order=$(efibootmgr | sed -n 's/^BootOrder: //p')
-  case ,$order, in
+  case $MEDIUM_ID,$order, in
+    [!,]*) order=$entry${order:+,$order} ;;
     *,"${current:-none}",*) order=$(echo "$order" | sed "s/$current/&,$entry/") ;;
     *) order=${order:+$order,}$entry ;;
   esac
@@ -87,11 +91,19 @@ check_other_disk() {
   done
 }
 
+settle() {
+  ! have udevadm || udevadm settle || true
+}
+
+settle
+# The medium in another machine is the likeliest reason for a missing disk.
+[ -z "$MEDIUM_ID" ] || [ -e "$DISK" ] || check_machine
 within 60 "the disk $DISK" test -e "$DISK"
 # The other disks may be slower to appear.
-! have udevadm || udevadm settle || true
+settle
 named=$DISK
 DISK=$(readlink -f "$DISK")
+[ -z "$MEDIUM_ID" ] || find_media
 # An unreadable disk must not pass for a blank one.
 head -c 65536 "$DISK" >/dev/null || fail "cannot read $DISK"
 guid=$(probe PTUUID "$DISK") || [ $? = 2 ] || fail "cannot tell what $DISK holds"
@@ -104,18 +116,28 @@ for disk in $others "$DISK"; do
     say "leaving $DISK alone, as $why"
     report spared
     if boot_from_disk || [ -n "$REPORT_URL" ]; then exec systemctl reboot; fi
-    say "put the disk before the network in this machine's boot order, and restart it"
+    source="the network"
+    [ -z "$MEDIUM_ID" ] || source="the installer's medium"
+    say "put the disk before $source in this machine's boot order, and restart it"
     exit 0
   fi
 done
+if [ -n "$MEDIUM_ID" ]; then
+  check_machine
+  check_disk "$named"
+fi
 for disk in $others; do check_other_disk "$disk"; done
 
 case $INSTALLER in
   coreos-installer) set -- install "$DISK" --offline --ignition-file "$CONFIG" ;;
   flatcar-install)
-    # The boot loader knows where it got the system from.
-    files=$(tr ' ' '\n' </proc/cmdline | sed -n 's/^bootsmith\.files=//p')
-    fetch "$VAR/image.bin.bz2" "$IMAGE_SHA256" "$files/$IMAGE_PATH"
+    if [ -n "$MEDIUM_ID" ]; then
+      copy_disk_image "$VAR/image.bin.bz2"
+    else
+      # The boot loader knows where it got the system from.
+      files=$(tr ' ' '\n' </proc/cmdline | sed -n 's/^bootsmith\.files=//p')
+      fetch "$VAR/image.bin.bz2" "$IMAGE_SHA256" "$files/$IMAGE_PATH"
+    fi
     set -- -d "$DISK" -f "$VAR/image.bin.bz2" -i "$CONFIG"
     ;;
 esac
@@ -127,11 +149,13 @@ if [ ! -e "$CONFIG" ]; then
   mv "$CONFIG.part" "$CONFIG"
 fi
 
+[ -z "$MEDIUM_ID" ] || count_down
 report installing || true
 [ ! -b "$DISK" ] || within 60 "$DISK to be released" sh "$ETC/release.sh" "$DISK"
 "$INSTALLER" "$@"
 # Each system would move the backup table to the disk's end when it changed the GUID.
 sfdisk -q --no-reread --no-tell-kernel --relocate gpt-bak-std "$DISK"
+[ -z "$MEDIUM_ID" ] || copy_bundle
 sfdisk -q --no-reread --no-tell-kernel --disk-id "$DISK" "$CLUSTER_ID-$NODE_ID$(printf %08x "$GENERATION")"
 sync
 report installed || true

@@ -92,6 +92,8 @@ within() {
 # Messages show NAME in place of a URL that may be a secret.
 fetch() {
   [ ! -e "$1" ] || [ "$(sha256sum <"$1")" != "$2  -" ] || return 0
+  # bundle.sh has unpacked an archive whose digest the installer has checked.
+  [ ! -e "/var/lib/bootsmith/bundle/$2" ] || { put "$1" <"/var/lib/bootsmith/bundle/$2" && return; }
   url=${4:-$(echo "$3" | sed 's|//[^/]*@|//|; s/?.*//')}
   say "downloading $url"
   output=$(curl -gfsSL --retry 3 --connect-timeout 20 --speed-limit 1000 --speed-time 60 -o "$VAR/part" "$3" 2>&1) ||

@@ -21,7 +21,10 @@ import (
 	"example.com/bootsmith/cluster"
 )
 
-const referenceKey = "org.opencontainers.image.ref.name"
+const (
+	referenceKey = "org.opencontainers.image.ref.name"
+	ociLayout    = `{"imageLayoutVersion": "1.0.0"}`
+)
 
 // fullName returns a repository's name as containerd sends it to a mirror.
 func fullName(repository name.Repository) string {
@@ -106,7 +109,7 @@ func (d *Dir) writeIndex(index *oci.IndexManifest) error {
 		return err
 	}
 	return errors.Join(
-		d.write(filepath.Join(d.Path, "images", "oci-layout"), strings.NewReader(`{"imageLayoutVersion": "1.0.0"}`)),
+		d.write(filepath.Join(d.Path, "images", "oci-layout"), strings.NewReader(ociLayout)),
 		d.write(filepath.Join(d.Path, "images", "index.json"), bytes.NewReader(data)))
 }
 
@@ -188,6 +191,13 @@ type manifest struct {
 	Layers, Manifests []oci.Descriptor
 }
 
+// childrenFor returns the manifests in an index that are for Linux on this architecture.
+func (m manifest) childrenFor(arch string) []oci.Descriptor {
+	return slices.DeleteFunc(slices.Clone(m.Manifests), func(child oci.Descriptor) bool {
+		return child.Platform == nil || child.Platform.OS != "linux" || child.Platform.Architecture != arch
+	})
+}
+
 func parseManifest(data []byte) (m manifest, err error) {
 	if err := json.Unmarshal(data, &m); err != nil {
 		return m, err
@@ -210,17 +220,14 @@ func (c *copier) copyReferenced(m manifest) error {
 		return c.copyBlobs(append(m.Layers, *m.Config))
 	}
 	for _, arch := range c.arches {
-		found := false
-		for _, child := range m.Manifests {
-			if p := child.Platform; p != nil && p.OS == "linux" && p.Architecture == arch {
-				if _, err := c.copyManifest("@" + child.Digest.String()); err != nil {
-					return err
-				}
-				found = true
-			}
-		}
-		if !found {
+		children := m.childrenFor(arch)
+		if len(children) == 0 {
 			return fmt.Errorf("it has no image for linux/%s", arch)
+		}
+		for _, child := range children {
+			if _, err := c.copyManifest("@" + child.Digest.String()); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

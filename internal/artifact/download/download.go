@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -93,16 +94,37 @@ func BackupTools(c *cluster.Cluster, arch string) []File {
 	}
 }
 
+// OSImage returns one of the files that the vendor of a node's OS publishes.
+func OSImage(c *cluster.Cluster, node cluster.Node, artifact string) File {
+	return file(c, artifact, c.OSVersion(node), node.Arch, "versions", node.OS)
+}
+
 // BootAssets lists what a node needs to network-boot and to install.
 func BootAssets(c *cluster.Cluster, node cluster.Node) (files []File) {
 	system := profile.OSes()[node.OS].Netboot
-	version := c.PinnedImage(node)
 	for _, name := range []string{system.Kernel, system.Initramfs, system.Rootfs, system.Image} {
-		if name != "" && node.MAC != "" && (name != system.Image || node.Disk != "") {
-			files = append(files, file(c, name, version, node.Arch, "versions", node.OS))
+		if name != "" && c.NetworkBoots(node) && (name != system.Image || node.Disk != "") {
+			files = append(files, OSImage(c, node, name))
 		}
 	}
 	return files
+}
+
+// Installers lists, once each, the files from which the nodes' installer images are made.
+func Installers(c *cluster.Cluster, nodes []cluster.Node) (files []File) {
+	for _, node := range nodes {
+		system := profile.OSes()[node.OS].Netboot
+		names := []string{system.ISO}
+		if system.ISO == "" {
+			names = []string{system.Kernel, system.Initramfs, system.Image}
+		}
+		for _, name := range names {
+			if name != "" && node.Disk != "" {
+				files = append(files, OSImage(c, node, name))
+			}
+		}
+	}
+	return Distinct(files)
 }
 
 // Netboot lists each of the nodes' boot assets once.
@@ -125,27 +147,53 @@ func CNI(c *cluster.Cluster) (File, bool) {
 	return file(c, c.Network.CNI, version, "any", "versions", c.Network.CNI), true
 }
 
-// All lists each of the cluster's downloads once.
-func All(c *cluster.Cluster) []File {
-	var files []File
+// Manifest returns the download of a manifest that cluster.yaml gives by its URL.
+func Manifest(c *cluster.Cluster, manifest cluster.Manifest) File {
+	parsed, _ := url.Parse(manifest.URL) // Load has checked it
+	f := File{Pin: cluster.Pin{Digest: "sha256:" + manifest.SHA256}, URL: manifest.URL, Path: parsed.Hostname() + parsed.Path}
+	if path, mirrored := OnMirror(c, manifest.URL); mirrored {
+		f.Path, _, _ = strings.Cut(path, "?")
+	}
+	return f
+}
+
+// OfNode lists a node's downloads, apart from the manifests that cluster.yaml gives by their URLs.
+func OfNode(c *cluster.Cluster, node cluster.Node) []File {
+	files := Binaries(c, node)
+	if !node.Has(cluster.RoleControlPlane) {
+		return files
+	}
+	files = append(files, addOns(c)...)
+	if len(Charts(c)) > 0 {
+		files = append(files, Helm(c, node.Arch))
+	}
+	if c.Backup.To != "" {
+		files = append(files, BackupTools(c, node.Arch)...)
+	}
+	return files
+}
+
+func addOns(c *cluster.Cluster) (files []File) {
 	if manifest, ok := CNI(c); ok {
 		files = append(files, manifest)
 	}
-	charts := Charts(c)
-	for _, chart := range charts {
+	for _, chart := range Charts(c) {
 		files = append(files, chart.Archive)
 	}
-	seen := map[[3]string]bool{}
+	return files
+}
+
+// All lists each of the cluster's downloads once.
+func All(c *cluster.Cluster) []File {
+	type kind struct {
+		os, arch, binaries string
+		isControlPlane     bool
+	}
+	files, seen := addOns(c), map[kind]bool{}
 	for _, node := range c.Configured() {
-		if len(charts) > 0 && node.Has(cluster.RoleControlPlane) {
-			files = append(files, Helm(c, node.Arch))
-		}
-		if c.Backup.To != "" && node.Has(cluster.RoleControlPlane) {
-			files = append(files, BackupTools(c, node.Arch)...)
-		}
-		if kind := [3]string{node.OS, node.Arch, node.Binaries}; !seen[kind] {
-			seen[kind] = true
-			files = append(files, Binaries(c, node)...)
+		if k := (kind{node.OS, node.Arch, node.Binaries, node.Has(cluster.RoleControlPlane)}); !seen[k] {
+			seen[k] = true
+			files = append(files, OfNode(c, node)...)
 		}
 	}
 	return Distinct(files)

@@ -67,7 +67,7 @@ func readFlatcar(text []byte) (string, error) {
 	return string(match[1]), nil
 }
 
-// readStream reads Fedora CoreOS's stream metadata. It adds the SHA-256 of each netboot image to checksums, by its URL.
+// readStream reads Fedora CoreOS's stream metadata. It adds the SHA-256 of each live image to checksums, by its URL.
 func readStream(text []byte, arch string, checksums map[string]string) (string, error) {
 	type file struct {
 		Location string `json:"location"`
@@ -89,8 +89,10 @@ func readStream(text []byte, arch string, checksums map[string]string) (string, 
 	if !fcosVersion.MatchString(metal.Release) {
 		return "", fmt.Errorf("it names no release for %s", arch)
 	}
-	for _, image := range metal.Formats["pxe"] {
-		checksums[image.Location] = image.SHA256
+	for _, format := range []string{"pxe", "iso"} {
+		for _, image := range metal.Formats[format] {
+			checksums[image.Location] = image.SHA256
+		}
 	}
 	return metal.Release, nil
 }

@@ -37,9 +37,14 @@ func Stage(path string, data []byte, mode fs.FileMode, durable bool) (Staged, er
 
 // StageStream is like Stage, for content that is too large to hold in memory.
 func StageStream(path string, mode fs.FileMode, durable bool, write func(io.Writer) error) (Staged, error) {
+	return StageFile(path, mode, durable, func(file *os.File) error { return write(file) })
+}
+
+// StageFile is like StageStream, for content that is not written in order.
+func StageFile(path string, mode fs.FileMode, durable bool, write func(*os.File) error) (Staged, error) {
 	staged := Staged{stagedName(path), path}
 	staged.Discard()
-	file, err := os.OpenFile(staged.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	file, err := os.OpenFile(staged.temporary, os.O_RDWR|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return Staged{}, err
 	}
@@ -67,6 +72,11 @@ func StagedIn(dir string) (paths []string) {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	return paths
+}
+
+// IsStaged reports whether the path is one that a staged file would have.
+func IsStaged(path string) bool {
+	return path == stagedName(filepath.Join(filepath.Dir(path), FinalName(path)))
 }
 
 // FinalName returns the name that a staged file would have had once committed.

@@ -28,12 +28,13 @@ const (
 
 	noCloudLabel, noCloudUserData         = "CIDATA", "user-data"
 	configDriveLabel, configDriveUserData = "config-2", "openstack/latest/user_data"
+	noCloudMetadata, configDriveMetadata  = "meta-data", "openstack/latest/meta_data.json"
 	// originFile identifies the disk's cluster and node when the user data is a pointer, which identifies neither.
 	originFile = "bootsmith.json"
 	workSuffix = ".work"
 )
 
-func isoPath(dir, node string) string { return filepath.Join(dir, node+".iso") }
+func ISOPath(dir, node string) string { return filepath.Join(dir, node+".iso") }
 
 func workDir(dir, node string) string { return filepath.Join(dir, "."+node+workSuffix) }
 
@@ -45,10 +46,18 @@ func DefaultLayout(c *cluster.Cluster, node cluster.Node) string {
 	return NoCloud
 }
 
-func seedFiles(node cluster.Node, config render.Config, layout string) (label string, files map[string][]byte, err error) {
-	// cloud-init reruns only when the instance ID changes, so the ID is derived from the config.
-	sum := sha256.Sum256(config.Data)
-	id, hostname := fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16]), node.Name
+// instanceID is constant within a generation, because cloud-init runs again when it changes.
+// A disk of an earlier release has another kind of ID, which a running machine may know.
+func instanceID(old seedContent, config origin) string {
+	if old.origin == config && old.instanceID != "" {
+		return old.instanceID
+	}
+	sum := sha256.Sum256(fmt.Append(nil, config))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+func seedFiles(node cluster.Node, config render.Config, layout, id string) (label string, files map[string][]byte, err error) {
+	hostname := node.Name
 	if node.Pool {
 		hostname = ""
 	}
@@ -61,14 +70,16 @@ func seedFiles(node cluster.Node, config render.Config, layout string) (label st
 		ID       string `json:"uuid"`
 		Hostname string `json:"hostname,omitempty"`
 	}{id, hostname})
-	return configDriveLabel, map[string][]byte{configDriveUserData: userDataOf(config), "openstack/latest/meta_data.json": metadata}, err
+	return configDriveLabel, map[string][]byte{configDriveUserData: userDataOf(config), configDriveMetadata: metadata}, err
 }
 
 // WriteISO atomically writes a node's seed disk as dir/NAME.iso. Call CheckISO first.
 func WriteISO(dir string, node cluster.Node, config render.Config, layout string) (path string, err error) {
-	label, files, err := seedFiles(node, config, layout)
+	old, _ := readISO(ISOPath(dir, node.Name)) // there may be none
+	origin := originOf(config.Data)
+	label, files, err := seedFiles(node, config, layout, instanceID(old, origin))
 	if err == nil && config.PublishAs != "" {
-		files[originFile], err = json.Marshal(originOf(config.Data))
+		files[originFile], err = json.Marshal(origin)
 	}
 	if err != nil {
 		return "", err
@@ -89,7 +100,7 @@ func WriteISO(dir string, node cluster.Node, config render.Config, layout string
 	if err := buildISO(tree, image, label); err != nil {
 		return "", fmt.Errorf("making the disk of %s: %w", node.Name, err)
 	}
-	path = isoPath(dir, node.Name)
+	path = ISOPath(dir, node.Name)
 	return path, os.Rename(image, path)
 }
 

@@ -10,11 +10,13 @@ import (
 	"regexp"
 	"strings"
 
+	"example.com/bootsmith/internal/base/safefile"
 	"example.com/bootsmith/render"
 )
 
-// CleanISOs deletes this cluster's seed disks that contain retired configs, and the leftovers of its interrupted
-// exports. The directory may be shared with a hypervisor, so each file is identified by its content and never by
+// CleanISOs deletes this cluster's seed disks and installer images that contain retired configs, and the leftovers of
+// its interrupted exports.
+// The directory may be shared with a hypervisor, so each file is identified by its content and never by
 // its name alone.
 func CleanISOs(dir string, owner Owner) (cleanup Cleanup, err error) {
 	entries, err := os.ReadDir(dir)
@@ -23,7 +25,7 @@ func CleanISOs(dir string, owner Owner) (cleanup Cleanup, err error) {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if entry.IsDir() && owner.isLeftoverWorkDir(path) {
+		if entry.IsDir() && owner.isLeftoverWorkDir(path) || entry.Type().IsRegular() && owner.isLeftoverImage(path) {
 			err = errors.Join(err, cleanup.remove(os.RemoveAll, path, leftByInterruptedExport))
 		} else if strings.EqualFold(filepath.Ext(path), ".iso") {
 			err = errors.Join(err, cleanup.cleanISO(path, owner))
@@ -76,13 +78,24 @@ func (o Owner) isLeftoverWorkDir(path string) bool {
 	return content.CA == o.CA || content.CA == "" && o.knows(node)
 }
 
-// CheckISO returns an error if WriteISO would overwrite anything other than a seed disk of this cluster.
+// isLeftoverImage reports whether path is an installer image of this cluster that was never committed.
+func (o Owner) isLeftoverImage(path string) bool {
+	node, isISO := strings.CutSuffix(safefile.FinalName(path), ".iso")
+	if !isISO || !safefile.IsStaged(path) {
+		return false
+	}
+	// The label is written last, after the keys.
+	content, _ := readISO(path)
+	return content.CA == o.CA || content.CA == "" && o.knows(node)
+}
+
+// CheckISO returns an error if an export would overwrite anything other than a seed disk or an installer image of this cluster.
 func CheckISO(dir string, owner Owner, node string, config render.Config) error {
 	const fix = "\n  Move or delete it, or export to another directory"
 	if _, err := os.Lstat(workDir(dir, node)); err == nil {
 		return fmt.Errorf("%s is in the way, and no export of this cluster left it"+fix, workDir(dir, node))
 	}
-	path := isoPath(dir, node)
+	path := ISOPath(dir, node)
 	switch content, err := readISO(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil

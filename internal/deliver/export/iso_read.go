@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/diskfs/go-diskfs/backend/file"
@@ -19,13 +20,15 @@ const maxSeedBytes = 2 * strictyaml.MaxTextBytes
 // seedContent is what a seed disk holds. It is zero for any other file.
 type seedContent struct {
 	origin
-	userData []byte
+	userData   []byte
+	instanceID string
 }
 
-// readISO returns the content of a seed disk. It fails only if the file cannot be opened, and does not follow links.
+// readISO returns the content of a seed disk, or the origin of an installer image.
+// It fails only if the file cannot be opened, and does not follow links.
 func readISO(path string) (seedContent, error) {
 	info, err := os.Lstat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxSeedBytes {
+	if err != nil || !info.Mode().IsRegular() {
 		return seedContent{}, err
 	}
 	image, err := os.Open(path)
@@ -33,7 +36,10 @@ func readISO(path string) (seedContent, error) {
 		return seedContent{}, err
 	}
 	defer func() { _ = image.Close() }()
-	if !hasSeedLabel(image) {
+	if installer, ok := readLabel(image); ok {
+		return seedContent{origin: origin{installer.CA, installer.Node, installer.Generation}}, nil
+	}
+	if info.Size() > maxSeedBytes || !hasSeedLabel(image) {
 		return seedContent{}, nil
 	}
 	return readImage(image, info.Size()), nil
@@ -58,10 +64,16 @@ func readImage(image *os.File, size int64) seedContent {
 	return readSeed(disk)
 }
 
+// In both layouts, the instance ID comes first.
+var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+
 func readSeed(disk fs.FS) (content seedContent) {
-	if content.userData = readSmall(disk, noCloudUserData); content.userData == nil {
-		content.userData = readSmall(disk, configDriveUserData)
+	userData, metadata := noCloudUserData, noCloudMetadata
+	if readSmall(disk, userData) == nil {
+		userData, metadata = configDriveUserData, configDriveMetadata
 	}
+	content.userData = readSmall(disk, userData)
+	content.instanceID = string(uuid.Find(readSmall(disk, metadata)))
 	if json.Unmarshal(readSmall(disk, originFile), &content.origin) != nil {
 		content.origin = originOf(content.userData)
 	}

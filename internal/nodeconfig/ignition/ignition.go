@@ -69,6 +69,19 @@ func Plain(hostname string, p nodefiles.Plan) ([]byte, error) {
 	return e.Encode(hostname, p.Files)
 }
 
+// WithFiles returns a config with more files.
+func WithFiles(data []byte, files []nodefiles.File) ([]byte, error) {
+	var config types.Config
+	if err := json.Unmarshal(data, &config); err != nil {
+		return nil, err
+	}
+	e, err := newEncoder(config)
+	if err != nil {
+		return nil, err
+	}
+	return e.Encode("", files)
+}
+
 // Wrap returns a config that embeds a gzipped config, because Ignition does not decompress user data itself.
 func Wrap(gzipped []byte) ([]byte, error) {
 	return marshal(replacedBy(types.Resource{Compression: new("gzip"), Source: new("data:;base64," + base64.StdEncoding.EncodeToString(gzipped))}))

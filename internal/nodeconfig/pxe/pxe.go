@@ -55,6 +55,23 @@ func Describe(c *cluster.Cluster, node cluster.Node) Machine {
 	return m
 }
 
+// DescribeForMedium is Describe for a node that is installed from an image. It has MACs only if the node names a card.
+func DescribeForMedium(c *cluster.Cluster, node cluster.Node) Machine {
+	m := Machine{
+		Name: node.Name, Roles: node.Roles, OS: node.OS, Arch: node.Arch, Disk: node.Disk,
+		Assets: download.Installers(c, []cluster.Node{node}), KernelArgs: c.Netboot.KernelArgs,
+	}
+	if system := profile.OSes()[node.OS].Netboot; system.ISO == "" {
+		m.KernelArgs = slices.Concat(system.Arguments, m.KernelArgs)
+	}
+	if node.MAC != "" {
+		m.MACs = netconfig.BootMACs(node)
+	} else if len(node.Interfaces) > 0 {
+		m.MACs = node.Interfaces[0].MACs()
+	}
+	return m
+}
+
 // NetworkFiles returns a node's static network files, or nil if its OS cannot be configured through files in its config.
 func NetworkFiles(node cluster.Node) []nodefiles.File {
 	switch profile.OSes()[node.OS].Network {

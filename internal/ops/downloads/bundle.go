@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/url"
 	"os"
 	"runtime"
 	"slices"
@@ -199,11 +198,8 @@ func manifestTexts(ctx context.Context, p *project.Project, dir *bundle.Dir) (te
 			texts = append(texts, manifest.Content)
 			continue
 		}
-		parsed, _ := url.Parse(manifest.URL) // Load has checked it
-		file := download.File{Pin: cluster.Pin{Digest: "sha256:" + manifest.SHA256}, URL: manifest.URL, Path: parsed.Hostname() + parsed.Path}
-		if path, mirrored := download.OnMirror(c, manifest.URL); mirrored {
-			file.Path, _, _ = strings.Cut(path, "?")
-		} else {
+		file := download.Manifest(c, manifest)
+		if _, mirrored := download.OnMirror(c, manifest.URL); !mirrored {
 			p.WarnOfProblems(cluster.Problems{c.ProblemAt("nodes fetch this manifest from its own URL, not from the mirror", "On an air-gapped network, change the url to MIRROR/"+file.Path+", where MIRROR is mirrors.files.", "manifests", i, "url")})
 		}
 		if _, err := dir.Fetch(ctx, file); err != nil {

@@ -33,6 +33,8 @@ func cannotPin(c *cluster.Cluster, file download.File, err error) error {
 type LockOptions struct {
 	// Netboot also pins the OS images that nodes network-boot, and keeps them in the bundle.
 	Netboot bool
+	// Installer does the same for the files from which installer images are made.
+	Installer bool
 	// Update first moves the versions in cluster.yaml, except those of the components in Keep.
 	Update      bool
 	Keep        []string
@@ -83,12 +85,20 @@ func Lock(ctx context.Context, f *project.Folder, options LockOptions) error {
 func pinAll(ctx context.Context, p *project.Project, options LockOptions, u update) (files []download.File, pinned []string, err error) {
 	c, client := p.Cluster, downloadClient(p)
 	files = download.All(c)
-	streamed := len(files)
+	var images, keep []download.File
 	for _, image := range download.Netboot(c) {
-		if options.Netboot || u.moved[fmt.Sprint(image.VersionKey[1])] != "" {
-			image.Published = u.checksums[image.Upstream().URL]
-			files = append(files, image)
+		if options.Netboot {
+			keep = append(keep, image)
+		} else if u.moved[fmt.Sprint(image.VersionKey[1])] != "" {
+			images = append(images, image)
 		}
+	}
+	if options.Installer {
+		keep = append(keep, download.Installers(c, c.Nodes)...)
+	}
+	for _, image := range download.Distinct(images, keep) {
+		image.Published = u.checksums[image.Upstream().URL]
+		files = append(files, image)
 	}
 	for i, file := range slices.Clone(files) {
 		switch {
@@ -99,7 +109,7 @@ func pinAll(ctx context.Context, p *project.Project, options LockOptions, u upda
 			}
 			pinned = append(pinned, fmt.Sprintf("%s: %s, as its registry says", file, files[i].Digest))
 		// These are large or must be built, so they are kept in the bundle.
-		case file.Binaries != nil || i >= streamed && options.Netboot:
+		case file.Binaries != nil || slices.ContainsFunc(keep, func(f download.File) bool { return f.Pin == file.Pin }):
 			kept, err := gather(ctx, p, OpenBundle(p, ""), []download.File{file})
 			if err != nil {
 				return nil, nil, err

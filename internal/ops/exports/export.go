@@ -13,7 +13,6 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/safefile"
 	"example.com/bootsmith/internal/deliver/export"
-	"example.com/bootsmith/internal/nodeconfig/pxe"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/spec/profile"
@@ -112,8 +111,7 @@ func cleanExport(p *project.Project, nodes []cluster.Node, dir string, clean fun
 // runsFromRAM reports whether the node's machine needs its config at every boot. A disk that cluster.yaml has gained
 // since the machine booted makes no difference until the node is replaced.
 func runsFromRAM(p *project.Project, node cluster.Node) bool {
-	m := pxe.Describe(p.Cluster, node)
-	return m.Boots() && !m.Installs() || p.Record().Nodes[node.Name].InRAM
+	return p.Cluster.RunsFromRAM(node) || p.Record().Nodes[node.Name].InRAM
 }
 
 // ISO writes a seed disk for each named node and pool, or for all, to the
@@ -124,14 +122,7 @@ func ISO(f *project.Folder, to, layout string, names []string) error {
 		return err
 	}
 	defer p.Close()
-	if _, err := p.Pick(names...); err != nil { // a mistyped name deletes nothing
-		return err
-	}
-	owner, err := cleanExport(p, p.Cluster.Configured(), to, export.CleanISOs)
-	if err != nil {
-		return err
-	}
-	nodes, configs, err := currentConfigs(p, names...)
+	nodes, configs, owner, err := cleanISOs(p, to, names)
 	if err != nil {
 		return err
 	}
@@ -141,16 +132,11 @@ func ISO(f *project.Folder, to, layout string, names []string) error {
 	} else if i >= 0 && !profile.Platforms()[c.Platform].ConfigDrive {
 		p.Warn("Ignition reads a config drive only in the OpenStack image of an OS. Boot that image, even under QEMU.")
 	}
-	for _, node := range nodes {
-		if err := export.CheckISO(to, owner, node.Name, configs[node.Name]); err != nil {
-			return err
-		}
+	if err := checkISOs(to, owner, nodes, configs); err != nil {
+		return err
 	}
-	// An existing directory, such as a hypervisor's, keeps its permissions.
-	if _, err := os.Stat(to); errors.Is(err, fs.ErrNotExist) {
-		if err := safefile.MakeSecretDir(to); err != nil {
-			return err
-		}
+	if err := makeISODir(to); err != nil {
+		return err
 	}
 	var written []string
 	defer func() { p.Tell(project.FilesWritten, written...) }()
@@ -162,5 +148,35 @@ func ISO(f *project.Folder, to, layout string, names []string) error {
 		written = append(written, path)
 	}
 	p.Progress("Each disk holds its node's keys. Detach it once the machine has joined.")
+	return nil
+}
+
+// cleanISOs deletes the retired images in a directory, and then returns the named nodes and their current configs.
+func cleanISOs(p *project.Project, dir string, names []string) ([]cluster.Node, map[string]render.Config, export.Owner, error) {
+	if _, err := p.Pick(names...); err != nil { // a mistyped name deletes nothing
+		return nil, nil, export.Owner{}, err
+	}
+	owner, err := cleanExport(p, p.Cluster.Configured(), dir, export.CleanISOs)
+	if err != nil {
+		return nil, nil, owner, err
+	}
+	nodes, configs, err := currentConfigs(p, names...)
+	return nodes, configs, owner, err
+}
+
+func checkISOs(dir string, owner export.Owner, nodes []cluster.Node, configs map[string]render.Config) error {
+	for _, node := range nodes {
+		if err := export.CheckISO(dir, owner, node.Name, configs[node.Name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeISODir lets an existing directory, such as a hypervisor's, keep its permissions.
+func makeISODir(dir string) error {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return safefile.MakeSecretDir(dir)
+	}
 	return nil
 }

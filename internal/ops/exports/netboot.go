@@ -57,6 +57,8 @@ func Netboot(f *project.Folder, options NetbootOptions) error {
 		if m, hasMAC := rack.Named(node.Name); hasMAC {
 			nodes = append(nodes, export.Node{Machine: m, Data: configs[node.Name].Data, Withdrawn: owner.Withdrawn[node.Name]})
 			machines = append(machines, m)
+		} else if node.MAC != "" {
+			without = append(without, node.Name+" has no disk, so on "+c.Platform+" it boots its own image, and is left out.")
 		} else {
 			without = append(without, node.Name+" has no mac, so it is left out.")
 		}

@@ -52,15 +52,18 @@ type OS struct {
 
 // Netboot says how a system is network-booted and installed. Its first four fields name artifacts.
 type Netboot struct {
-	Kernel       string            `json:"kernel"`
-	Initramfs    string            `json:"initramfs"`
-	Rootfs       string            `json:"rootfs"`
-	Image        string            `json:"image"` // the disk image to install, if it is not the live system itself
-	Arguments    []string          `json:"arguments"`
-	Installer    string            `json:"installer"`
-	EFIPartition int               `json:"efiPartition"`
-	EFILoader    map[string]string `json:"efiLoader"`    // by architecture
-	UniqueLabels []string          `json:"uniqueLabels"` // the installed system finds its file systems by these, on any disk
+	Kernel    string `json:"kernel"`
+	Initramfs string `json:"initramfs"`
+	Rootfs    string `json:"rootfs"`
+	Image     string `json:"image"` // the disk image to install, if it is not the live system itself
+	// An installer image is the vendor's ISO. With none, it is Kernel and Initramfs, with a config at ConfigInInitramfs.
+	ISO               string            `json:"iso"`
+	ConfigInInitramfs string            `json:"configInInitramfs"`
+	Arguments         []string          `json:"arguments"`
+	Installer         string            `json:"installer"`
+	EFIPartition      int               `json:"efiPartition"`
+	EFILoader         map[string]string `json:"efiLoader"`    // by architecture
+	UniqueLabels      []string          `json:"uniqueLabels"` // the installed system finds its file systems by these, on any disk
 }
 
 // Butane names a Butane specification.
@@ -96,6 +99,8 @@ type Platform struct {
 	MachineName       MachineName  `json:"machineName"`
 	ProviderName      ProviderName `json:"providerName"`
 
+	// NetworkBoots means that a machine with a MAC address and no disk runs from RAM. Elsewhere it boots its own image.
+	NetworkBoots bool `json:"networkBoots"`
 	// UserDataVisible means that whoever may view a machine in the cloud's API may also read its user data.
 	UserDataVisible bool `json:"userDataVisible"`
 	// BucketScheme is the URL scheme of the buckets that Ignition reads with the machine's own identity, if there are any.

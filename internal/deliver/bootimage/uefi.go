@@ -1,0 +1,158 @@
+package bootimage
+
+import (
+	"bufio"
+	"context"
+	"debug/pe"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/filesystem"
+	"github.com/diskfs/go-diskfs/filesystem/fat16"
+	"github.com/diskfs/go-diskfs/filesystem/iso9660"
+	"github.com/diskfs/go-diskfs/partition/mbr"
+)
+
+const (
+	diskSector = 512
+	mebibyte   = 1 << 20
+	// The EFI system partition follows an ISO 9660 volume that holds only the boot catalog.
+	partitionOffset = mebibyte
+	// The smallest size at which the library makes enough clusters for FAT16, with room to spare.
+	minPartitionSize = 16 * mebibyte
+
+	primaryDescriptor, volumeSizeField = 16 * Sector, 80
+	bootRecord, catalogField           = 17 * Sector, 71
+)
+
+// A UEFI is a PXE kernel and initramfs, of which it makes an ISO that UEFI firmware boots.
+type UEFI struct {
+	kernel, initramfs         string
+	kernelSize, initramfsSize int64
+	loader                    loader
+	configPath                string
+}
+
+// OpenUEFI checks the kernel. configPath is where the initramfs looks for its Ignition config.
+func OpenUEFI(arch, kernel, initramfs, configPath string) (*UEFI, error) {
+	kernelInfo, kernelErr := os.Stat(kernel)
+	initramfsInfo, initramfsErr := os.Stat(initramfs)
+	if err := errors.Join(kernelErr, initramfsErr); err != nil {
+		return nil, err
+	}
+	u := &UEFI{kernel, initramfs, kernelInfo.Size(), initramfsInfo.Size(), loaders[arch], configPath}
+	program, err := pe.Open(kernel)
+	if err != nil || program.Machine != u.loader.machine {
+		err = fmt.Errorf("%s is not a kernel that UEFI firmware for %s can start", kernel, arch)
+	}
+	if program != nil {
+		_ = program.Close()
+	}
+	return u, err
+}
+
+func arguments(live Live) string {
+	return strings.Join(slices.Concat([]string{`initrd=\initrd`}, live.KernelArgs), " ")
+}
+
+// Check returns the error that Write would give for what does not fit.
+func (u *UEFI) Check(live Live) error {
+	_, _, err := u.loader.prefix(u.kernelSize, arguments(live))
+	return err
+}
+
+// Write writes an image whose EFI system partition is both a CD's boot image and a USB stick's partition.
+func (u *UEFI) Write(ctx context.Context, out *os.File, live Live) error {
+	config, err := initrd(u.configPath, live.Ignition)
+	if err != nil {
+		return err
+	}
+	// The kernel reads archives one after the other, each from a multiple of four bytes.
+	config = append(make([]byte, RoundUp(u.initramfsSize, 4)-u.initramfsSize), config...)
+	prefix, programSize, err := u.loader.prefix(u.kernelSize, arguments(live))
+	if err != nil {
+		return err
+	}
+	padding := make([]byte, programSize-int64(len(prefix))-u.kernelSize)
+	size := RoundUp(programSize+u.initramfsSize+int64(len(config)), mebibyte) + minPartitionSize
+	if err := writeDescriptors(out, size); err != nil {
+		return err
+	}
+	partition, err := fat16.Create(file.New(out, false), size, partitionOffset, diskSector, "BOOTSMITH", true)
+	if err != nil {
+		return err
+	}
+	if err := partition.Mkdir("/EFI/BOOT"); err != nil {
+		return err
+	}
+	if err := wrapFile(ctx, partition, "/EFI/BOOT/"+u.loader.name, prefix, u.kernel, padding); err != nil {
+		return err
+	}
+	return wrapFile(ctx, partition, "/INITRD", nil, u.initramfs, config)
+}
+
+// wrapFile writes a file that is a copy of source, between two other parts.
+func wrapFile(ctx context.Context, disk filesystem.FileSystem, name string, before []byte, source string, after []byte) error {
+	target, err := disk.OpenFile(name, os.O_CREATE|os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	// The library rewrites its allocation table at each write.
+	buffered := bufio.NewWriterSize(target, 8*mebibyte)
+	_, _ = buffered.Write(before) // Flush returns any error
+	err = CopyFile(ctx, buffered, source)
+	_, _ = buffered.Write(after)
+	return errors.Join(err, buffered.Flush(), target.Close())
+}
+
+// writeDescriptors writes the ISO 9660 volume and the partition table, which both point at the EFI system partition.
+func writeDescriptors(out *os.File, partitionSize int64) error {
+	if err := writeVolume(out); err != nil {
+		return err
+	}
+	var catalog [4]byte
+	if _, err := out.ReadAt(catalog[:], bootRecord+catalogField); err != nil {
+		return err
+	}
+	// With a size of one sector, firmware takes the boot image to reach the volume's end.
+	const sizeOfFirstEntry = 32 + 6
+	entry := binary.LittleEndian.AppendUint32([]byte{1, 0}, partitionOffset/Sector)
+	sectors := uint32((partitionOffset + partitionSize) / Sector)
+	table := mbr.Table{LogicalSectorSize: diskSector, Partitions: []*mbr.Partition{
+		{Bootable: true, Type: mbr.EFISystem, Start: partitionOffset / diskSector, Size: uint32(partitionSize / diskSector)},
+	}}
+	return errors.Join(
+		writeAll(out, map[int64][]byte{
+			int64(binary.LittleEndian.Uint32(catalog[:]))*Sector + sizeOfFirstEntry: entry,
+			primaryDescriptor + volumeSizeField:                                     binary.BigEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, sectors), sectors),
+		}),
+		table.Write(out, partitionOffset+partitionSize),
+		out.Truncate(partitionOffset+partitionSize))
+}
+
+// writeVolume has the library make a boot catalog. It would copy a real boot image twice, so it gets a stand-in.
+func writeVolume(out *os.File) error {
+	tree, err := os.MkdirTemp("", "bootsmith-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(tree) }()
+	const name, text = "README.TXT", "Write this image to a USB stick as it is, with dd. Copying its files gives nothing that boots.\r\n"
+	if err := os.WriteFile(filepath.Join(tree, name), []byte(text), 0o644); err != nil {
+		return err
+	}
+	disk, err := iso9660.Create(file.New(out, false), 0, 0, Sector, tree)
+	if err != nil {
+		return err
+	}
+	return disk.Finalize(iso9660.FinalizeOptions{VolumeIdentifier: "BOOTSMITH", ElTorito: &iso9660.ElTorito{
+		HideBootCatalog: true,
+		Entries:         []*iso9660.ElToritoEntry{{Platform: iso9660.EFI, Emulation: iso9660.NoEmulation, BootFile: "/" + name}},
+	}})
+}
