@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,14 +85,20 @@ const rolloutVariable = "BOOTSMITH_ROLLOUT"
 func (a *app) provisioner(command string) func(context.Context, rollout.Machine) error {
 	return func(ctx context.Context, machine rollout.Machine) error {
 		cmd := exec.CommandContext(ctx, "sh", "-c", command)
+		// The command may have to clean up, as `arm --boot` ejects its image.
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 		if runtime.GOOS == "windows" {
 			cmd = exec.CommandContext(ctx, "cmd", "/c", command)
 		}
+		cmd.WaitDelay = time.Minute
 		node := machine.Node
 		cmd.Env = append(os.Environ(), "BOOTSMITH_NODE="+node.Name, "BOOTSMITH_ROLES="+joinRoles(node.Roles), "BOOTSMITH_ADDRESS="+node.Address,
 			"BOOTSMITH_SECOND_ADDRESS="+node.SecondAddress, "BOOTSMITH_MAC="+node.MAC, "BOOTSMITH_CONFIG="+machine.Config, "BOOTSMITH_USER_DATA="+machine.UserData,
 			rolloutVariable+"="+machine.Rollout)
 		cmd.Stdout, cmd.Stderr = a.stderr, a.stderr
-		return cmd.Run()
+		if err := cmd.Run(); !errors.Is(err, exec.ErrWaitDelay) { // that is a success, with a process left in the background
+			return err
+		}
+		return nil
 	}
 }

@@ -64,3 +64,11 @@ func cancelOnSignal(run func(context.Context, []string) error) func(context.Cont
 		return run(ctx, args)
 	}
 }
+
+// outlastSIGTERM keeps SIGTERM from counting as a second signal. After Ctrl-C, the command that --provision has started
+// gets one signal from the terminal, and that one from its parent.
+func outlastSIGTERM() (stop func()) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	return func() { signal.Stop(signals) }
+}
