@@ -69,6 +69,9 @@ var mutants = []mutant{
 	ruleOff("apiServersRule", simulator.Quorum),
 	ruleOff("signsOfLife", simulator.Evidence),
 	ruleOff("signsOfUse", simulator.Evidence),
+	{"a power cycle is only an arming", breaks(simulator.Evidence), []insertion{
+		{"rollout/arm.go", "i.outage, i.reinstalls = powerCycle", "i.outage = arming"},
+	}},
 	ruleOff("unlistedRule", simulator.Identity),
 	ruleOff("unseenRule", simulator.Identity),
 	{"any cluster UID", breaks(simulator.Identity), []insertion{
