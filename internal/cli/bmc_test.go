@@ -144,7 +144,7 @@ func TestBootBringsUpANewCluster(t *testing.T) {
 		r := newRack(t, bmcAddress, fakebmc.Quirks{}, "cp1", "w1")
 		r.ok("arm w1 --boot")
 		r.fake.Machine("w1").SetBootstrap("join", "waiting", "")
-		r.refuses("arm --all --boot", "w1 would be wiped", "To install it again, add --reinstall")
+		r.refuses("arm --all --boot", "w1 would be wiped", "again from the network, add --reinstall")
 		assert.Contains(t, r.ok("arm --all --boot --reinstall"), "reinstalling them destroys it")
 
 		// Nothing has recorded the cluster as running yet.

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,9 +62,9 @@ func (a *app) armCommand() *cobra.Command {
 			"cluster.yaml, that disk is overwritten, unless it holds another node of this cluster,\n" +
 			"or this node and it has not been replaced since. The node is disarmed if its keys, roles,\n" +
 			"OS, disk or mac change. With --boot, the BMC of a new or replaced node also boots it.",
-		Example:           "  bootsmith arm --all\n  bootsmith arm w1 --for 10m --reinstall\n  bootsmith arm w1 --boot",
+		Example:           "  bootsmith arm --all\n  bootsmith arm w1 --for 10m --reinstall\n  bootsmith arm w1 --boot\n  bootsmith arm w1 --boot --images images",
 		ValidArgsFunction: a.completeNodes,
-		PreRunE: func(_ *cobra.Command, names []string) error {
+		PreRunE: func(cmd *cobra.Command, names []string) error {
 			switch {
 			case options.For < time.Second:
 				return errors.New("--for must be 1s or more")
@@ -72,12 +72,22 @@ func (a *app) armCommand() *cobra.Command {
 				return errors.New("give nodes or --all, not both")
 			case options.Boot && !all && len(names) == 0:
 				return errors.New("--boot needs nodes, or --all")
+			case cmd.Flags().Changed("images") && (options.Images == "" || !options.Boot):
+				return errors.New("--images needs a directory, and --boot")
+			case options.ImagesAt.IsValid() && options.Images == "":
+				return errors.New("--images-url needs --images")
 			}
 			return nil
 		},
 		RunE: runE(cancelOnSignal(func(ctx context.Context, names []string) error {
 			if options.Nodes = names; len(names) == 0 && !all {
 				return a.printArmings()
+			}
+			if a.folder.ParentRollout != "" {
+				defer outlastSIGTERM()()
+			}
+			if options.Images != "" {
+				return boot.Install(ctx, a.folder, options)
 			}
 			armed, err := boot.Arm(ctx, a.folder, options)
 			for _, arming := range armed {
@@ -91,16 +101,33 @@ func (a *app) armCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.DurationVar(&options.For, "for", time.Hour, "how long the config may be fetched")
-	flags.BoolVar(&all, "all", false, "arm every node that has a mac")
+	flags.BoolVar(&all, "all", false, "arm every node that has a mac or, with --images, a bmc")
 	flags.BoolVar(&options.Forever, "forever", false, "serve the config at every boot until the node is disarmed; only for a worker that boots from RAM")
 	flags.BoolVar(&options.Reinstall, "reinstall", false, "overwrite the disk even though it holds this cluster")
 	flags.BoolVar(&options.Boot, "boot", false, "also have each node's BMC cut its power, and boot it once into the installer")
+	flags.StringVar(&options.Images, "images", "", "with --boot, boot each node's installer image in this `DIR` as virtual media, and eject it afterwards")
+	flags.Func("images-url", "the `URL` at which BMCs reach this machine (default: https, its address towards each BMC, and a free port)",
+		func(text string) (err error) {
+			options.ImagesAt, options.PlainHTTP, err = parseImagesURL(text)
+			return err
+		})
 	overrideFlags(cmd, &options.Options, "with no state, arm etcd members or boot machines unchecked; with no API server, boot machines",
 		refusal.QuorumLoss, refusal.APIOutage, refusal.EtcdDataLoss)
 	cmd.MarkFlagsMutuallyExclusive("for", "forever")
+	cmd.MarkFlagsMutuallyExclusive("images", "forever")
+	cmd.MarkFlagsMutuallyExclusive("images", "reinstall")
 	a.serverFlag(cmd)
 	a.outFlag(cmd)
 	return cmd
+}
+
+func parseImagesURL(text string) (at netip.AddrPort, isPlain bool, err error) {
+	scheme, address, _ := strings.Cut(strings.TrimSuffix(text, "/"), "://")
+	at, err = netip.ParseAddrPort(address)
+	if err != nil || scheme != "https" && scheme != "http" || at.Addr().IsUnspecified() {
+		return at, false, errors.New("give https://IP:PORT or http://IP:PORT, with an address of this machine")
+	}
+	return at, scheme == "http", nil
 }
 
 func (a *app) printArmings() error {
@@ -134,13 +161,8 @@ func nextBoot(arming boot.Arming) string {
 	switch {
 	case !arming.Boots():
 		return "boot its image with ds=nocloud;s=http://SERVER:8080/nocloud/" + arming.Name + "/"
-	case arming.Reinstall:
-		return "its next network boot overwrites " + arming.Disk + ", whatever is on that disk"
-	case arming.Installs() && arming.Generation > 1:
-		return fmt.Sprintf("its next network boot overwrites %s, also if that disk holds an earlier %s; "+
-			"only an install of its new config, or another node of this cluster, is spared", arming.Disk, arming.Name)
 	case arming.Installs():
-		return "its next network boot overwrites " + arming.Disk + ", unless that disk already holds this cluster"
+		return "its next network boot " + boot.Overwrites(arming.Machine, arming.Reinstall)
 	}
 	return "it will run from RAM, and no disk is touched"
 }

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -51,7 +52,15 @@ func changeableSite(t *testing.T, text string) *site {
 func (s *site) run(command string) result { return s.runUntil(s.Context(), command) }
 
 func (s *site) runUntil(ctx context.Context, command string) result {
-	return runIn(ctx, cli.Environment{Network: s.fake.Network()}, s.file, strings.Fields(command)...)
+	return runIn(ctx, cli.Environment{Network: fakecluster.NetworkOver(s.dial)}, s.file, strings.Fields(command)...)
+}
+
+// dial reaches the fake, and the servers that a test runs on loopback.
+func (s *site) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if strings.HasPrefix(address, "127.0.0.1:") {
+		return onlyLoopback(ctx, network, address)
+	}
+	return s.fake.Dial(ctx, network, address)
 }
 
 // process returns a command that runs in a process of its own, and so in real time. It reaches the fake through a proxy.

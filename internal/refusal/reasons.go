@@ -89,7 +89,7 @@ const (
 
 	NoBMC            Reason = "Give the node a bmc in {file}, or leave out --boot and start the machine yourself"
 	NothingToBoot    Reason = "Leave out --boot, and boot the machine's image yourself"
-	AlreadyBooted    Reason = "`bootsmith wait` shows its progress. To install it again, add --reinstall"
+	AlreadyBooted    Reason = "`bootsmith wait` shows its progress. To install it again from the network, add --reinstall"
 	BMCUnreachable   Reason = "Check bmc.url of {node} in {file}, and that this computer can reach the BMC"
 	BMCUnknown       Reason = "If the BMC's own console shows that fingerprint, set it as bmc.fingerprint of {node} in {file}"
 	BMCLogin         Reason = "Check bmc.username and bmc.password of {node} in {file}. The user must be allowed to control the power"
@@ -100,7 +100,7 @@ const (
 	BMCCannotMount   Reason = "The BMC must be able to connect to this computer. To choose the address and port, or plain http, give --images-url"
 	BMCStillInserted Reason = "Eject it on the BMC's own console. Its URL no longer works"
 	InstallerMissing Reason = "Run `bootsmith export installer {node} --to DIR`, with the directory of --images"
-	InstallerDiffers Reason = "Give --reinstall to both `bootsmith export installer` and this command, or to neither"
+	BootedOldDisk    Reason = "Check on its console that it can boot from the virtual drive. Then run `bootsmith replace {node} --force`, export its installer, and run this command again"
 	InstallerFailed  Reason = "Read the machine's console, and run this command again"
 
 	BarePods             Reason = "Move or delete those pods"

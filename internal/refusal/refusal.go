@@ -2,6 +2,7 @@
 package refusal
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,6 +32,22 @@ func (r Refusals) Error() string {
 // For returns a refusal about a node, or about none. Nothing overrides it.
 func (reason Reason) For(node, format string, args ...any) Refusals {
 	return Refusals{{Reason: reason, Node: node, Problem: fmt.Sprintf(format, args...)}}
+}
+
+// Join returns the refusals among the errors as one. An error of another kind takes their place, and none gives nil.
+func Join(errs ...error) error {
+	var all Refusals
+	for _, err := range errs {
+		refusals, refused := errors.AsType[Refusals](err)
+		if err != nil && !refused {
+			return err
+		}
+		all = append(all, refusals...)
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return all
 }
 
 // NoAPIServer takes what each API server has answered.

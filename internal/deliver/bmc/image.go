@@ -1,11 +1,9 @@
 package bmc
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/subtle"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -21,11 +19,12 @@ import (
 
 // An ImageServer lets BMCs read installers. Those hold their nodes' keys, so each has a random URL, until it is withdrawn.
 type ImageServer struct {
-	base   string
-	server *http.Server
+	isPlain bool
+	server  *http.Server
 
 	mutex  sync.Mutex
-	images map[string]*image // by file name
+	bases  map[netip.AddrPort]string // the URL of each listener, by the address that was asked for
+	images map[string]*image         // by file name
 }
 
 type image struct {
@@ -35,36 +34,49 @@ type image struct {
 	wasRead bool
 }
 
-// ServeImages listens at an address, whose port may be 0. Unless plain is set, it has a self-signed certificate.
-func ServeImages(at netip.AddrPort, plain bool) (*ImageServer, error) {
-	s := &ImageServer{base: "http://", images: map[string]*image{}}
+// NewImageServer does not listen yet. Unless isPlain is set, it has a self-signed certificate.
+func NewImageServer(isPlain bool) *ImageServer {
+	s := &ImageServer{isPlain: isPlain, bases: map[netip.AddrPort]string{}, images: map[string]*image{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{token}/{file}", s.serve)
 	s.server = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	listener, err := net.Listen("tcp", at.String())
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve the images: %w\n  Give --images-url an address of this computer, and a free port", err)
-	}
-	if !plain {
-		pair, err := selfsigned.New(at.Addr(), time.Now())
-		certificate, parseErr := tls.X509KeyPair(pair, pair)
-		if err := cmp.Or(err, parseErr); err != nil {
-			return nil, errors.Join(err, listener.Close())
-		}
-		s.base, listener = "https://", tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}})
-	}
-	s.base += listener.Addr().String()
-	go func() { _ = s.server.Serve(listener) }() // it ends with Close
-	return s, nil
+	return s
 }
 
-// Offer serves a node's image, and returns its URL, which is a secret. Some BMCs go by its ending.
-func (s *ImageServer) Offer(node string, file *os.File) string {
+// Offer serves a node's image at an address, whose port may be 0. It returns the URL, which is a secret.
+func (s *ImageServer) Offer(at netip.AddrPort, node string, file *os.File) (url string, err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	offered := &image{token: rand.Text(), file: file}
-	s.images[node+".iso"] = offered
-	return s.base + "/" + offered.token + "/" + node + ".iso"
+	if s.bases[at] == "" {
+		if s.bases[at], err = s.listen(at); err != nil {
+			return "", fmt.Errorf("cannot serve the images: %w\n  Give --images-url an address of this computer, and a free port", err)
+		}
+	}
+	// Some BMCs go by the name's ending.
+	name, offered := node+".iso", &image{token: rand.Text(), file: file}
+	s.images[name] = offered
+	return s.bases[at] + "/" + offered.token + "/" + name, nil
+}
+
+func (s *ImageServer) listen(at netip.AddrPort) (base string, err error) {
+	pair, err := selfsigned.New(at.Addr(), time.Now())
+	if err != nil {
+		return "", err
+	}
+	certificate, err := tls.X509KeyPair(pair, pair)
+	if err != nil {
+		return "", err
+	}
+	listener, err := net.Listen("tcp", at.String())
+	if err != nil {
+		return "", err
+	}
+	scheme := "http://"
+	if !s.isPlain {
+		scheme, listener = "https://", tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}})
+	}
+	go func() { _ = s.server.Serve(listener) }() // it ends with Close
+	return scheme + listener.Addr().String(), nil
 }
 
 // WasRead reports whether anyone has asked for the content of a node's image.

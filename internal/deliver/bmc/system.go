@@ -4,11 +4,9 @@
 package bmc
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"net"
 	"net/http"
 	"slices"
@@ -202,17 +200,5 @@ func Each(count int, do func(i int) error) error {
 		})
 	}
 	_ = group.Wait() // none fails
-	var all refusal.Refusals
-	var other error
-	for _, err := range failures {
-		if refusals, refused := errors.AsType[refusal.Refusals](err); refused {
-			all = append(all, refusals...)
-		} else {
-			other = cmp.Or(other, err)
-		}
-	}
-	if other != nil || len(all) == 0 {
-		return other
-	}
-	return all
+	return refusal.Join(failures...)
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -28,6 +29,11 @@ type ArmOptions struct {
 	Reinstall bool
 	// Boot also has the nodes' BMCs boot them.
 	Boot bool
+	// Images is the directory of the installer images from which Install boots them.
+	Images string
+	// ImagesAt is where BMCs reach this computer, if it is not to be found out. PlainHTTP leaves TLS out.
+	ImagesAt  netip.AddrPort
+	PlainHTTP bool
 }
 
 // An Arming is a rendered machine and its ticket, which says whether and until when it is armed.
@@ -141,9 +147,10 @@ func checkArmable(p *project.Project, machines []pxe.Machine, audit project.Outp
 		listed[node.Name] = node
 	}
 	for _, m := range machines {
-		switch node, problem := listed[m.Name], cmp.Or(audit.Retired[m.Name], audit.Outdated[m.Name]); {
-		case problem != "":
-			return refusal.OutputOutdated.For(m.Name, "%s: %s", m.Name, problem)
+		if err := checkConfigIsCurrent(audit, m.Name); err != nil {
+			return err
+		}
+		switch node := listed[m.Name]; {
 		// Arming lets a disk be overwritten and keys be handed out, so the rendered machine must still match cluster.yaml.
 		case node.Disk != m.Disk || !slices.Contains(m.MACs, node.MAC) || !slices.Equal(node.Roles, m.Roles):
 			return refusal.OutputOutdated.For(m.Name, "the mac, the disk or a role of %s has changed since it was rendered", m.Name)
@@ -156,6 +163,13 @@ func checkArmable(p *project.Project, machines []pxe.Machine, audit project.Outp
 		}
 	}
 	return CheckPinned(machines)
+}
+
+func checkConfigIsCurrent(audit project.OutputAudit, name string) error {
+	if problem := cmp.Or(audit.Retired[name], audit.Outdated[name]); problem != "" {
+		return refusal.OutputOutdated.For(name, "%s: %s", name, problem)
+	}
+	return nil
 }
 
 // CheckPinned refuses a machine that would boot an asset with no pinned digest.
@@ -207,6 +221,18 @@ func weighMachines(p *project.Project, arm *rollout.Arm, options ArmOptions) err
 	// The installer skips a disk that already holds this generation, so only a power cycle or --reinstall can harm a first boot or a restore.
 	arm.MayBeInUse = !arm.FirstBoot || arm.Ticket.Reinstall && hasMember || options.Boot
 	return nil
+}
+
+// Overwrites says what the installer does to a machine's disk.
+func Overwrites(m pxe.Machine, reinstall bool) string {
+	switch {
+	case reinstall:
+		return "overwrites " + m.Disk + ", whatever is on that disk"
+	case m.Generation > 1:
+		return "overwrites " + m.Disk + ", also if that disk holds an earlier " + m.Name +
+			"; only an install of its new config, or another node of this cluster, is spared"
+	}
+	return "overwrites " + m.Disk + ", unless that disk already holds this cluster"
 }
 
 // warnOfServer says, before the machines boot, why `serve` could not boot them.
