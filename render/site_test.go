@@ -23,6 +23,7 @@ patches: [{groups: [b], kubelet: {maxPods: 77}}]
 			assert.Equal(t, inA, m.Files["/etc/a"].Content == "a", name)
 			assert.NotContains(t, m.Files, "/etc/none")
 			assert.Equal(t, inA || name == "w3", m.Files["/etc/bootsmith/disks.sh"].Content != "", name)
+			assert.Equal(t, inA || name == "w3", m.Files["/etc/bootsmith/release.sh"].Content != "", name)
 		}
 		assert.Regexp(t, `^/dev/sdb /var/data xfs bs-\w{9} true false noatime,discard\n/dev/sdc /var/data/inner ext4 .* defaults\n$`, all["w2"].Files["/etc/bootsmith/disks"].Content)
 		assert.NotContains(t, all["w3"].Files["/etc/bootsmith/disks"].Content, "inner")

@@ -41,6 +41,6 @@ func (d *Describer) scriptNames(node cluster.Node) []string {
 	add(profile.OSes()[node.OS].ModulePackage != "", "modules")
 	add(node.Pool, "name")
 	add(controlPlane && d.hasCharts(), "charts")
-	add(len(d.topology.Selecting(node).Disks) > 0, "disks")
+	add(len(d.topology.Selecting(node).Disks) > 0, "disks", "release")
 	return names
 }

@@ -27,8 +27,8 @@ format() {
   say "formatting $device as $filesystem, for $path"
   put "$record.formatting" </dev/null
   sync
-  # wipefs refuses a device that LVM, RAID or anything else has open.
-  output=$({ wipefs -qa "$device" && "mkfs.$filesystem" -q -L "$label" "$device"; } 2>&1) || fail "cannot format $device: $(echo "$output" | head -n 1)"
+  within 20 "$device to be released" sh "$ETC/release.sh" "$device"
+  output=$("mkfs.$filesystem" -q -L "$label" "$device" 2>&1) || fail "cannot format $device: $(echo "$output" | head -n 1)"
 }
 
 claim_device() {

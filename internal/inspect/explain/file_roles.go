@@ -81,6 +81,7 @@ var fileRoles = []fileRole{
 	{"bootsmith/images", "the digest of each image that cluster.lock pins", ""},
 	{"bootsmith/images.sh", "tells containerd the digest of a pinned tag, and untags other content", ""},
 	{"bootsmith/disks.sh", "formats and mounts the data disks", ""},
+	{"bootsmith/release.sh", "stops the old LVM, RAID and Ceph volumes on a disk that is to be formatted", ""},
 	{"bootsmith/disks", "the data disks: device, path, filesystem, label, keep, wipe and options", ""},
 	{"kubernetes/bootsmith/authentication.yaml", "what needs no credentials, and any OIDC provider", ""},
 	{"kubernetes/bootsmith/admission.yaml", "the defaults of Pod Security", ""},
