@@ -85,6 +85,7 @@ func (c *checker) checkAll() {
 	c.checkCloud()
 	c.checkMetadataBlock()
 	c.checkNetboot()
+	c.checkEncryption()
 	c.checkSecrets()
 	c.checkBackup()
 	c.warnOfUnusedIgnoreChecks()

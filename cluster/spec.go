@@ -42,6 +42,8 @@ type Cluster struct {
 
 	// Stricter settings than the defaults, which can break workloads. cis follows the CIS Kubernetes Benchmark.
 	Hardening string `json:"hardening" jsonschema:"enum=cis"`
+	// Encrypts each node's root and data disks, which its TPM 2.0 then opens at boot. For fcos and flatcar, outside the clouds. Default: no encryption.
+	Encryption string `json:"encryption" jsonschema:"enum=tpm2"`
 	// Add-ons to install, each as a Helm release with the settings that this cluster needs.
 	Addons []string `json:"addons" jsonschema:"enum=metrics-server"`
 	// Whether etcd, the controller manager, the scheduler and kube-proxy serve their metrics to the network, for Prometheus.

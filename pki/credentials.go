@@ -15,6 +15,8 @@ type Credentials struct {
 	Files map[string]string
 	// EncryptionKeys has the key that encrypts Secrets in etcd, and then those that only decrypt. Only control planes have any.
 	EncryptionKeys []EncryptionKey
+	// RecoveryKey opens the node's encrypted disks. It is "" if the node never had any.
+	RecoveryKey string
 	// NotBefore and NotAfter bound the time in which all the certificates are valid.
 	NotBefore, NotAfter time.Time
 	// Generation numbers the node's configs, starting at 1. Retiring the node starts the next generation.
@@ -52,6 +54,7 @@ func (s *State) Credentials(node cluster.Node) (Credentials, error) {
 	credentials := Credentials{Files: map[string]string{}, NotAfter: s.keys.issuers[clusterCA].certificate.NotAfter}
 	credentials.Generation, credentials.FoundUntil = s.life().Newest(node.Name), s.life().FoundUntil(node)
 	credentials.KeyEpoch = s.life().History.Epoch
+	credentials.RecoveryKey = s.RecoveryKey(node.Name)
 	for _, a := range authorities {
 		if a.trustedBy(node) {
 			credentials.Files[a.file+".crt"] = s.trusted(a.file)

@@ -15,6 +15,9 @@ type keyring struct {
 	ServiceAccount signingKey         `json:"serviceAccount"`
 	EncryptionKey  []byte             `json:"encryptionKey"`
 
+	// RecoveryKeys has, by node, the passphrase of its encrypted disks. None is ever deleted or replaced.
+	RecoveryKeys map[string]string `json:"recoveryKeys,omitempty"`
+
 	// The rest of the stored fields are empty until the first rotation.
 	Other standbyKeys `json:"standby,omitzero"`
 	// FormerCAs has the certificates of earlier cluster CAs, by which an old backup is known to be this cluster's.

@@ -93,6 +93,9 @@ func (s *State) recoverNode(name string, held Credentials) error {
 	if ca, err := parseCertificate(held.Files["ca.crt"]); err != nil || !ca.Equal(s.keys.issuers[clusterCA].certificate) {
 		return errors.New("its ca.crt is missing, or is another cluster's\n  Leave out this node's files")
 	}
+	if recoveryKeyForm.MatchString(held.RecoveryKey) {
+		s.keys.setRecoveryKey(name, held.RecoveryKey)
+	}
 	pairs := map[string]keyPair{}
 	for file := range held.Files {
 		file, isKey := strings.CutSuffix(file, ".key")

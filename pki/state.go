@@ -101,6 +101,7 @@ func (s *State) Update(c *cluster.Cluster, now time.Time) (replaced []string, er
 		life.RecordIssued(c, node, s.keys.leaves[node.Name] == nil)
 		s.keys.leaves[node.Name] = issued[i]
 	}
+	s.issueRecoveryKeys(c, nodes)
 	return slices.Concat(notes...), s.issueStandbyPools(t, nodes, now)
 }
 

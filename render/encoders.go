@@ -31,7 +31,7 @@ func (r *Renderer) encoder(spec nodespec.Spec) (encoder, error) {
 		var e encoder
 		extend, err := r.bases.Get(nodespec.Class(node), func() (encoderFactory, error) { return r.baseOf(node) })
 		if err == nil {
-			e, err = extend(shared.Plan, shared.UsersPaths, r.describer.FormatPatches(node))
+			e, err = extend(shared.Plan, shared.UsersPaths, r.patches(node))
 		}
 		if err != nil && nodespec.UsesIgnition(node) {
 			const fix = "Look for files, units and Butane patches that contradict each other."
@@ -39,6 +39,14 @@ func (r *Renderer) encoder(spec nodespec.Spec) (encoder, error) {
 		}
 		return e, err
 	})
+}
+
+// patches lists the user's patches, after the one that encrypts the root.
+func (r *Renderer) patches(node cluster.Node) (patches []json.RawMessage) {
+	if root := r.describer.EncryptedRoot(node); root != nil {
+		patches = append(patches, ignition.EncryptRoot(*root))
+	}
+	return append(patches, r.describer.FormatPatches(node)...)
 }
 
 // A base is an encoderFactory, with about the number of bytes that it holds.

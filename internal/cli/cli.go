@@ -167,7 +167,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Deliver configs to machines", a.serveCommand(), a.armCommand(), a.disarmCommand(), a.exportCommand(), a.bundleCommand())
 	group("Inspect a running cluster", a.waitCommand(), a.statusCommand(), a.logsCommand(), a.supportCommand(), a.kubeconfigCommand(), a.certsCommand())
 	group("Change a running cluster", a.applyCommand(), a.rebootCommand(), a.replaceCommand(), a.removeCommand(), a.upgradeCommand(), a.rotateCommand(), a.revokeCommand(), a.etcdCommand())
-	group("Back up and recover", a.backupCommand(), a.restoreCommand(), a.recoverCommand(), a.refoundCommand())
+	group("Back up and recover", a.backupCommand(), a.restoreCommand(), a.recoverCommand(), a.recoveryKeyCommand(), a.refoundCommand())
 	group("Add workers to a kubeadm cluster", a.adoptCommand(), a.enrolCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print bootsmith's version", Example: "  bootsmith version", Args: cobra.NoArgs,

@@ -61,6 +61,7 @@ var fileEffects = []fileEffect{
 	restarts(`^/etc/bootsmith/images$`, component.Containerd),
 	restarts(`^/etc/bootsmith/etcd\.yaml$`, component.Etcd),
 	restarts(`^/etc/bootsmith/((node|upload)\.env|[^/]*\.sh)$`, "bootsmith-watch.service", "bootsmith-renew.service"),
+	restarts(`^/etc/bootsmith/recovery\.key$`, encryptionUnit),
 	restarts(`^/(etc|var/lib)/bootsmith/`),
 	{
 		paths:    regexp.MustCompile(`^/(usr/local/share/ca-certificates|etc/pki/ca-trust|etc/ssl/certs)/`),

@@ -38,6 +38,7 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 		// No script reads this. It lets a plan say which part of the digest has changed.
 		env.Set("INSTALL_DISK", settings.InstallDisk)
 	}
+	d.setEncryption(&env, node)
 	env.Set("IP_FAMILY", map[bool]string{false: "4", true: "6"}[t.IPv6First()])
 	env.Set("VALID_FROM", strconv.FormatInt(credentials.NotBefore.Unix(), 10))
 	env.Set("VALID_UNTIL", strconv.FormatInt(credentials.NotAfter.Unix(), 10))

@@ -29,6 +29,7 @@ func ReadSettings(files unpack.Files) Settings {
 		SecondAddress: files.Setting("SECOND_ADDRESS"),
 		MachineDigest: files.Setting("MACHINE_DIGEST"),
 		InstallDisk:   files.Setting("INSTALL_DISK"),
+		Encryption:    files.Setting("ENCRYPTION"),
 		Kubernetes:    files.Setting("KUBERNETES_VERSION"),
 		BinDir:        files.Setting("BIN_DIR"),
 		Downloads:     downloads("DOWNLOADS"),

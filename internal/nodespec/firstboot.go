@@ -57,6 +57,7 @@ func hostSettings(settings Settings, inventory nodefiles.Inventory) string {
 	add("interfaces", settings.MachineDigest)
 	add("disks", settings.Disks)
 	add("sshKeys", inventory.SSHKeys)
+	add("encryption", settings.Encryption)
 	return words.String()
 }
 

@@ -43,6 +43,12 @@ func (d *Describer) ownFiles(node cluster.Node, settings Settings, credentials p
 	var files fileList
 	files.Add(NodeEnv, 0o600, d.nodeEnvironment(node, settings, credentials))
 	files.Files = append(files.Files, pxe.NetworkFiles(node)...)
+	if t.Encryption != "" {
+		if credentials.RecoveryKey == "" {
+			return nil, fmt.Errorf("the state has no recovery key for %s; call Update first", node.Name)
+		}
+		files.Add(nodefiles.RecoveryKeyPath, 0o600, credentials.RecoveryKey)
+	}
 	if t.Proxy.HTTP != "" {
 		files.Add(EtcDir+"proxy.env", 0o600, d.proxyEnvironment(node))
 	}

@@ -25,6 +25,8 @@ type Settings struct {
 	MachineDigest string
 	// InstallDisk is "" in the files of an older release.
 	InstallDisk string
+	// Encryption is as in cluster.yaml.
+	Encryption string
 
 	Kubernetes, BinDir string
 	Downloads          []Download
@@ -77,6 +79,7 @@ func (d *Describer) settings(node cluster.Node) (s Settings, err error) {
 		Name: node.Name, Roles: node.Roles, Address: node.Address, SecondAddress: node.SecondAddress,
 		MachineDigest: MachineDigest(node),
 		InstallDisk:   node.Disk,
+		Encryption:    t.Encryption,
 		Kubernetes:    t.Kubernetes.Version,
 		BinDir:        profile.OSes()[node.OS].BinDir,
 		Downloads:     d.binaries(node),

@@ -28,6 +28,7 @@ func (d *Describer) systemPlan(node cluster.Node) (nodefiles.Plan, error) {
 	p.Add("/etc/sysctl.d/99-zz-bootsmith.conf", 0o644, sysctls)
 	addTrust(&p, os, t.TrustedCAs)
 	addTimeServers(&p, os, t.NTP)
+	d.addEncryption(&p, node)
 	d.addDisks(&p, node)
 	if err := d.addContainerd(&p, node); err != nil {
 		return nodefiles.Plan{}, err

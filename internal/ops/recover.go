@@ -59,6 +59,7 @@ func Recover(f *project.Folder, paths []string) error {
 		return err
 	}
 	p.Changed("Rebuilt the state of %s in %s from the keys of %s. The cluster is recorded as running.", c.Name, p.StateDir(), words.Plural(len(nodes), "node"))
+	warnOfLostRecoveryKeys(p, nodes)
 	kept := func(name string) bool {
 		return nodes[name].Generation > 0 && nodes[name].Generation == p.Record().Newest(name)
 	}

@@ -173,6 +173,8 @@ func (c *Comparison) needsText(file string) bool {
 	switch {
 	case strings.HasPrefix(file, kube.PKIDir):
 		return strings.HasSuffix(file, ".crt")
+	case file == nodefiles.RecoveryKeyPath:
+		return false
 	case strings.HasPrefix(file, nodespec.EtcDir), slices.Contains(nodeMade, file):
 		return true
 	case file == nodespec.KubeletDropIn, file == nodespec.ContainerdConfig, file == originalSysctls, isSysctlFile(file):

@@ -85,7 +85,7 @@ func (c *Comparison) replacementReasons() (reasons []string) {
 	add(had.Address != want.Address || had.SecondAddress != want.SecondAddress, "its address changed")
 	add(had.Generation != want.Generation && !node.Pool, "its config has been replaced")
 	add(c.arch != "" && c.arch != node.Arch, "its architecture changed")
-	reasons = slices.Concat(reasons, c.firstBootReasons(), c.machineReasons(), c.diskReasons())
+	reasons = slices.Concat(reasons, c.firstBootReasons(), c.machineReasons(), c.encryptionReasons(), c.diskReasons())
 	// With another os, arch or source of binaries, it follows that the image differs.
 	if len(reasons) == 0 {
 		add(node.Binaries == "preinstalled" && had.Kubernetes != want.Kubernetes, "its image has the binaries of another Kubernetes version")

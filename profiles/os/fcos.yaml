@@ -39,3 +39,16 @@ filesWithCilium:
   /etc/NetworkManager/conf.d/bootsmith.conf: |
     [keyfile]
     unmanaged-devices=interface-name:cilium*;interface-name:lxc*
+# What Butane's boot_device.luks makes. The initramfs moves the OS into it, grows it, and has later boots open it.
+encryption:
+  device: /dev/disk/by-partlabel/root
+  volume: root
+  filesystem: xfs
+  label: root
+  binding: clevis
+  installedConfig: /boot/config.ign
+  files:
+    # That unit deletes /boot/ignition. A second name keeps the config's blocks until they are overwritten.
+    /etc/systemd/system/coreos-ignition-firstboot-complete.service.d/bootsmith.conf: |
+      [Service]
+      ExecStartPre=/bin/sh -c 'cd /boot; [ ! -e ignition/config.ign ] || { mount -o remount,rw /boot && ln -f ignition/config.ign config.ign; }'

@@ -52,3 +52,14 @@ filesWithCilium:
     [Network]
     ManageForeignRoutes=no
     ManageForeignRoutingPolicyRules=no
+# The initramfs opens the partition ROOT, under this volume's name, with a TPM that systemd-cryptenroll has enrolled.
+encryption:
+  since: 3913.0.1
+  device: /dev/disk/by-partlabel/ROOT
+  volume: rootencrypted
+  filesystem: ext4
+  label: ROOT
+  binding: systemd
+  installedConfig: /oem/config.ign
+  # extend-filesystems passes over a partition that holds LUKS.
+  needsGrowing: true

@@ -30,6 +30,7 @@ for unit in bootsmith-renew bootsmith-watch bootsmith bootsmith-status.socket bo
   systemctl -q disable --now "$unit"
 done
 systemctl -q disable bootsmith-disks
+systemctl -q disable bootsmith-encryption
 # At the next boot, cloud-init would fetch the config again.
 [ ! -d /etc/cloud ] || touch /etc/cloud/cloud-init.disabled
 

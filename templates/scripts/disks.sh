@@ -3,15 +3,17 @@
 # records its UUID. Later boots go by that UUID and never format, as devices can swap names.
 # shellcheck source-path=SCRIPTDIR source=lib.sh disable=SC1091
 . /etc/bootsmith/lib.sh
+# shellcheck source=luks.sh
+[ -z "${ENCRYPTION:-}" ] || . /etc/bootsmith/luks.sh
 
 mkdir -p "$VAR/disks"
 show node "$NODE_NAME"
 # The status port is closed after the first boot, unless there is a crash to report. A switch reports its own.
 trap '[ $? = 0 ] || [ -z "${RUNTIME_DIRECTORY:-}" ] || [ ! -e "$VAR/done" ] || { show crash "disks: ${said:-a command failed}" && systemctl start --no-block bootsmith-status.socket; }' EXIT
 
-# Status 2 says that the device has no such tag.
+# probe TAG [DEVICE]. Status 2 says that the device has no such tag.
 probe() {
-  blkid -p -o value -s "$1" "$device" || [ $? = 2 ] || fail "cannot tell what $device holds"
+  blkid -p -o value -s "$1" "${2:-$device}" || [ $? = 2 ] || fail "cannot tell what $device holds"
 }
 
 find_device() {
@@ -28,7 +30,28 @@ format() {
   put "$record.formatting" </dev/null
   sync
   within 20 "$device to be released" sh "$ETC/release.sh" "$device"
-  output=$("mkfs.$filesystem" -q -L "$label" "$device" 2>&1) || fail "cannot format $device: $(echo "$output" | head -n 1)"
+  if [ -n "${ENCRYPTION:-}" ]; then
+    # Only the outside has the label, or a search for it could find either.
+    encrypt "$device" "$label"
+    unlock "$device"
+    set -- "$volume"
+  else
+    set -- -L "$label" "$device"
+  fi
+  output=$("mkfs.$filesystem" -q "$@" 2>&1) || fail "cannot format $device: $(echo "$output" | head -n 1)"
+}
+
+# Data that is to be kept is neither formatted nor used unless it is encrypted just as the node is.
+look_inside() {
+  fix="to use the disk, copy its data away and set keep: false"
+  if $ours && [ "$holds" = crypto_LUKS ]; then
+    [ -n "${ENCRYPTION:-}" ] || fail "$device, for $path, is encrypted and this node is not; $fix"
+    unlock "$device"
+    holds=$(probe TYPE "$volume")
+  elif [ -n "${ENCRYPTION:-}" ] && { $ours || { [ "$holds" = "$filesystem" ] && ! $wipe; }; }; then
+    $ours || fix="to use the disk, copy its data away and set wipe: true"
+    fail "$device, for $path, holds data that is not encrypted; $fix"
+  fi
 }
 
 claim_device() {
@@ -43,9 +66,15 @@ claim_device() {
   labelled=$(probe LABEL)
   [ "${labelled:-$label}" = "$label" ] || ! cut -d' ' -f4 "$ETC/disks" | grep -qxF -- "$labelled" ||
     fail "$device holds the data of another of this node's disks, not of $path; name each disk under /dev/disk/by-id"
-  if [ -z "$holds" ] || { [ "$labelled" = "$label" ] && { ! $keep || [ -e "$record.formatting" ]; }; }; then
+  case $labelled in bs-*) ours=true ;; *) ours=false ;; esac
+  if [ "$labelled" = "$label" ] && { ! $keep || [ -e "$record.formatting" ]; }; then
+    holds=
+  elif $keep; then
+    look_inside
+  fi
+  if [ -z "$holds" ]; then
     format
-  elif $keep && [ "$holds" = "$filesystem" ] && { ! $wipe || [ "${labelled#bs-}" != "$labelled" ]; }; then
+  elif $keep && [ "$holds" = "$filesystem" ] && { ! $wipe || $ours; }; then
     say "keeping the data on $device, for $path"
   elif $wipe; then
     format
@@ -78,8 +107,10 @@ while read -r device path filesystem label keep wipe options <&3; do
   [ -s "$record" ] || claim_device
   ! mountpoint -q "$path" || continue
   found=$(find_device "UUID=$(cat "$record")") || fail "the disk for $path, once $device, is missing; if it has died, reprovision this node"
+  volume=$found
+  [ -z "${ENCRYPTION:-}" ] || unlock "$found"
   mkdir -p "$path"
-  output=$(mount -t "$filesystem" -o "$options" "$found" "$path" 2>&1) || fail "cannot mount $found: $(echo "$output" | head -n 1)"
+  output=$(mount -t "$filesystem" -o "$options" "$volume" "$path" 2>&1) || fail "cannot mount $found: $(echo "$output" | head -n 1)"
   ! have restorecon || restorecon "$path" || true
 done 3<"$ETC/disks"
 [ -z "${ETCD_DATA_OWNER:-}" ] || once etcd-disk check_etcd_data

@@ -38,6 +38,9 @@ type Pointer struct {
 // UnitDir is where units with content go.
 const UnitDir = "/etc/systemd/system/"
 
+// RecoveryKeyPath holds the passphrase of a node's encrypted disks, with no newline.
+const RecoveryKeyPath = "/etc/bootsmith/recovery.key"
+
 func (p *Plan) Add(path string, mode fs.FileMode, content string) {
 	p.Files = append(p.Files, File{path, mode, content})
 }

@@ -43,6 +43,7 @@ func TestRetiredMachineKeepsItsDataAndNoSecret(t *testing.T) {
 	r.play("findmnt", func(call) reply { return prints(r.path("/var/lib/etcd"), r.path(volumes+"secret/pin")) })
 	for _, path := range []string{
 		"/etc/site/licence", "/etc/containerd/config.toml", "/etc/bootsmith/proxy.env", "/etc/kubernetes/pki/encryption.yaml",
+		"/etc/bootsmith/recovery.key", "/var/lib/bootsmith/recovery-keys/1",
 		"/var/lib/kubelet/pki/client.pem", "/etc/cni/net.d/calico-kubeconfig",
 		"/var/lib/bootsmith/originals/etc/a", "/var/lib/bootsmith/apply/old/etc/a", "/var/lib/bootsmith/scratch/1/a",
 		volumes + "secret/pin/pin", volumes + "projected/api/token", volumes + "empty-dir/copy/pin",

@@ -15,6 +15,21 @@ func InstallDisk(device string) string {
 	return "A network boot ERASES " + Printable(device) + " to install the OS, unless that disk already holds this cluster."
 }
 
+func encryption(m unpack.Machine) []string {
+	if m.Setting("ENCRYPTION") == "" {
+		return nil
+	}
+	return []string{"It encrypts its root and any data disks, which then open with the machine's TPM 2.0 or with its recovery key."}
+}
+
+// otherPurpose describes a part of a config that is neither a file nor a unit.
+func otherPurpose(m unpack.Machine, key string) string {
+	if m.Setting("ENCRYPTION") != "" && (key == "storage.luks" || key == "storage.filesystems") {
+		return "the encrypted root, and any from your patches"
+	}
+	return "yours, from sshKeys or a patch"
+}
+
 // dataDisks says what disks.sh does to each data disk at the node's first boot.
 func dataDisks(m unpack.Machine) (lines []string) {
 	for entry := range strings.Lines(m.Files["/etc/bootsmith/disks"]) {
@@ -56,7 +71,8 @@ func patchedDisks(m unpack.Machine) (lines []string) {
 	}
 	slices.Sort(devices)
 	for _, device := range slices.Compact(devices) {
-		if device != "" {
+		isRoot := device == m.Setting("ROOT_DEVICE") || device == "/dev/mapper/"+m.Setting("ROOT_VOLUME")
+		if device != "" && !isRoot {
 			lines = append(lines, "A patch may partition, format or ERASE "+device+".")
 		}
 	}

@@ -44,7 +44,7 @@ func Describe(m unpack.Machine) Config {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Other)) {
-		c.Files = append(c.Files, []string{"(" + Printable(key) + ")", "yours, from sshKeys or a patch"})
+		c.Files = append(c.Files, []string{"(" + Printable(key) + ")", otherPurpose(m, key)})
 	}
 	if m.Setting("SNAPSHOT_URL") != "" {
 		c.Secrets = append(c.Secrets, []string{unpack.NodeEnv, "finding and decrypting the snapshot, for as long as it is published"})
@@ -115,7 +115,7 @@ func summary(m unpack.Machine) []string {
 	default:
 		lines = append(lines, "It can only join a cluster.")
 	}
-	lines = slices.Concat(lines, dataDisks(m), patchedDisks(m))
+	lines = slices.Concat(lines, encryption(m), dataDisks(m), patchedDisks(m))
 	var binaries []string
 	for _, download := range nodespec.ReadSettings(m.Files).Downloads {
 		binaries = append(binaries, download.Name)

@@ -18,11 +18,14 @@ var (
 	urlQuery   = regexp.MustCompile(`(://[^\s?]+\?)[^\s"']+`)
 	longWord   = regexp.MustCompile(`[A-Za-z0-9+_-]{24,}={0,2}`)
 	randomPart = regexp.MustCompile(`[A-Za-z0-9+]{12,}`)
-	digest     = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	// A recovery key is all letters, so nothing else takes it for random.
+	recoveryKey = regexp.MustCompile(`[b-v]{8}(-[b-v]{8}){7}`)
+	digest      = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
 // Mask hides what looks like a secret in text that is otherwise shown.
 func Mask(text string) string {
+	text = recoveryKey.ReplaceAllString(text, masked)
 	text = namedItem.ReplaceAllString(text, "$1"+masked)
 	for _, pattern := range []*regexp.Regexp{namedSecret, urlQuery} {
 		text = pattern.ReplaceAllString(text, "${1}"+masked)

@@ -46,6 +46,9 @@ func (n node) neededFiles() (names []string) {
 	if n.hasFile(etcDir+"watch.sh") && strings.Contains(n.Setting("API_TARGETS"), "@live") {
 		names = append(names, "failover.sh")
 	}
+	if n.Setting("ENCRYPTION") != "" {
+		names = append(names, "encryption.sh", "luks.sh", "erase.sh", "recovery.key")
+	}
 	if n.Setting("HELM") != "" {
 		names = append(names, "charts.sh", "charts/list")
 	}

@@ -53,7 +53,7 @@ func (e *Encoder) Encode(hostname string, own []nodefiles.File) ([]byte, error) 
 		data = file.AppendDataURL(append(data, `,"contents":{"source":"`...)) // which has nothing to escape
 		data = append(strconv.AppendUint(append(data, `"},"mode":`...), uint64(file.Mode), 10), '}')
 	}
-	return append(data, e.tail...), nil
+	return append(data, withRecoveryKey(e.tail, own)...), nil
 }
 
 // Plain encodes a small plan that bootsmith generates itself. It skips Butane, which would only add time.

@@ -9,6 +9,7 @@ import (
 
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/nodeconfig/kubeadm"
 	"example.com/bootsmith/internal/topology"
 	"example.com/bootsmith/pki"
@@ -65,6 +66,7 @@ func (f Files) Node() string {
 // bootstrap an empty cluster.
 func (f Files) Credentials(t *topology.Topology) pki.Credentials {
 	held := pki.Credentials{Files: f.Keys(), EncryptionKeys: kubeadm.EncryptionKeys(f[kubeadm.EncryptionConfig])}
+	held.RecoveryKey = strings.TrimSpace(f[nodefiles.RecoveryKeyPath])
 	held.KeyEpoch, _ = strconv.Atoi(f.Setting("KEY_EPOCH")) // 0 before the first rotation
 	if _, generation, ok := kube.ParseRevocation(f.Setting("REVOCATION")); ok {
 		held.Generation = generation

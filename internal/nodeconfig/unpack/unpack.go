@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"example.com/bootsmith/internal/base/kube"
+	"example.com/bootsmith/internal/base/nodefiles"
 	"example.com/bootsmith/internal/base/strictyaml"
 )
 
@@ -51,7 +52,10 @@ func Disk(dir string) (Files, error) {
 }
 
 func readKeys(dir string) (Files, error) {
-	paths := map[string]string{NodeEnv: filepath.Join(dir, "../../bootsmith/node.env")}
+	paths := map[string]string{
+		NodeEnv:                   filepath.Join(dir, "../../bootsmith/node.env"),
+		nodefiles.RecoveryKeyPath: filepath.Join(dir, "../../bootsmith/recovery.key"),
+	}
 	for _, pattern := range []string{"*.crt", "*.key", "*.yaml", "etcd/*.crt", "etcd/*.key"} {
 		names, _ := fs.Glob(os.DirFS(dir), pattern) // fails only on a bad pattern
 		for _, name := range names {

@@ -38,6 +38,9 @@ type OS struct {
 	Files           map[string]string `json:"files"`
 	Reload          []string          `json:"reload"` // running units that must read Files, which cloud-init writes after they start
 
+	// Encryption is nil if bootsmith cannot encrypt the root.
+	Encryption *Encryption `json:"encryption"`
+
 	// UpdateFacts is one line of shell, which a node runs twice a minute. It prints the path of each file that shows an
 	// update waiting for a reboot, and "active" if the OS installs updates by itself.
 	UpdateFacts string `json:"updateFacts"`
