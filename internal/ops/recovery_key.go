@@ -38,7 +38,7 @@ func warnOfLostRecoveryKeys(p *project.Project, recovered map[string]pki.Credent
 	if p.Cluster.Encryption == "" || len(lost) == 0 {
 		return
 	}
-	p.Warn("these paths had no recovery key of %s, so the state has new ones, which open no disk yet. "+
+	p.Warn("these paths had no recovery key of %s, so they get new ones, which open no disk yet. "+
 		"Run `bootsmith apply` before you reinstall any of them: it adds the new keys to their disks. "+
 		"It cannot reach a host that only runs etcd, so recover with such a host's config too.",
 		strings.Join(words.First(10, lost), ", "))

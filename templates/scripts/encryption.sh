@@ -6,26 +6,31 @@
 # shellcheck source=luks.sh
 . /etc/bootsmith/luks.sh
 
-clevis_slots() {
-  clevis luks list -d "$ROOT_DEVICE" | sed -n 's/^\([0-9]*\):.*tpm2.*/\1/p'
-}
-
 # Neither way binds to a PCR: updates of the OS, the boot loader and the firmware change them.
 bind_with_clevis() {
-  for slot in $(clevis_slots); do
+  slots=$(clevis luks list -d "$ROOT_DEVICE" | sed -n 's/^\([0-9]*\):.*tpm2.*/\1/p')
+  for slot in $slots; do
     ! clevis luks pass -d "$ROOT_DEVICE" -s "$slot" >/dev/null 2>&1 || return 0
-    try "forget the old TPM" clevis luks unbind -f -d "$ROOT_DEVICE" -s "$slot"
   done
   say "enrolling this machine's TPM"
   try "enrol the TPM" clevis luks bind -y -k "$KEY" -d "$ROOT_DEVICE" tpm2 '{}'
+  for slot in $slots; do
+    try "forget the old TPM" clevis luks unbind -f -d "$ROOT_DEVICE" -s "$slot"
+  done
 }
 
 bind_with_systemd() {
   ! cryptsetup open --test-passphrase --token-only "$ROOT_DEVICE" </dev/null >/dev/null 2>&1 || return 0
   say "enrolling this machine's TPM"
-  # In a call of its own, as systemd would take the old TPM's slot for this one's, and keep it.
+  # systemd would take the old TPM's slot for this one's, so that goes first, but not for a TPM that is only failing.
+  try "use the TPM" systemd-creds encrypt --with-key=tpm2 --tpm2-pcrs= --name=test "$ETC/lib.sh" -
   try "forget the old TPM" systemd-cryptenroll --wipe-slot=tpm2 "$ROOT_DEVICE"
   try "enrol the TPM" systemd-cryptenroll --unlock-key-file="$KEY" --tpm2-device=auto --tpm2-pcrs= "$ROOT_DEVICE"
+}
+
+bind_tpm() {
+  [ -e /dev/tpmrm0 ] || fail "this machine has no TPM 2.0; turn it on in the firmware, or remove encryption"
+  "bind_with_$TPM_BINDING"
 }
 
 # Grows the root up to the next partition, in whole MiB: LUKS does not open a partition that ends inside a sector.
@@ -49,10 +54,11 @@ grow_root() {
 }
 
 show node "$NODE_NAME"
-show step encryption
+[ -e "$VAR/done" ] || show step encryption
 udevadm settle || true
 [ "$(blkid -p -o value -s TYPE "$ROOT_DEVICE")" = crypto_LUKS ] || fail "the root, $ROOT_DEVICE, is not encrypted"
 mkdir -p "$KEYS"
+chmod 700 "$KEYS"
 put "$KEYS/$(sha256sum <"$KEY" | cut -c -16)" <"$KEY"
 add_key "$ROOT_DEVICE" || fail "no recovery key of this node opens $ROOT_DEVICE"
 for uuid in $(set +f && cat "$VAR"/disks/* 2>/dev/null); do
@@ -60,12 +66,11 @@ for uuid in $(set +f && cat "$VAR"/disks/* 2>/dev/null); do
   add_key "/dev/disk/by-uuid/$uuid" || true
 done
 
-if [ -e /dev/tpmrm0 ]; then
-  "bind_with_$TPM_BINDING"
-elif [ -e "$VAR/erase-config.done" ]; then
-  say "warning: this machine has no TPM 2.0, so every boot will ask for the recovery key"
+# A new machine must not join if it cannot boot again by itself. One that has joined is of more use up than down.
+if [ -e "$VAR/done" ]; then
+  (bind_tpm) || say "warning: the next boot may ask for the recovery key"
 else
-  fail "this machine has no TPM 2.0, so it could not boot again by itself; turn it on in the firmware, and reinstall"
+  bind_tpm
 fi
 
 # Ignition's own copy, which remove does not know of.
