@@ -53,7 +53,7 @@ lint:
 	go build ./...
 	golangci-lint run
 	cd e2e && golangci-lint run --build-tags conformance,shell,soak,tables
-	shellcheck --external-sources templates/scripts/*.sh templates/host/*.sh e2e/*.sh e2e/lab/scripts/*.sh internal/dev/scratchroot/testdata/*.sh packaging/*.sh .ci/run
+	shellcheck --external-sources templates/scripts/*.sh templates/host/*.sh e2e/*.sh e2e/lab/scripts/*.sh e2e/lab/tpmsystem/*.sh internal/dev/scratchroot/testdata/*.sh packaging/*.sh .ci/run
 
 # Needs root, on Debian or Ubuntu, and micromamba. docs/testing.md has the rest.
 e2e:

@@ -56,6 +56,9 @@ var needs = map[string]lab.Needs{
 	"TestUEFIMachineJoinsWithTheServerAsItsOnlySource": uses(parts.LiveSystem),
 	"TestSiteInstallsChartsFromABundle":                uses(parts.LiveSystem, parts.Helm),
 
+	"TestInstallerEncryptsDisksForTheTPMAndTheRecoveryKey": uses(parts.TPMSystem),
+	"TestInstallerReleasesAUsedDataDisk":                   uses(parts.TPMSystem),
+
 	"TestOpenTofuReadsTheExportAndTheExamples":  uses(parts.OpenTofu),
 	"TestPreinstalledBinariesAreUsedAndChecked": uses(parts.Kubernetes(parts.PackagedKubernetes[0])),
 	"TestRealTraitsOfCloudImages":               uses(parts.Chrony),
