@@ -86,6 +86,7 @@ func (c *checker) checkAll() {
 	c.checkMetadataBlock()
 	c.checkNetboot()
 	c.checkBMCs()
+	c.checkEncryption()
 	c.checkSecrets()
 	c.checkBackup()
 	c.warnOfUnusedIgnoreChecks()

@@ -57,6 +57,8 @@ var needs = map[string]lab.Needs{
 	"TestSiteInstallsChartsFromABundle":                uses(parts.LiveSystem, parts.Helm),
 
 	"TestInstallerBootsThroughTheBMCAndReinstallsAReplacedNode": uses(parts.LiveSystem),
+	"TestInstallerEncryptsDisksForTheTPMAndTheRecoveryKey":      uses(parts.TPMSystem),
+	"TestInstallerReleasesAUsedDataDisk":                        uses(parts.TPMSystem),
 
 	"TestOpenTofuReadsTheExportAndTheExamples":  uses(parts.OpenTofu),
 	"TestPreinstalledBinariesAreUsedAndChecked": uses(parts.Kubernetes(parts.PackagedKubernetes[0])),
