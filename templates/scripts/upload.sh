@@ -30,7 +30,8 @@ store() {
 }
 
 list_uploads() {
-  uploads=$(store lsf "$folder")
+  # Without the slash, a wrong login fails in a HEAD request, whose answer names no cause.
+  uploads=$(store lsf "$folder/")
   uploads=$(echo "$uploads" | by_age)
   echo "$uploads" | head -n 1 | put "$SNAPSHOTS/.uploaded"
 }
