@@ -145,7 +145,7 @@ func TestRealConsumersRejectBrokenConfigs(t *testing.T) {
 	for want, edit := range map[string][2]string{
 		"manage_etc_host": {"manage_etc_hosts:", "manage_etc_host:"},
 		"Restar":          {"Restart=on-failure", "Restar=on-failure"},
-		"SC2086":          {`mkdir -p "$BIN_DIR"`, `mkdir -p $BIN_DIR`},
+		"SC2068":          {`mkdir -p "$BIN_DIR"`, `mkdir -p $@`},
 		"criSockt":        {"criSocket:", "criSockt:"},
 	} {
 		config := strings.Replace(string(lab.Config(t, dir, "w")), edit[0], edit[1], 1)
