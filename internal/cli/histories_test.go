@@ -91,7 +91,7 @@ func TestAnEtcdHostThatHasBootedAnotherConfigIsNotUpToDate(t *testing.T) {
 				s := changeableSite(t, threeExternal)
 				boot(s)
 				for range 2 { // the first has rendered
-					s.fails("apply --yes", "e4 must be provisioned: it only runs etcd, and has booted from another config")
+					s.fails("apply --yes", "e4 was not changed: it has booted from a config that this state does not know")
 				}
 				s.ok("replace e4 --force")
 				s.provision("e4")
@@ -367,5 +367,81 @@ func TestTheAdviceNamesTheControlPlaneThatKnowsOnlyOneMember(t *testing.T) {
 		s.fails("apply --yes", "the API server on cp2 would know no healthy etcd member", "Run `bootsmith apply cp2")
 		s.ok("apply --yes cp2")
 		s.ok("apply --yes")
+	})
+}
+
+func TestAControlPlaneThatWasGivenUpIsNotSentToAnEtcdThatIsNotThere(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, soleExternal)
+		s.ok("replace cp1 --force")
+		s.replaceText("10.0.0.31", "10.0.0.99")
+		r, wiped := s.provisioning("apply --yes")
+		assert.Contains(t, r.stderr, "the API server on cp1 uses etcd at https://10.0.0.31:2379")
+		assert.Empty(t, wiped)
+	})
+}
+
+func TestAHostThatAColleagueHasReplacedIsNotWipedAgain(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, threeExternal)
+		other := s.colleague()
+		time.Sleep(time.Minute)
+		other.ok("replace e1 --offline")
+		other.provision("e1")
+		r, wiped := s.provisioning("apply --yes")
+		assert.Contains(t, r.stderr, "it has booted from a config that this state does not know")
+		assert.Empty(t, wiped)
+	})
+}
+
+func TestAStateFromBeforeARestoreTakesNothingDown(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, soleExternal)
+		stale := s.colleague()
+		s.ok("restore " + s.backUp() + " --force --url https://files.example.com/")
+		s.provision("e1", "cp1")
+		s.ok("wait --timeout 0s")
+		stale.run("wait --catch-up --timeout 0s")
+		for _, command := range []string{"replace cp1 --force", "etcd defrag"} {
+			stale.fails(command, "etcd has another CA than the state's on e1", "Pull the newest state")
+		}
+	})
+}
+
+func TestARestoreDoesNotMakeAnApplyLookSeen(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		backup, other := s.backUp(), s.colleague()
+		other.edit(Pair + "files: [{path: /etc/motd, content: before}]\n")
+		other.ok(quickApply)
+		time.Sleep(time.Minute)
+		s.ok("restore " + backup + " --force --url https://files.example.com/")
+		s.provision("cp1")
+		s.run("wait --timeout 5m")
+		for _, pulled := range []string{"state", "cluster.lock"} {
+			copyPath(t, beside(s.file, pulled), beside(other.file, pulled))
+		}
+		s.edit(Pair + "files: [{path: /etc/motd, content: after}]\n")
+		s.ok(quickApply)
+		other.fails(quickApply, "has not seen the last apply")
+	})
+}
+
+func TestASoleMemberIsKeptBesideAnotherEtcdCluster(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair)
+		original, empty := s.fake.Machine("cp1"), s.colleague()
+		original.PowerOff()
+		empty.ok("refound --force")
+		empty.ok("render")
+		empty.provision("cp1")
+		empty.run("wait --timeout 0s")
+		grown := strings.Replace(Pair, "[control-plane]", "[control-plane, etcd]", 1) + addedHost + strings.ReplaceAll(addedHost, "4", "5")
+		empty.edit(grown)
+		empty.ok("render --running")
+		empty.provision("e4", "e5")
+		original.PowerOn()
+		s.edit(grown)
+		s.fails("replace cp1 --force", "cp1 has the only copy of the cluster's data")
 	})
 }

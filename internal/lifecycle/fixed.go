@@ -18,6 +18,8 @@ type fixedSettings struct {
 	Network map[string]string `json:"network,omitempty"`
 	// EtcdMembers are the nodes that are known to hold the cluster's data.
 	EtcdMembers []string `json:"etcdMembers,omitempty"`
+	// EtcdServers are the client URLs at which a quorum has last listed them. It is nil if they may have moved since.
+	EtcdServers []string `json:"etcdServers,omitempty"`
 	// Endpoint is zero in a state of an older format.
 	Endpoint dialledEndpoint `json:"endpoint,omitzero"`
 }
@@ -60,8 +62,8 @@ func (r *Record) LearnNetwork(n cluster.Network) { r.Fixed.Network = fixedNetwor
 func (r *Record) EtcdMembers() []string { return r.Fixed.EtcdMembers }
 
 // RecordEtcdMembers records the voting members that a quorum has listed.
-func (r *Record) RecordEtcdMembers(names []string) {
-	r.Fixed.EtcdMembers = slices.Sorted(slices.Values(names))
+func (r *Record) RecordEtcdMembers(names []string, servers ...string) {
+	r.Fixed.EtcdMembers, r.Fixed.EtcdServers = slices.Sorted(slices.Values(names)), slices.Sorted(slices.Values(servers))
 }
 
 // AcceptMigration records the value in cluster.yaml for one of the
@@ -93,7 +95,7 @@ func etcdNames(t *topology.Topology) (names []string) {
 func (r *Record) syncFixedSettings(t *topology.Topology) error {
 	wanted, members := fixedNetwork(t.Network), etcdNames(t)
 	if !r.hasData() {
-		r.Fixed = fixedSettings{wanted, members, newEndpoint(t)}
+		r.Fixed = fixedSettings{Network: wanted, EtcdMembers: members, Endpoint: newEndpoint(t)}
 		return nil
 	}
 	dialled := r.dialledEndpoint(t)
@@ -126,7 +128,7 @@ func (r *Record) syncFixedSettings(t *topology.Topology) error {
 	if len(problems) > 0 {
 		return problems
 	}
-	r.Fixed = fixedSettings{wanted, holders, dialled.with(t)}
+	r.Fixed.Network, r.Fixed.EtcdMembers, r.Fixed.Endpoint = wanted, holders, dialled.with(t)
 	return nil
 }
 

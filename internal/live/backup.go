@@ -24,7 +24,8 @@ func (c *Client) Snapshot(ctx context.Context, to io.Writer, anyMember bool) (fr
 	case answering < 0 && len(etcd.OtherCA) > 0:
 		return from, fmt.Errorf("the etcd on %s has another CA than this state\n  A restore replaces etcd's CA. Finish the restore, or use the state that belongs to the running cluster", words.Some(etcd.OtherCA))
 	case answering < 0:
-		return from, fmt.Errorf("no etcd member answers: %s\n  Run this command from a machine that can reach etcd on TCP 2379, or give --server", strings.Join(etcd.Unreachable, "; "))
+		return from, fmt.Errorf("no etcd member answers: %s\n  Check the members' addresses in cluster.yaml. "+
+			"Run this command from a machine that can reach etcd on TCP 2379, or give --server", strings.Join(etcd.Unreachable, "; "))
 	case i < 0 && !anyMember:
 		return from, errors.New("etcd has no quorum, so a member's data may be out of date\n  To back it up anyway, add --force")
 	case i < 0:

@@ -33,6 +33,8 @@ type Etcd struct {
 	Answering []string `json:"-"`
 	// OtherCA names the nodes whose member serves a certificate from another etcd CA, such as the CA from before a restore.
 	OtherCA []string `json:"-"`
+	// Alone names the nodes whose member is the only one of another etcd cluster than the one in Members.
+	Alone []string `json:"-"`
 	// Unreachable holds "ADDRESS: reason" for each of the other nodes.
 	Unreachable []string `json:"-"`
 }
@@ -64,6 +66,9 @@ type Member struct {
 const NoSpace = "NOSPACE"
 
 func (e Etcd) IsFull() bool { return slices.Contains(e.Alarms, NoSpace) }
+
+// HasOtherCA reports whether the only members that answer are from before, or after, a restore that the state does not show.
+func (e Etcd) HasOtherCA() bool { return len(e.OtherCA) > 0 && len(e.Answering) == 0 }
 
 // Silent reports whether a voting member gave no answer, because it is down or unreachable from here.
 func (m Member) Silent() bool { return m.Version == "" && !m.Learner }
@@ -199,6 +204,10 @@ func (c *Client) SurveyEtcd(ctx context.Context) Etcd {
 	}
 	for i, node := range c.topology.EtcdMembers {
 		etcd.noteReach(node, views[i].err)
+		isListed := func(m Member) bool { return m.ID == views[i].Header.MemberID }
+		if views[i].current && len(views[i].Members) == 1 && !slices.ContainsFunc(etcd.Members, isListed) {
+			etcd.Alone = append(etcd.Alone, node.Name)
+		}
 	}
 	slices.SortFunc(etcd.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	return etcd

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	core "k8s.io/api/core/v1"
 
@@ -87,15 +88,16 @@ func (s Survey) RecordIn(life *lifecycle.Record) (changed bool) {
 	if oldest, newest := s.ControlPlaneVersions(); oldest != "" {
 		life.RecordVersions(oldest, newest)
 	}
-	var voters []string
+	var voters, servers []string
 	for _, member := range s.Etcd.Members {
 		if !member.Learner && member.Name != "" {
 			voters = append(voters, member.Name)
+			servers = append(servers, strings.TrimSuffix(member.PeerURL, ":2380")+":2379")
 		}
 	}
 	if s.Etcd.HasQuorum {
 		life.ConfirmEtcdCA()
-		life.RecordEtcdMembers(voters)
+		life.RecordEtcdMembers(voters, servers...)
 	}
 	for _, node := range s.Nodes {
 		member, _ := s.Etcd.Member(node.Name)

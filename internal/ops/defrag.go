@@ -24,6 +24,9 @@ func Defragment(ctx context.Context, f *project.Folder, options rollout.Options)
 	}
 	defer r.Close()
 	etcd := r.Live.SurveyEtcd(ctx)
+	if etcd.HasOtherCA() {
+		return refusal.OtherEtcdCA(etcd.OtherCA)
+	}
 	if !etcd.HasQuorum {
 		return refusal.QuorumUnknown.For("", "cannot tell whether etcd has a quorum: %s", etcd.Reach())
 	}

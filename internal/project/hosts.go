@@ -37,7 +37,7 @@ func (p *Project) recordHosts(nodes []cluster.Node, hostDigests map[string]strin
 	for _, node := range nodes {
 		switch {
 		case nodespec.OnlyRunsEtcd(node):
-			p.Record().RecordHost(node.Name, hostDigests[node.Name], p.issuedEtcdCertificate(node.Name))
+			p.Record().RecordHost(node.Name, hostDigests[node.Name], p.IssuedEtcdCertificate(node.Name))
 		case node.Has(cluster.RoleEtcd):
 			p.Record().RecordHost(node.Name, lifecycle.HostWithKubelet, "")
 		}
@@ -50,11 +50,11 @@ func (p *Project) HostCertificate(name string) string {
 	if held := p.Record().Nodes[name]; held.Rendered != "" {
 		return held.HostCertificate
 	}
-	return p.issuedEtcdCertificate(name)
+	return p.IssuedEtcdCertificate(name)
 }
 
-// issuedEtcdCertificate must follow a call of prepare, which issues it.
-func (p *Project) issuedEtcdCertificate(name string) string {
+// IssuedEtcdCertificate returns the fingerprint of the one in the node's newest config. It must follow a call of prepare, which issues it.
+func (p *Project) IssuedEtcdCertificate(name string) string {
 	issued, _ := p.State.Credentials(cluster.Node{Name: name, Roles: []cluster.Role{cluster.RoleEtcd}})
 	return lifecycle.Fingerprint(kube.FirstCertificate(issued.Files["etcd/server.crt"]))
 }

@@ -45,7 +45,7 @@ func (p *Project) WriteConfigs(nodes []cluster.Node, needsUserData func(cluster.
 		return result, err
 	}
 	for name, digest := range hostDigests {
-		p.Record().RekeyHost(name, digest, p.issuedEtcdCertificate(name))
+		p.Record().RekeyHost(name, digest, p.IssuedEtcdCertificate(name))
 	}
 	var done atomic.Int64
 	stopTracking := func() {}

@@ -1,5 +1,7 @@
 package refusal
 
+import "example.com/bootsmith/internal/base/words"
+
 // A Reason is the kind of a Refusal. Its text is the advice, in which {node} stands for the refusal's node, and
 // {file} for the path of cluster.yaml.
 type Reason string
@@ -26,6 +28,8 @@ const (
 	APIUnreachableForReplace Reason = "If the API server is up but unreachable from here, give --server. To skip all cluster checks, add --offline. If the cluster was never bootstrapped, use `bootsmith refound` instead"
 	OtherKeys                Reason = "The API server has other keys than the state. Pull the newest state and cluster.lock. " +
 		"If the control planes were rebuilt from old configs, run `bootsmith restore` on a backup"
+	OtherEtcdKeys      Reason = "Pull the newest state and cluster.lock. If the members were rebuilt from old configs, run `bootsmith restore` on a backup"
+	SplitEtcd          Reason = "Power off the other members, and run `bootsmith replace` for each of them"
 	RestoreUnfinished  Reason = "Finish the restore and run `bootsmith wait`. To undo the restore, copy the .before-restore file in the state directory over the state file, and run `bootsmith render`"
 	NodeAlive          Reason = "Check the node's name. If it is the right node, power its machine off first"
 	LastControlPlane   Reason = "Add or fix another control plane first"
@@ -102,3 +106,8 @@ const (
 	EtcdInRAM            Reason = "Add two etcd members first, or run `bootsmith backup` and plan a restore"
 	SilenceIsNoProof     Reason = "Make sure that the cluster is dead, and not just unreachable from here. Then add --offline"
 )
+
+// OtherEtcdCA refuses an etcd whose members do not have the state's CA.
+func OtherEtcdCA(members []string) Refusals {
+	return OtherEtcdKeys.For("", "etcd has another CA than the state's on %s", words.Some(members))
+}

@@ -191,9 +191,12 @@ func (r *Rollout) gather(ctx context.Context, i impact) (f facts, err error) {
 		issued, _ := r.p.State.Credentials(cluster.Node{Name: i.node, Roles: f.machine.Roles}) // a host that only runs etcd has none
 		f.kubeletAnswers = r.Live.KubeletAnswers(ctx, f.machine, issued.Files["kubelet-server.crt"])
 	}
-	isExternal := f.machine.IsControlPlane() && !slices.Contains(f.machine.Roles, cluster.RoleEtcd) && !f.survey.Etcd.Foreign
-	if isExternal && i.outage != noOutage && i.outage != removal && len(f.survey.Etcd.Answering) == 0 {
-		f.ownEtcdServers, err = r.Live.EtcdServers(ctx, i.node)
+	etcdIsSilent := len(f.survey.Etcd.Answering) == 0 && !f.survey.Etcd.Foreign
+	if f.isControlPlane() && etcdIsSilent && i.outage != noOutage && i.outage != removal {
+		// `replace` has deleted its pod together with its Node.
+		if f.ownEtcdServers, err = r.Live.EtcdServers(ctx, i.node); len(f.ownEtcdServers) == 0 && f.record.Replacing(i.node) {
+			f.ownEtcdServers = f.record.Fixed.EtcdServers
+		}
 	}
 	if _, isMember := f.survey.Etcd.Member(i.node); isMember && i.outage >= reboot && !f.isSoleMember() {
 		for _, other := range f.survey.Nodes {

@@ -188,8 +188,13 @@ func (r *Rollout) compareEtcdHost(ctx context.Context, spec nodespec.Spec) plan.
 		if err != nil {
 			return plan.Verdict{Cost: plan.Unknown, Reason: "its etcd does not answer: " + err.Error()}
 		}
-		if lifecycle.Fingerprint(served) != expected {
+		switch lifecycle.Fingerprint(served) {
+		case expected:
+		case r.p.IssuedEtcdCertificate(spec.Name):
 			return plan.Verdict{Cost: plan.Replacement, Reason: "it only runs etcd, and has booted from another config than the state's"}
+		default:
+			// A colleague may have replaced it, so it is not wiped on a guess.
+			return plan.Verdict{Cost: plan.Unknown, Reason: "it has booted from a config that this state does not know; pull the newest state and cluster.lock"}
 		}
 	}
 	return plan.HostVerdict(spec, r.p.Record().Nodes[spec.Name].Host)

@@ -34,7 +34,10 @@ func (a Begin) run(ctx context.Context, r *Rollout, _ live.Survey) error {
 		if applied.Last != nil {
 			serial = max(serial, applied.Last.Serial)
 		}
-		applied.Last = &live.LastApply{Serial: serial + 1, By: project.Operator(), At: time.Now().UTC().Truncate(time.Second), Digest: r.p.Digest()}
+		// A restore sets the cluster's record back, so counting alone could give a number that a checkout has seen before.
+		now := time.Now().UTC().Truncate(time.Second)
+		serial = max(serial+1, int(now.Unix()))
+		applied.Last = &live.LastApply{Serial: serial, By: project.Operator(), At: now, Digest: r.p.Digest()}
 	}
 	if err := r.cluster.WriteRecord(ctx, live.AppliedRecord, applied); err != nil || applied.Last == nil {
 		return err

@@ -21,11 +21,30 @@ func (f facts) objections() refusal.Refusals {
 	if f.premise == firstBoot && len(f.survey.Etcd.Members) == 0 || f.freesSpace && f.survey.Etcd.IsFull() {
 		return nil
 	}
+	if other := f.otherEtcdRule(); len(other) > 0 {
+		return other
+	}
 	if lost := f.dataRule(); len(lost) > 0 {
 		return slices.Concat(lost, f.barePodsRule()) // etcd's quorum goes with its data
 	}
 	return slices.Concat(f.unlistedRule(), f.quorumRule(), f.etcdServersRule(), f.ownEtcdServersRule(), f.evidenceRule(),
 		f.apiServersRule(), f.barePodsRule(), f.pruneRule(), f.unseenRule())
+}
+
+// otherEtcdRule takes nothing down while the API is served from an etcd that the state does not describe.
+func (f facts) otherEtcdRule() refusal.Refusals {
+	if f.outage == noOutage || !f.survey.API.Ready || f.record.Restoring() {
+		return nil
+	}
+	if f.survey.Etcd.HasOtherCA() {
+		return refusal.OtherEtcdCA(f.survey.Etcd.OtherCA)
+	}
+	// The API has shown the state's cluster, so that cluster's data is where its only API server keeps it.
+	serving, _ := f.survey.OtherAPIServers(f.node)
+	if f.outage >= arming && len(serving) == 0 && slices.Contains(f.survey.Etcd.Alone, f.node) {
+		return refusal.SplitEtcd.For(f.node, "%s has the only copy of the cluster's data, and the other members form another etcd cluster", f.node)
+	}
+	return nil
 }
 
 func (f facts) targets() []string { return append([]string{f.node}, f.alongside...) }
@@ -44,6 +63,11 @@ func (f facts) down() []string {
 // mayHaveRole counts a node that cluster.yaml no longer lists as having every role, except in an adopted cluster.
 func (f facts) mayHaveRole(role cluster.Role) bool {
 	return !f.machine.Listed && f.machine.Pool == "" && !f.survey.Etcd.Foreign || slices.Contains(f.machine.Roles, role)
+}
+
+// isControlPlane goes by cluster.yaml and by the Node, as an edit may have changed the role.
+func (f facts) isControlPlane() bool {
+	return slices.Contains(f.machine.Roles, cluster.RoleControlPlane) || f.machine.IsControlPlane()
 }
 
 // isSoleMember goes by etcd's own list and by cluster.yaml, as either may be all that is known.
@@ -160,7 +184,7 @@ func (f facts) formerMember() string {
 
 // ownEtcdServersRule keeps a control plane on every member that it dials, while nothing shows which of them exist.
 func (f facts) ownEtcdServersRule() refusal.Refusals {
-	dropped := sets.New(f.ownEtcdServers...)
+	dropped := sets.New(slices.DeleteFunc(slices.Clone(f.ownEtcdServers), loopbackURL.MatchString)...)
 	for _, member := range topology.Of(f.cluster).EtcdMembers {
 		dropped.Delete(topology.URL(member.Address, 2379))
 	}
@@ -201,13 +225,12 @@ func (f facts) apiServersRule() refusal.Refusals {
 	serving, down := f.survey.OtherAPIServers(f.node)
 	// A control plane that is yet to be added was never one to count on.
 	down = slices.DeleteFunc(down, func(name string) bool { return f.record.IsYetToCome(name) || f.record.BootedAsEtcdHost(name) })
-	isControlPlane := slices.Contains(f.machine.Roles, cluster.RoleControlPlane) || f.machine.IsControlPlane()
 	isDownAlready := f.survey.APIServerDown(f.machine) && !f.survey.APIServerAnswers(f.machine)
 	remaining := "the cluster would have no API"
 	switch {
 	case f.outage == removal && f.mayHaveRole(cluster.RoleControlPlane) && len(serving) == 0:
 		return refusal.LastControlPlane.For(f.node, "there is no working control plane other than %s", f.node)
-	case !isControlPlane, isDownAlready, len(down) == 0, f.outage == removal:
+	case !f.isControlPlane(), isDownAlready, len(down) == 0, f.outage == removal:
 		return nil
 	case len(serving) > 0:
 		remaining = "only " + words.Some(serving) + " would serve the API"

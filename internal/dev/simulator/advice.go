@@ -35,9 +35,17 @@ func init() {
 		on(`To continue anyway, add --(prune|allow-revert|evict-bare-pods|force)`, addFlag),
 		on("run `bootsmith render --catch-up`", first("render --catch-up")),
 		on("Run `bootsmith etcd defrag`", first("etcd defrag")),
+		// With a wrong address in cluster.yaml, every member looks dead, so this explains the other messages.
+		on(`Put the etcd members' addresses back|Check the members' addresses`, func(a advised) bool {
+			a.listMembers(a.fake.Truth())
+			return a.again(true)
+		}),
+		on("Power off the other members", func(a advised) bool { return a.again(a.restore()) }),
 		on(`Put the newest state back`, func(a advised) bool { return a.again(a.fetchNewestCopy()) }),
 		on("`bootsmith wait --catch-up` records", func(a advised) bool {
-			a.run(a.o, "wait --catch-up --timeout 0s", mishap{})
+			if caughtUp := a.run(a.o, "wait --catch-up --timeout 0s", mishap{}); strings.Contains(caughtUp.output, "List your own public key") {
+				return a.listTeamKey()
+			}
 			return a.again(true)
 		}),
 		on("`bootsmith certs rotate` catches it up", func(a advised) bool {
@@ -47,7 +55,7 @@ func init() {
 		on("Run `bootsmith restore` on a backup|Finish the restore|run `bootsmith restore` again", func(a advised) bool {
 			return a.again(a.restore())
 		}),
-		on(`Fix the API server first|has other keys than the state|If the API server is up but unreachable`, func(a advised) bool {
+		on(`Fix the API server first|has other keys than the state|has another CA than the state|If the API server is up but unreachable`, func(a advised) bool {
 			return a.again(a.mendAPI())
 		}),
 
@@ -80,8 +88,10 @@ func init() {
 			a.listMember()
 			return a.again(true)
 		}),
-		on(`Keep their etcd role|Put the etcd members' addresses back|no node is a control plane|the file lacks nodes`, func(a advised) bool {
-			a.listMembers(a.fake.Truth())
+		on(`Keep their etcd role|no node is a control plane|the file lacks nodes`, func(a advised) bool {
+			if truth := a.fake.Truth(); !a.listMembers(truth) {
+				a.listControlPlanes(truth)
+			}
 			return a.again(true)
 		}),
 		on(`(?m)network.nodeMask|node mask`, func(a advised) bool {
@@ -90,9 +100,7 @@ func init() {
 		on(`is already used on line`, func(a advised) bool {
 			return a.correct("keeps one of the nodes that have the same name or address", a.dropDuplicates)
 		}),
-		on(`List your own public key|Put the recipients back`, func(a advised) bool {
-			return a.correct("lists the team's key", func(s *spec) { s.recipients = a.Team.Own })
-		}),
+		on(`List your own public key|Put the recipients back`, advised.listTeamKey),
 		on(`the snapshot is of Kubernetes ([\d.]+),`, func(a advised) bool {
 			return a.correct("names the version of the snapshot", func(s *spec) { s.version = a.subject })
 		}),
@@ -138,6 +146,10 @@ func init() {
 		on("To add it, run `bootsmith render`", first("render")),
 		on(`Run this command again to finish`, func(a advised) bool { return a.again(true) }),
 	}
+}
+
+func (a advised) listTeamKey() bool {
+	return a.correct("lists the team's key", func(s *spec) { s.recipients = a.Team.Own })
 }
 
 func (s *spec) dropPoison() {

@@ -264,6 +264,15 @@ func (r *recovery) listMembers(truth fakecluster.Truth) (edited bool) {
 	return edited
 }
 
+// listControlPlanes is for a cluster.yaml that has none, while no Node shows which machines are.
+func (r *recovery) listControlPlanes(truth fakecluster.Truth) {
+	for _, m := range truth.Machines {
+		if m.IsControlPlane && !m.Retired {
+			r.putBack(m.Name)
+		}
+	}
+}
+
 func (r *recovery) putBack(name string) {
 	real := nodeOf(r.fake.Truth().Machine(name))
 	r.edit(r.o, edit{"lists " + name + " as it is", func(s *spec) {
