@@ -13,7 +13,8 @@ fi
 
 set --
 for package in mmdebstrap debian-archive-keyring iproute2 util-linux e2fsprogs mount passwd gcc libc6-dev libblkid-dev libarchive-tools \
-  qemu-system-x86 ovmf ipxe dnsmasq-base squashfs-tools fdisk swtpm; do
+  qemu-system-x86 ovmf ipxe dnsmasq-base squashfs-tools fdisk swtpm \
+  genisoimage isolinux syslinux syslinux-common syslinux-utils mtools dosfstools bzip2; do
   dpkg-query --show --showformat '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || set -- "$@" "$package"
 done
 if [ $# -gt 0 ]; then

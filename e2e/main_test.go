@@ -58,6 +58,8 @@ var needs = map[string]lab.Needs{
 
 	"TestInstallerBootsThroughTheBMCAndReinstallsAReplacedNode": uses(parts.LiveSystem),
 	"TestInstallerEncryptsDisksForTheTPMAndTheRecoveryKey":      uses(parts.TPMSystem),
+	"TestInstallerImagesMakeReadyWorkers":                       uses(parts.MediaSystem, parts.BootLoaders),
+	"TestInstallerImageErasesNothingElse":                       uses(parts.MediaSystem, parts.BootLoaders),
 	"TestInstallerReleasesAUsedDataDisk":                        uses(parts.TPMSystem),
 
 	"TestOpenTofuReadsTheExportAndTheExamples":  uses(parts.OpenTofu),

@@ -2,7 +2,6 @@ package lab
 
 import (
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -28,7 +27,7 @@ func (s *Site) NewBMC(t testing.TB, host int, disk string) *BMC {
 				order += ",once=n"
 			}
 			// VM.Disk would fix the boot order.
-			drive := "if=virtio,format=raw,file=" + strings.ReplaceAll(disk, ",", ",,")
+			drive := "if=virtio,format=raw,file=" + driveFile(disk)
 			b.console.Store(s.Boot(t, VM{Host: host, Direct: []string{"-drive", drive, "-boot", order}}))
 		},
 		OnStop: func() { _ = b.Console().Stop() }, // however it exits, it is off

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -23,6 +21,12 @@ import (
 
 // No real release has this number, so no built-in digest applies to the stand-ins.
 const standInVersion = "1.0.0"
+
+// These begin the URLs of the stand-ins' files.
+const (
+	fcosURL    = "builds.coreos.fedoraproject.org/prod/streams/stable/builds/" + standInVersion + "/x86_64/fedora-coreos-" + standInVersion + "-live-"
+	flatcarURL = "stable.release.flatcar-linux.net/amd64-usr/" + standInVersion + "/flatcar_production_"
+)
 
 //go:embed scripts/live-init.sh
 var liveInit string
@@ -39,26 +43,10 @@ var liveFiles = map[string]map[string]string{
 
 // publishSystems puts the stand-ins where Fedora CoreOS and Flatcar publish their own.
 func (c *Cluster) publishSystems() {
-	initramfs := func(system string, more ...string) string {
-		dir := c.t.TempDir()
-		standIn := standIns[system]
-		standIn.files = maps.Clone(standIn.files)
-		maps.Copy(standIn.files, liveFiles[system])
-		maps.Copy(standIn.files, c.LiveFiles)
-		standIn.layer(c.t, filepath.Join(dir, "layer"), c.Address(1))
-		if system == "flatcar" {
-			Run(c.t, "sh", "-ec", `rm "$0"/layer/etc/systemd/system/systemd-networkd.*`, dir)
-		}
-		writeTree(c.t, dir, map[string]string{"init": liveInit})
-		Run(c.t, append([]string{"bsdtar", "--format", "newc", "-cf", dir + ".cpio", "-C", dir, "init", "layer", "-C", parts.LiveSystem.Path("initramfs"), "bin", "modules"}, more...)...)
-		return dir + ".cpio"
-	}
-	fcos := fmt.Sprintf("builds.coreos.fedoraproject.org/prod/streams/stable/builds/%s/x86_64/fedora-coreos-%[1]s-live-", standInVersion)
-	flatcar := "stable.release.flatcar-linux.net/amd64-usr/" + standInVersion + "/flatcar_production_"
 	for url, file := range map[string]string{
-		fcos + "kernel.x86_64": parts.LiveSystem.Path("kernel"), fcos + "initramfs.x86_64.img": initramfs("fcos"), fcos + "rootfs.x86_64.img": parts.LiveSystem.Path("root.squashfs"),
-		flatcar + "pxe.vmlinuz": parts.LiveSystem.Path("kernel"), flatcar + "image.bin.bz2": parts.LiveSystem.Path("kernel"),
-		flatcar + "pxe_image.cpio.gz": initramfs("flatcar", "-C", parts.LiveSystem.Path(), "root.squashfs"),
+		fcosURL + "kernel.x86_64": parts.LiveSystem.Path("kernel"), fcosURL + "initramfs.x86_64.img": c.initramfs(parts.LiveSystem, "fcos", nil), fcosURL + "rootfs.x86_64.img": parts.LiveSystem.Path("root.squashfs"),
+		flatcarURL + "pxe.vmlinuz": parts.LiveSystem.Path("kernel"), flatcarURL + "image.bin.bz2": parts.LiveSystem.Path("kernel"),
+		flatcarURL + "pxe_image.cpio.gz": c.initramfs(parts.LiveSystem, "flatcar", nil, "-C", parts.LiveSystem.Path(), "root.squashfs"),
 	} {
 		c.Mirror.Serve(url, file)
 	}
@@ -98,8 +86,12 @@ func (s *Site) LeaseAddresses(t testing.TB, options ...string) {
 // A VM is a machine that QEMU emulates, with two network cards and a disk.
 type VM struct {
 	UEFI bool
-	Host int
-	Disk string
+	// SecureBoot gives a UEFI machine Microsoft's keys. It needs a Disk.
+	SecureBoot bool
+	Host       int
+	Disk       string
+	// A machine with an image in one of these does not boot from the network.
+	Stick, CD string
 	// OtherDisk is /dev/vdb, and /dev/disk/by-id/virtio-other.
 	OtherDisk string
 	// Direct has QEMU's arguments for booting a kernel with no firmware.
@@ -115,12 +107,18 @@ func (s *Site) MAC(host, card int) string {
 func (s *Site) Boot(t testing.TB, vm VM) *Process {
 	argv := []string{"-accel", "tcg", "-machine", "q35", "-cpu", "max", "-m", "4096", "-smp", "1", "-nographic", "-monitor", "none", "-nodefaults", "-serial", "stdio", "-device", "virtio-rng-pci"}
 	first := ",bootindex=0"
-	if vm.Direct != nil {
-		first = "" // QEMU gives the kernel that place
+	media := vm.media()
+	if vm.Direct != nil || media != nil {
+		first = "" // the kernel or the medium has that place
 	}
-	if vm.UEFI {
-		// With no ROM on the card, which would be iPXE, the firmware's own PXE runs.
-		argv, first = append(argv, "-bios", "/usr/share/ovmf/OVMF.fd"), first+",romfile="
+	// With no ROM on the card, which would be iPXE, the firmware's own PXE runs.
+	if vm.UEFI || media != nil {
+		first += ",romfile="
+	}
+	if vm.UEFI && (vm.SecureBoot || media != nil) {
+		argv = append(argv, vm.flash(t)...)
+	} else if vm.UEFI {
+		argv = append(argv, "-bios", "/usr/share/ovmf/OVMF.fd")
 	}
 	for card, options := range []string{first, ",romfile="} {
 		tap := fmt.Sprintf("vm%d-%d-%d", s.number, vm.Host, card)
@@ -130,12 +128,12 @@ func (s *Site) Boot(t testing.TB, vm VM) *Process {
 		argv = append(argv, "-netdev", "tap,script=no,downscript=no,id="+tap+",ifname="+tap, "-device", "virtio-net-pci,netdev="+tap+",mac="+s.MAC(vm.Host, card)+options)
 	}
 	if vm.Disk != "" {
-		argv = append(argv, "-drive", "if=none,id=disk,format=raw,file="+strings.ReplaceAll(vm.Disk, ",", ",,"), "-device", "virtio-blk-pci,drive=disk,bootindex=1")
+		argv = append(argv, "-drive", "if=none,id=disk,format=raw,file="+driveFile(vm.Disk), "-device", "virtio-blk-pci,drive=disk,bootindex=1")
 	}
 	if vm.OtherDisk != "" {
-		argv = append(argv, "-drive", "if=none,id=other,format=raw,file="+strings.ReplaceAll(vm.OtherDisk, ",", ",,"), "-device", "virtio-blk-pci,drive=other,serial=other")
+		argv = append(argv, "-drive", "if=none,id=other,format=raw,file="+driveFile(vm.OtherDisk), "-device", "virtio-blk-pci,drive=other,serial=other")
 	}
-	argv = append(argv, vm.Direct...)
+	argv = append(append(argv, media...), vm.Direct...)
 	// It is slow enough with a whole core.
 	return start(t, exec.Command("nice", append([]string{"-n", "-6", "qemu-system-x86_64"}, argv...)...))
 }
