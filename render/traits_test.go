@@ -113,3 +113,10 @@ func TestOnlyPackagesThatANodeNeedsAreRequired(t *testing.T) {
 		assert.Contains(t, machines(t, text)["w1"].Files["/etc/bootsmith/node.env"].Content, `REQUIRED_PACKAGES="`+want+`"`)
 	}
 }
+
+func TestAnInstalledVirtualMachineDeletesTheInstallersCopyOfItsConfig(t *testing.T) {
+	const dropIn = "/etc/systemd/system/bootsmith.service.d/10-delete-config.conf"
+	rendered := machines(t, on("flatcar", "qemu", Pair)+"  - {name: w2, roles: [worker], address: 10.0.0.22, disk: /dev/vda}\n")
+	assert.Contains(t, rendered["w2"].Files, dropIn)
+	assert.NotContains(t, rendered["w1"].Files, dropIn)
+}

@@ -17,12 +17,13 @@ type hostTraits struct {
 	swap           bool // the kubelet allows swap, so it is left as the image has it
 	kubeletSysctls bool // the kubelet may only check its sysctls, and not set them
 	pinned         bool // the OS must not update itself
+	installed      bool // bootsmith's installer writes its disk, as on metal
 }
 
 // traitsKey returns a cache key that nodes of one class share if they have the same hostTraits.
 func (d *Describer) traitsKey(node cluster.Node) string {
 	patches := d.patchesNaming(node, func(p *cluster.Patch) bool { return p.Kubelet != nil || p.Kubeadm != nil })
-	inputs := fmt.Sprintf("traits %v %t %v %t", node.Roles, node.Pool, patches, d.topology.PinnedImage(node) != "")
+	inputs := fmt.Sprintf("traits %v %t %v %t %t", node.Roles, node.Pool, patches, d.topology.PinnedImage(node) != "", node.Disk != "")
 	key, _ := d.texts.Get(inputs, func() (string, error) { return fmt.Sprint(d.hostTraits(node)), nil })
 	return key
 }
@@ -42,7 +43,10 @@ func (d *Describer) hostTraits(node cluster.Node) hostTraits {
 	for _, patch := range t.PatchesFor(node, func(p cluster.Patch) json.RawMessage { return p.Kubeadm }) {
 		sysctls = sysctls || bytes.Contains(patch, []byte("protect-kernel-defaults"))
 	}
-	return hostTraits{swap: merged.FailSwapOn != nil && !*merged.FailSwapOn, kubeletSysctls: sysctls, pinned: t.PinnedImage(node) != ""}
+	return hostTraits{
+		swap: merged.FailSwapOn != nil && !*merged.FailSwapOn, kubeletSysctls: sysctls,
+		pinned: t.PinnedImage(node) != "", installed: node.Disk != "",
+	}
 }
 
 // defaultFiles returns the node's files that the user may replace, by path.
@@ -51,6 +55,9 @@ func (d *Describer) defaultFiles(node cluster.Node, traits hostTraits) map[strin
 	files := map[string]string{}
 	maps.Copy(files, os.Files)
 	maps.Copy(files, os.FilesOnPlatform[t.Platform])
+	if traits.installed {
+		maps.Copy(files, os.FilesOnPlatform["metal"])
+	}
 	if t.Network.CNI == "cilium" {
 		maps.Copy(files, os.FilesWithCilium)
 	}
