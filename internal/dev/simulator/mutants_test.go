@@ -70,6 +70,7 @@ var mutants = []mutant{
 	ruleOff("signsOfLife", simulator.Evidence),
 	ruleOff("signsOfUse", simulator.Evidence),
 	ruleOff("unlistedRule", simulator.Identity),
+	ruleOff("otherEtcdRule", simulator.Identity, simulator.Keys, simulator.Data),
 	ruleOff("unseenRule", simulator.Identity),
 	{"any cluster UID", breaks(simulator.Identity), []insertion{
 		{"rollout/identity.go", "func CheckClusterUID(", "return nil"},
