@@ -73,6 +73,7 @@ var mutants = []mutant{
 		{"rollout/arm.go", "i.outage, i.reinstalls = powerCycle", "i.outage = arming"},
 	}},
 	ruleOff("unlistedRule", simulator.Identity),
+	ruleOff("otherEtcdRule", simulator.Identity, simulator.Keys, simulator.Data),
 	ruleOff("unseenRule", simulator.Identity),
 	{"any cluster UID", breaks(simulator.Identity), []insertion{
 		{"rollout/identity.go", "func CheckClusterUID(", "return nil"},
