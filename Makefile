@@ -35,7 +35,7 @@ mutants:
 	go test -v -count=1 -timeout 0 -run '^TestEveryMutantIsFound$$' ./internal/dev/simulator -mutants 500
 
 fuzz:
-	for package in ./cluster ./internal/artifact/release ./internal/importer ./internal/live ./internal/base/strictyaml ./internal/nodeconfig/manifests ./internal/nodeconfig/unpack ./internal/spec/systemd ./internal/base/nodefiles ./internal/base/s3url ./internal/plan ./internal/rollout/internal/change; do \
+	for package in ./cluster ./internal/artifact/release ./internal/importer ./internal/live ./internal/base/strictyaml ./internal/nodeconfig/manifests ./internal/nodeconfig/unpack ./internal/spec/systemd ./internal/base/nodefiles ./internal/base/s3url ./internal/plan ./internal/rollout/internal/change ./internal/deliver/bootimage ./internal/deliver/export; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$package || exit; \
 		done; \

@@ -52,20 +52,18 @@ func OpenCoreOS(path string) (*CoreOS, error) {
 func (c *CoreOS) read(image *os.File) (err error) {
 	defer func() {
 		if recover() != nil { // the library panics on some damaged images
-			err = errors.New("its directories are damaged")
+			err = errDirectories
 		}
 	}()
-	size, err := checkVolume(image)
+	iso, err := openVolume(image)
 	if err != nil {
 		return err
 	}
-	disk, err := iso9660.Read(file.New(image, true), size, 0, Sector)
-	if err != nil {
-		return errors.New("its directories are damaged")
-	}
-	iso := volume{disk, image, size}
 	if c.ignition, err = iso.ignitionArea(); err != nil {
 		return err
+	}
+	if iso.endOfGPT() > FreeSector {
+		return errors.New("its partition table leaves no room for a label")
 	}
 	for _, empty := range []area{c.ignition, {FreeSector, Sector}} {
 		if content, err := iso.read(empty); err != nil || len(bytes.Trim(content, "\x00")) > 0 {
@@ -95,16 +93,54 @@ type volume struct {
 	size  int64
 }
 
+var errDirectories = errors.New("its directories are damaged")
+
+func openVolume(image *os.File) (volume, error) {
+	size, err := checkVolume(image)
+	if err != nil {
+		return volume{}, err
+	}
+	files, err := iso9660.Read(file.New(&directoryReader{image, maxArea}, true), size, 0, Sector)
+	if err != nil {
+		return volume{}, errDirectories
+	}
+	return volume{files, image, size}, nil
+}
+
+// A directoryReader limits how much the library reads, as it trusts every size, and follows links that go in circles.
+type directoryReader struct {
+	*os.File
+	left int
+}
+
+func (r *directoryReader) ReadAt(into []byte, offset int64) (int, error) {
+	if r.left -= max(len(into), Sector); r.left < 0 {
+		return 0, errDirectories
+	}
+	return r.File.ReadAt(into, offset)
+}
+
+// endOfGPT returns where the entries of the image's GPT end, or 0 if it has none. Its checksum also covers the empty ones.
+func (v volume) endOfGPT() uint64 {
+	const startField, countField, sizeField = 72, 80, 84
+	header, err := v.read(area{diskSector, diskSector})
+	if err != nil || !bytes.HasPrefix(header, []byte("EFI PART")) {
+		return 0
+	}
+	field := func(offset int) uint64 { return uint64(binary.LittleEndian.Uint32(header[offset:])) }
+	return field(startField)*diskSector + field(countField)*field(sizeField)
+}
+
 // find returns where a file lies in the image.
 func (v volume) find(name string) (area, error) {
 	opened, err := v.files.Open(name)
 	found, isFile := opened.(*iso9660.File)
-	if err != nil || !isFile {
+	if err != nil || !isFile || found.IsDir() {
 		return area{}, fmt.Errorf("it has no %q", name)
 	}
 	whole := area{int64(found.Location()) * Sector, found.Size()}
-	if whole.offset+whole.size > v.size {
-		return area{}, fmt.Errorf("%q lies beyond its end", name)
+	if whole.offset < primaryDescriptor || whole.offset+whole.size > v.size {
+		return area{}, fmt.Errorf("%q lies outside its volume", name)
 	}
 	return whole, nil
 }
@@ -167,10 +203,14 @@ func (v volume) kernelArgsAreas() (defaults string, areas []kernelArgsArea, err 
 		if err != nil {
 			return "", nil, err
 		}
-		if now, err := v.read(part); err != nil || part.size > Sector || !bytes.HasPrefix(now, []byte(info.Default)) {
-			return "", nil, fmt.Errorf("the kernel arguments in %q are not where they are said to be", config.Path)
+		a := kernelArgsArea{part, cmp.Or(config.End, "\n")[:1], cmp.Or(config.Pad, "#")[:1]}
+		// Arguments that someone has added would be lost without a word.
+		now, err := v.read(part)
+		line, _, _ := strings.Cut(string(now), a.end)
+		if err != nil || part.size > Sector || strings.TrimRight(line, " ") != strings.TrimRight(info.Default, " ") {
+			return "", nil, fmt.Errorf("the kernel arguments in %q are not the vendor's", config.Path)
 		}
-		areas = append(areas, kernelArgsArea{part, cmp.Or(config.End, "\n")[:1], cmp.Or(config.Pad, "#")[:1]})
+		areas = append(areas, a)
 	}
 	if len(areas) == 0 {
 		return "", nil, errors.New("it has no place for kernel arguments")

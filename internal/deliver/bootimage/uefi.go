@@ -1,12 +1,12 @@
 package bootimage
 
 import (
-	"bufio"
 	"context"
 	"debug/pe"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/diskfs/go-diskfs/backend/file"
 	"github.com/diskfs/go-diskfs/filesystem"
+	"github.com/diskfs/go-diskfs/filesystem/fat12"
 	"github.com/diskfs/go-diskfs/filesystem/fat16"
 	"github.com/diskfs/go-diskfs/filesystem/iso9660"
 	"github.com/diskfs/go-diskfs/partition/mbr"
@@ -79,8 +80,8 @@ func (u *UEFI) Write(ctx context.Context, out *os.File, live Live) error {
 	if err != nil {
 		return err
 	}
-	padding := make([]byte, programSize-int64(len(prefix))-u.kernelSize)
-	size := RoundUp(programSize+u.initramfsSize+int64(len(config)), mebibyte) + minPartitionSize
+	initrdSize := u.initramfsSize + int64(len(config))
+	size := RoundUp(programSize+initrdSize, mebibyte) + minPartitionSize
 	if err := writeDescriptors(out, size); err != nil {
 		return err
 	}
@@ -91,24 +92,48 @@ func (u *UEFI) Write(ctx context.Context, out *os.File, live Live) error {
 	if err := partition.Mkdir("/EFI/BOOT"); err != nil {
 		return err
 	}
-	if err := wrapFile(ctx, partition, "/EFI/BOOT/"+u.loader.name, prefix, u.kernel, padding); err != nil {
+	if err := seekToNewFile(out, partition, "/EFI/BOOT/"+u.loader.name, programSize); err != nil {
 		return err
 	}
-	return wrapFile(ctx, partition, "/INITRD", nil, u.initramfs, config)
+	if _, err := out.Write(prefix); err != nil {
+		return err
+	}
+	if err := CopyFile(ctx, out, u.kernel); err != nil {
+		return err
+	}
+	if err := seekToNewFile(out, partition, "/INITRD", initrdSize); err != nil {
+		return err
+	}
+	if err := CopyFile(ctx, out, u.initramfs); err != nil {
+		return err
+	}
+	_, err = out.Write(config)
+	return err
 }
 
-// wrapFile writes a file that is a copy of source, between two other parts.
-func wrapFile(ctx context.Context, disk filesystem.FileSystem, name string, before []byte, source string, after []byte) error {
-	target, err := disk.OpenFile(name, os.O_CREATE|os.O_RDWR)
+// seekToNewFile makes a file of zeros in the partition, and moves the image's offset to its start.
+// The library would write the content a cluster at a time, which is several times slower than a copy.
+func seekToNewFile(out *os.File, partition filesystem.FileSystem, name string, size int64) error {
+	created, err := partition.OpenFile(name, os.O_CREATE|os.O_RDWR)
 	if err != nil {
 		return err
 	}
-	// The library rewrites its allocation table at each write.
-	buffered := bufio.NewWriterSize(target, 8*mebibyte)
-	_, _ = buffered.Write(before) // Flush returns any error
-	err = CopyFile(ctx, buffered, source)
-	_, _ = buffered.Write(after)
-	return errors.Join(err, buffered.Flush(), target.Close())
+	defer func() { _ = created.Close() }() // it buffers nothing
+	if _, err := created.Seek(size-1, io.SeekStart); err != nil {
+		return err
+	}
+	if _, err := created.Write([]byte{0}); err != nil {
+		return err
+	}
+	pieces, err := created.(*fat12.File).GetDiskRanges()
+	if err != nil {
+		return err
+	}
+	if len(pieces) != 1 {
+		return fmt.Errorf("%s lies in %d pieces of a new partition", name, len(pieces))
+	}
+	_, err = out.Seek(partitionOffset+int64(pieces[0].Offset), io.SeekStart)
+	return err
 }
 
 // writeDescriptors writes the ISO 9660 volume and the partition table, which both point at the EFI system partition.
