@@ -8,6 +8,7 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/nodeconfig/pxe"
 	"example.com/bootsmith/internal/ops/boot"
+	"example.com/bootsmith/internal/ops/exports"
 	"example.com/bootsmith/internal/output"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/spec/profile"
@@ -44,7 +45,8 @@ func (a *app) bootSteps(r project.Rendered, machines, ending string) []string {
 		if slices.ContainsFunc(r.Nodes, isUnpinned) {
 			step += " (first run `" + a.command("lock --netboot") + "` and render again)"
 		}
-	} else if slices.ContainsFunc(r.Nodes, func(n cluster.Node) bool { return n.Disk != "" }) {
+	}
+	if slices.ContainsFunc(r.Nodes, func(n cluster.Node) bool { return exports.HasInstaller(r.Cluster, n) }) {
 		step += ", or from its image of `" + a.command("export installer --to images") + "`"
 	}
 	return append(a.publishSteps(r), step+ending)

@@ -118,7 +118,8 @@ func (r *rotation) announceDrop(ctx context.Context, nodes plan.Plan) error {
 	add(newCA && len(pools) > 0, "The instance templates of the pools %s, unless they have the config that is now in %s.", words.Some(pools), r.OutDir())
 	add(pass.Has(lifecycle.EtcdCA), "Your own clients of etcd, such as a backup job or a monitor.")
 	add(c.UserData.Pointer != "", "The configs that you have published under %s. Publish the new ones.", c.UserData.Pointer)
-	add(true, "Every earlier config of %s: in user data, a Terraform export, an iPXE or Matchbox export, or a seed disk. Export them again.", whose)
+	add(true, "Every earlier config of %s: in user data, a Terraform export, an iPXE or Matchbox export, "+
+		"a seed disk or an installer image. Export them again.", whose)
 	add(slices.ContainsFunc(c.Nodes, c.RunsFromRAM),
 		"The next boot of a node that runs from RAM, until you have armed it again or exported its new config.")
 	r.Changed("%s", text)

@@ -10,7 +10,7 @@ import (
 type StagedDir struct{ temporary, path string }
 
 // StagedDirFor names the temporary directory for path, and creates nothing.
-func StagedDirFor(path string) StagedDir { return StagedDir{stagedName(path), path} }
+func StagedDirFor(path string) StagedDir { return StagedDir{StagedName(path), path} }
 
 // Create makes the temporary directory, which must not exist.
 func (d StagedDir) Create() error { return os.Mkdir(d.temporary, 0o700) }

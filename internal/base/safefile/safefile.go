@@ -23,7 +23,8 @@ type Staged struct{ temporary, path string }
 // The temporary name is fixed, so that the next run removes any file that a killed run left behind.
 const stagedSuffix = ".staged"
 
-func stagedName(path string) string {
+// StagedName returns the path that a file has until it is committed.
+func StagedName(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+stagedSuffix)
 }
 
@@ -42,7 +43,7 @@ func StageStream(path string, mode fs.FileMode, durable bool, write func(io.Writ
 
 // StageFile is like StageStream, for content that is not written in order.
 func StageFile(path string, mode fs.FileMode, durable bool, write func(*os.File) error) (Staged, error) {
-	staged := Staged{stagedName(path), path}
+	staged := Staged{StagedName(path), path}
 	staged.Discard()
 	file, err := os.OpenFile(staged.temporary, os.O_RDWR|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
@@ -76,7 +77,7 @@ func StagedIn(dir string) (paths []string) {
 
 // IsStaged reports whether the path is one that a staged file would have.
 func IsStaged(path string) bool {
-	return path == stagedName(filepath.Join(filepath.Dir(path), FinalName(path)))
+	return path == StagedName(filepath.Join(filepath.Dir(path), FinalName(path)))
 }
 
 // FinalName returns the name that a staged file would have had once committed.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -69,6 +70,9 @@ func (i InstallerImage) Check() error {
 	if err != nil {
 		return err
 	}
+	if _, err := i.description(); err != nil {
+		return err
+	}
 	return i.System.Check(live)
 }
 
@@ -117,17 +121,23 @@ func appendTo(out *os.File, write func() error) (extent, error) {
 	return extent{start, end - start}, out.Truncate(bootimage.RoundUp(end, padding) + padding)
 }
 
-func (i InstallerImage) writeLabel(out io.WriterAt, forScript string) error {
+// description returns the label's second line.
+func (i InstallerImage) description() ([]byte, error) {
+	const maxFirstLine = 256
 	m := i.Machine
 	described, err := json.Marshal(Installer{m.Cluster, m.Name, m.Generation, m.ConfigSHA256, m.Disk, m.MACs})
+	if len(described) > bootimage.Sector-maxFirstLine {
+		return nil, errors.New("its name, disk and MAC addresses do not fit in an image's label")
+	}
+	return described, err
+}
+
+func (i InstallerImage) writeLabel(out io.WriterAt, forScript string) error {
+	described, err := i.description()
 	if err != nil {
 		return err
 	}
-	label := fmt.Appendf(nil, "%s%s\n%s\n", installerMagic, forScript, described)
-	if len(label) > bootimage.Sector {
-		return fmt.Errorf("the name, disk and MAC addresses of %s do not fit in an image's label", m.Name)
-	}
-	_, err = out.WriteAt(label, bootimage.FreeSector)
+	_, err = out.WriteAt(fmt.Appendf(nil, "%s%s\n%s\n", installerMagic, forScript, described), bootimage.FreeSector)
 	return err
 }
 
@@ -151,6 +161,8 @@ func readLabel(image io.ReaderAt) (installer Installer, ok bool) {
 		return Installer{}, false
 	}
 	_, described, _ := bytes.Cut(bytes.TrimRight(label, "\x00"), []byte("\n"))
-	ok = json.Unmarshal(described, &installer) == nil
-	return installer, ok
+	if json.Unmarshal(described, &installer) != nil || installer.CA == "" || installer.Node == "" || installer.Generation < 1 {
+		return Installer{}, false
+	}
+	return installer, true
 }

@@ -48,11 +48,12 @@ func DefaultLayout(c *cluster.Cluster, node cluster.Node) string {
 
 // instanceID is constant within a generation, because cloud-init runs again when it changes.
 // A disk of an earlier release has another kind of ID, which a running machine may know.
-func instanceID(old seedContent, config origin) string {
-	if old.origin == config && old.instanceID != "" {
+func instanceID(old seedContent, owner Owner, node string) string {
+	current := origin{owner.CA, node, owner.Newest[node]}
+	if old.Node == node && old.Generation == current.Generation && old.instanceID != "" {
 		return old.instanceID
 	}
-	sum := sha256.Sum256(fmt.Append(nil, config))
+	sum := sha256.Sum256(fmt.Append(nil, current))
 	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 }
 
@@ -74,12 +75,11 @@ func seedFiles(node cluster.Node, config render.Config, layout, id string) (labe
 }
 
 // WriteISO atomically writes a node's seed disk as dir/NAME.iso. Call CheckISO first.
-func WriteISO(dir string, node cluster.Node, config render.Config, layout string) (path string, err error) {
+func WriteISO(dir string, owner Owner, node cluster.Node, config render.Config, layout string) (path string, err error) {
 	old, _ := readISO(ISOPath(dir, node.Name)) // there may be none
-	origin := originOf(config.Data)
-	label, files, err := seedFiles(node, config, layout, instanceID(old, origin))
+	label, files, err := seedFiles(node, config, layout, instanceID(old, owner, node.Name))
 	if err == nil && config.PublishAs != "" {
-		files[originFile], err = json.Marshal(origin)
+		files[originFile], err = json.Marshal(originOf(config.Data))
 	}
 	if err != nil {
 		return "", err

@@ -75,7 +75,7 @@ func (o Owner) isLeftoverWorkDir(path string) bool {
 		content, _ = readISO(filepath.Join(path, "image")) // the export may not have got that far
 	}
 	// A config that is half written names no cluster, but may hold keys.
-	return content.CA == o.CA || content.CA == "" && o.knows(node)
+	return o.owns(content.origin) || content.CA == "" && o.knows(node)
 }
 
 // isLeftoverImage reports whether path is an installer image of this cluster that was never committed.
@@ -86,27 +86,43 @@ func (o Owner) isLeftoverImage(path string) bool {
 	}
 	// The label is written last, after the keys.
 	content, _ := readISO(path)
-	return content.CA == o.CA || content.CA == "" && o.knows(node)
+	return o.owns(content.origin) || content.CA == "" && o.knows(node)
 }
 
-// CheckISO returns an error if an export would overwrite anything other than a seed disk or an installer image of this cluster.
-func CheckISO(dir string, owner Owner, node string, config render.Config) error {
+// A Kind is one of the two things that NAME.iso can be.
+type Kind string
+
+const (
+	SeedDisk     Kind = "a seed disk"
+	InstallerISO Kind = "an installer image"
+)
+
+// CheckISO returns an error if an export would overwrite anything other than this cluster's image of the same kind.
+// Call CleanISOs first.
+func CheckISO(dir string, owner Owner, kind Kind, node string, config render.Config) error {
 	const fix = "\n  Move or delete it, or export to another directory"
-	if _, err := os.Lstat(workDir(dir, node)); err == nil {
-		return fmt.Errorf("%s is in the way, and no export of this cluster left it"+fix, workDir(dir, node))
-	}
 	path := ISOPath(dir, node)
-	switch content, err := readISO(path); {
+	for _, temporary := range []string{workDir(dir, node), safefile.StagedName(path)} {
+		if _, err := os.Lstat(temporary); err == nil {
+			return fmt.Errorf("%s is in the way, and no export of this cluster left it"+fix, temporary)
+		}
+	}
+	content, err := readISO(path)
+	isOwn := owner.owns(content.origin) || bytes.Equal(content.userData, userDataOf(config))
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
-		return fmt.Errorf("cannot tell whether %s is a seed disk of this cluster: %w"+fix, path, err)
+		return fmt.Errorf("cannot tell whether %s is %s of this cluster: %w"+fix, path, kind, err)
 	case owner.isNewerThanState(content.origin):
 		return newerThanStateError(path, content.origin)
-	case content.CA == owner.CA, bytes.Equal(content.userData, userDataOf(config)):
+	case isOwn && content.kind == kind:
 		return nil
+	case isOwn:
+		// A virtual machine may have it attached, and must not find the other kind in that drive.
+		return fmt.Errorf("%s is %s, and not %s"+fix, path, content.kind, kind)
 	case content.CA != "":
-		return fmt.Errorf("%s is a seed disk of another cluster"+fix, path)
+		return fmt.Errorf("%s is %s of another cluster"+fix, path, content.kind)
 	}
-	return fmt.Errorf("%s exists, and nothing in it shows that it is a seed disk of this cluster"+fix, path)
+	return fmt.Errorf("%s exists, and nothing in it shows that it is %s of this cluster"+fix, path, kind)
 }

@@ -17,9 +17,10 @@ import (
 // A seed disk is one config and little else, so a larger image is never opened.
 const maxSeedBytes = 2 * strictyaml.MaxTextBytes
 
-// seedContent is what a seed disk holds. It is zero for any other file.
+// seedContent is what a seed disk holds. An installer image has only an origin and a kind, and any other file nothing.
 type seedContent struct {
 	origin
+	kind       Kind
 	userData   []byte
 	instanceID string
 }
@@ -37,7 +38,7 @@ func readISO(path string) (seedContent, error) {
 	}
 	defer func() { _ = image.Close() }()
 	if installer, ok := readLabel(image); ok {
-		return seedContent{origin: origin{installer.CA, installer.Node, installer.Generation}}, nil
+		return seedContent{origin: origin{installer.CA, installer.Node, installer.Generation}, kind: InstallerISO}, nil
 	}
 	if info.Size() > maxSeedBytes || !hasSeedLabel(image) {
 		return seedContent{}, nil
@@ -72,7 +73,7 @@ func readSeed(disk fs.FS) (content seedContent) {
 	if readSmall(disk, userData) == nil {
 		userData, metadata = configDriveUserData, configDriveMetadata
 	}
-	content.userData = readSmall(disk, userData)
+	content.kind, content.userData = SeedDisk, readSmall(disk, userData)
 	content.instanceID = string(uuid.Find(readSmall(disk, metadata)))
 	if json.Unmarshal(readSmall(disk, originFile), &content.origin) != nil {
 		content.origin = originOf(content.userData)

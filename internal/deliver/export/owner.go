@@ -3,6 +3,7 @@ package export
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/nodeconfig/unpack"
@@ -10,8 +11,10 @@ import (
 
 // An Owner is the cluster that is being exported, as its state and cluster.yaml describe it now.
 type Owner struct {
-	// CA is the fingerprint of the cluster's CA. Unlike the cluster's name, it is unique.
+	// CA is the fingerprint of the cluster's first CA. Unlike the cluster's name, it is unique.
 	CA string
+	// AllCAs also has those of the CAs that rotations and restores have given it since.
+	AllCAs []string
 	// Exported has the nodes and pools that belong in the export.
 	Exported map[string]bool
 	// Oldest and Newest are the first and last valid config generations of each node in the state.
@@ -41,19 +44,23 @@ func originOf(config []byte) origin {
 	return origin{fmt.Sprintf("sha256:%x", sha256.Sum256(ca.Raw)), node, generation}
 }
 
+func (o Owner) owns(config origin) bool {
+	return config.CA == o.CA || slices.Contains(o.AllCAs, config.CA)
+}
+
 func (o Owner) knows(node string) bool { return o.Exported[node] || o.Oldest[node] > 0 }
 
 // isNewerThanState reports whether a config of this cluster was rendered from a later state than this one. Such
 // a config must not be overwritten or deleted.
 func (o Owner) isNewerThanState(config origin) bool {
-	return config.CA == o.CA && config.Generation > o.Newest[config.Node]
+	return o.owns(config) && config.Generation > o.Newest[config.Node]
 }
 
 // retirementReason returns why a config must be deleted from the export, or "" if it may stay. notExported is
 // the reason to give for a node that is not in Exported.
 func (o Owner) retirementReason(config origin, notExported string) string {
 	switch {
-	case config.CA != o.CA, o.isNewerThanState(config):
+	case !o.owns(config), o.isNewerThanState(config):
 		return ""
 	case config.Generation < o.Oldest[config.Node]:
 		return fmt.Sprintf("config %d of %s is retired", config.Generation, config.Node)

@@ -98,7 +98,7 @@ func retiredNodes(dir string, files []string, owner Owner) (map[string]string, e
 	}
 	retired := map[string]string{}
 	for i, config := range origins {
-		if config.CA != "" && config.CA != owner.CA {
+		if config.CA != "" && !owner.owns(config) {
 			return nil, fmt.Errorf("%s holds an export of another cluster, such as %s\n  Export to another directory. To discard that export, delete %[1]s", dir, files[i])
 		} else if owner.isNewerThanState(config) {
 			return nil, newerThanStateError(filepath.Join(dir, files[i]), config)

@@ -11,8 +11,10 @@ import (
 	"slices"
 
 	"example.com/bootsmith/cluster"
+	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/base/safefile"
 	"example.com/bootsmith/internal/deliver/export"
+	"example.com/bootsmith/internal/lifecycle"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/spec/profile"
@@ -93,6 +95,11 @@ func cleanExport(p *project.Project, nodes []cluster.Node, dir string, clean fun
 		CA: p.Record().ID(), Oldest: p.Record().Generations(), Newest: map[string]int{},
 		Exported: map[string]bool{}, Withdrawn: map[string]bool{},
 	}
+	for _, text := range p.Record().Keyring().ClusterCAs() {
+		if ca := kube.FirstCertificate(text); ca != nil {
+			owner.AllCAs = append(owner.AllCAs, lifecycle.Fingerprint(ca))
+		}
+	}
 	for _, node := range nodes {
 		owner.Exported[node.Name] = true
 		owner.Withdrawn[node.Name] = p.Record().Joined(node.Name) && !runsFromRAM(p, node)
@@ -132,7 +139,7 @@ func ISO(f *project.Folder, to, layout string, names []string) error {
 	} else if i >= 0 && !profile.Platforms()[c.Platform].ConfigDrive {
 		p.Warn("Ignition reads a config drive only in the OpenStack image of an OS. Boot that image, even under QEMU.")
 	}
-	if err := checkISOs(to, owner, nodes, configs); err != nil {
+	if err := checkISOs(to, owner, export.SeedDisk, nodes, configs); err != nil {
 		return err
 	}
 	if err := makeISODir(to); err != nil {
@@ -141,7 +148,7 @@ func ISO(f *project.Folder, to, layout string, names []string) error {
 	var written []string
 	defer func() { p.Tell(project.FilesWritten, written...) }()
 	for _, node := range nodes {
-		path, err := export.WriteISO(to, node, configs[node.Name], cmp.Or(layout, export.DefaultLayout(c, node)))
+		path, err := export.WriteISO(to, owner, node, configs[node.Name], cmp.Or(layout, export.DefaultLayout(c, node)))
 		if err != nil {
 			return err
 		}
@@ -164,9 +171,9 @@ func cleanISOs(p *project.Project, dir string, names []string) ([]cluster.Node, 
 	return nodes, configs, owner, err
 }
 
-func checkISOs(dir string, owner export.Owner, nodes []cluster.Node, configs map[string]render.Config) error {
+func checkISOs(dir string, owner export.Owner, kind export.Kind, nodes []cluster.Node, configs map[string]render.Config) error {
 	for _, node := range nodes {
-		if err := export.CheckISO(dir, owner, node.Name, configs[node.Name]); err != nil {
+		if err := export.CheckISO(dir, owner, kind, node.Name, configs[node.Name]); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"slices"
 
 	"example.com/bootsmith/cluster"
@@ -30,6 +31,9 @@ type InstallerOptions struct {
 
 // Installers writes an image for each node, which installs it from a USB stick, a CD or virtual media.
 func Installers(ctx context.Context, f *project.Folder, options InstallerOptions) error {
+	if info, err := os.Stat(options.To); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a directory\n  Export to a directory, and then write NAME.iso to the USB stick with dd", options.To)
+	}
 	p, err := f.Open(project.ChangeState)
 	if err != nil {
 		return err
@@ -42,7 +46,7 @@ func Installers(ctx context.Context, f *project.Folder, options InstallerOptions
 	if nodes, err = installable(p, nodes, len(options.Nodes) > 0); err != nil {
 		return err
 	}
-	if err := checkISOs(options.To, owner, nodes, configs); err != nil {
+	if err := checkISOs(options.To, owner, export.InstallerISO, nodes, configs); err != nil {
 		return err
 	}
 	images := make([]export.InstallerImage, len(nodes))
@@ -64,10 +68,17 @@ func Installers(ctx context.Context, f *project.Folder, options InstallerOptions
 	return writeInstallers(ctx, p, images, vendors, options.To)
 }
 
+// HasInstaller reports whether Installers can write an image for the node.
+func HasInstaller(c *cluster.Cluster, node cluster.Node) bool {
+	return !isCloud(c) && node.Disk != "" && profile.OSes()[node.OS].Netboot.Installer != ""
+}
+
+func isCloud(c *cluster.Cluster) bool { return profile.Platforms()[c.Platform].UserDataLimit > 0 }
+
 // installable returns the nodes that have an installer. Any other is an error if it was named.
 func installable(p *project.Project, nodes []cluster.Node, named bool) (kept []cluster.Node, err error) {
 	c := p.Cluster
-	if profile.Platforms()[c.Platform].UserDataLimit > 0 {
+	if isCloud(c) {
 		return nil, cluster.Problems{c.ProblemAt("on "+c.Platform+", machines boot the cloud's images, and need no installer",
 			"Create each machine with its user data, or set platform: metal.", "platform")}
 	}
@@ -134,18 +145,18 @@ func writeInstallers(ctx context.Context, p *project.Project, images []export.In
 		if err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
-		if err := vendors.Verify(); err != nil {
+		if err := cmp.Or(vendors.Verify(), ctx.Err()); err != nil {
 			staged.Discard()
 			return err
 		}
 		if err := staged.CommitDurably(); err != nil {
 			return err
 		}
-		m, machine := image.Machine, "any machine"
+		m, machine := image.Machine, "any machine that boots it"
 		if len(m.MACs) > 0 {
-			machine = "the machine with the MAC address " + m.MACs[0]
+			machine = "the machine that boots it, if that has the MAC address " + m.MACs[0]
 		}
-		p.Changed("Wrote %s, which erases %s of %s that boots it.", export.ISOPath(to, m.Name), m.Disk, machine)
+		p.Changed("Wrote %s, which erases %s of %s.", export.ISOPath(to, m.Name), m.Disk, machine)
 	}
 	p.Progress("Each image holds its node's keys. Erase or detach the medium once the machine has joined.")
 	return nil
