@@ -23,6 +23,7 @@ const (
 	OutputOutdated    Reason = "Run `bootsmith render` first"
 	UnpinnedInstaller Reason = "Run `bootsmith lock --installer`, then `bootsmith render`"
 	BundleIncomplete  Reason = "Run `bootsmith bundle`, then `bootsmith render`"
+	ImagesNotBundled  Reason = "Run `bootsmith bundle --image {node}`, then `bootsmith render`. If no node needs an image any more, delete its line from cluster.lock"
 	UnpinnedAssets    Reason = "Run `bootsmith lock --netboot`, then `bootsmith render`"
 	LockedOut         Reason = "List your own public key in secrets.recipients, and set BOOTSMITH_IDENTITY to the path of your private key"
 
@@ -87,7 +88,7 @@ const (
 	NodeMissesRotation        Reason = "Wait until {node} is back, or run `bootsmith replace {node}` and provision it, or run `bootsmith remove {node}` and delete it from {file}. Then run this command again"
 	PoolMachineMissesRotation Reason = "Wait until {node} is back, or delete the machine and run `kubectl delete node {node}`. Then run this command again"
 
-	NoMAC              Reason = "Give the node a mac in {file}, and run `bootsmith render`"
+	NoMAC              Reason = "In {file}, give the node a mac and, on any platform but metal, a disk. Then run `bootsmith render`"
 	CannotArmForever   Reason = "Leave out --forever"
 	NothingToReinstall Reason = "Leave out --reinstall, or give a fcos or flatcar node a disk"
 

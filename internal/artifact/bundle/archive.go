@@ -10,13 +10,16 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	oci "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"example.com/bootsmith/internal/artifact/download"
+	"example.com/bootsmith/internal/base/words"
 )
 
 // An Archive is one node's part of a bundle. It has each download under its SHA-256, and an OCI layout in images.
@@ -28,8 +31,14 @@ type Archive struct {
 
 type source struct{ path, digest string }
 
+// MissingImages is an error that lists the images which a bundle lacks, in whole or in part.
+type MissingImages []string
+
+func (m MissingImages) Error() string { return "lacks all or a part of " + words.Some(m) }
+
 // Archive returns the files, and the wanted images for one architecture. It fails if the bundle lacks a part.
-func (d *Dir) Archive(files []download.File, arch string, wants func(image string) bool) (*Archive, error) {
+// Those images are the pinned ones, the named ones, and any that the bundle holds by its digest.
+func (d *Dir) Archive(files []download.File, named []string, arch string, wants func(image string) bool) (*Archive, error) {
 	a := &Archive{sources: map[string]source{}, index: oci.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}}
 	for _, file := range files {
 		if _, err := os.Stat(d.File(file)); err != nil || file.Digest == "" {
@@ -39,28 +48,48 @@ func (d *Dir) Archive(files []download.File, arch string, wants func(image strin
 	}
 	index, err := d.index()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot read %s, so delete it: %w", filepath.Join(d.Path, "images", "index.json"), err)
 	}
-	for _, pin := range d.Pins {
-		isPinned := func(m oci.Descriptor) bool {
-			return m.Annotations[referenceKey] == pin.Image && m.Digest.String() == pin.Digest
-		}
-		if wants(pin.Image) && !slices.ContainsFunc(index.Manifests, isPinned) {
-			return nil, fmt.Errorf("%s lacks the image %s, as cluster.lock pins it", d.Path, pin.Image)
-		}
-	}
+	held := map[string]oci.Descriptor{}
 	for _, top := range index.Manifests {
-		image := top.Annotations[referenceKey]
+		held[top.Annotations[referenceKey]] = top
+	}
+	var missing MissingImages
+	digests := d.digestsToArchive(named, held)
+	for _, image := range slices.Sorted(maps.Keys(digests)) {
 		if !wants(image) {
 			continue
 		}
-		if !a.addImage(d, top.Digest, arch) {
-			return nil, fmt.Errorf("%s lacks a part of the image %s for %s", d.Path, image, arch)
+		top := held[image]
+		if top.Digest.String() != digests[image] || !a.addImage(d, top.Digest, arch) {
+			missing = append(missing, image)
 		}
 		top.Annotations = map[string]string{"io.containerd.image.name": image}
 		a.index.Manifests = append(a.index.Manifests, top)
 	}
+	if missing != nil {
+		return nil, missing
+	}
 	return a, nil
+}
+
+// digestsToArchive maps full names to digests. That of a tag with no pin is "".
+func (d *Dir) digestsToArchive(named []string, held map[string]oci.Descriptor) map[string]string {
+	digests := map[string]string{}
+	for _, image := range named {
+		if reference, err := name.ParseReference(image); err == nil {
+			digests[fullName(reference.Context())+identifierOf(reference)] = ""
+		}
+	}
+	for image := range held {
+		if _, digest, hasDigest := strings.Cut(image, "@"); hasDigest {
+			digests[image] = digest
+		}
+	}
+	for _, pin := range d.Pins {
+		digests[pin.Image] = pin.Digest
+	}
+	return digests
 }
 
 // addImage adds a manifest and what it refers to, and reports whether the bundle has it all.
@@ -75,10 +104,11 @@ func (a *Archive) addImage(d *Dir, digest oci.Hash, arch string) bool {
 		ok = ok && err == nil
 		a.sources["images/blobs/"+blob.Digest.Algorithm+"/"+blob.Digest.Hex] = source{d.blobPath(blob.Digest), blob.Digest.String()}
 	}
-	for _, child := range m.childrenFor(arch) {
+	children := m.childrenFor(arch)
+	for _, child := range children {
 		ok = ok && a.addImage(d, child.Digest, arch)
 	}
-	return ok
+	return ok && (m.Config != nil || len(children) > 0)
 }
 
 // Write writes a tar archive, and checks each member's digest as it does so.
@@ -94,7 +124,10 @@ func (a *Archive) Write(ctx context.Context, to io.Writer) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.sources)) {
-		if err := cmp.Or(ctx.Err(), a.sources[name].addTo(archive, name)); err != nil {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := a.sources[name].addTo(archive, name); err != nil {
 			return err
 		}
 	}

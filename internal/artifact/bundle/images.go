@@ -31,6 +31,14 @@ func fullName(repository name.Repository) string {
 	return strings.Replace(repository.RegistryStr(), name.DefaultRegistry, "docker.io", 1) + "/" + repository.RepositoryStr()
 }
 
+// identifierOf returns ":TAG" or "@DIGEST".
+func identifierOf(reference name.Reference) string {
+	if _, isDigest := reference.(name.Digest); isDigest {
+		return "@" + reference.Identifier()
+	}
+	return ":" + reference.Identifier()
+}
+
 func (d *Dir) blobPath(digest oci.Hash) string {
 	return filepath.Join(d.Path, "images", "blobs", digest.Algorithm, digest.Hex)
 }
@@ -53,10 +61,7 @@ func (d *Dir) FetchImage(ctx context.Context, image string, arches []string) (*c
 		return nil, err
 	}
 	_, isDigest := reference.(name.Digest)
-	identifier := ":" + reference.Identifier()
-	if isDigest {
-		identifier = "@" + reference.Identifier()
-	}
+	identifier := identifierOf(reference)
 	index, err := d.index()
 	if err != nil {
 		return nil, err

@@ -167,12 +167,7 @@ func images(ctx context.Context, p *project.Project, dir *bundle.Dir, lister dow
 	if err != nil {
 		return nil, err
 	}
-	for _, node := range c.Configured() {
-		images = topology.Distinct(images, []string{containerd.SandboxImage(c.Kubernetes.Version, t.ContainerdPatches(node))})
-	}
-	if c.Endpoint.VIP != "" {
-		images = append(images, manifests.KubeVIPImage(t))
-	}
+	images = topology.Distinct(images, ownImages(t))
 	texts, err := manifestTexts(ctx, p, dir)
 	if err == nil {
 		texts, err = addChartTexts(ctx, p, dir, texts)
@@ -183,6 +178,17 @@ func images(ctx context.Context, p *project.Project, dir *bundle.Dir, lister dow
 		images = append(images, listed...)
 	}
 	return images, err
+}
+
+// ownImages lists the images that bootsmith itself puts in the configs.
+func ownImages(t *topology.Topology) (images []string) {
+	for _, node := range t.Configured() {
+		images = topology.Distinct(images, []string{containerd.SandboxImage(t.Kubernetes.Version, t.ContainerdPatches(node))})
+	}
+	if t.Endpoint.VIP != "" {
+		images = append(images, manifests.KubeVIPImage(t))
+	}
+	return images
 }
 
 func manifestTexts(ctx context.Context, p *project.Project, dir *bundle.Dir) (texts []string, err error) {

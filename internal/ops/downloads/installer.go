@@ -3,6 +3,7 @@ package downloads
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -15,6 +16,7 @@ import (
 	"example.com/bootsmith/internal/artifact/download"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
+	"example.com/bootsmith/internal/topology"
 )
 
 // OSImages are a vendor's files in the bundle.
@@ -68,11 +70,38 @@ func ArchiveFor(p *project.Project, bundleDir string, node cluster.Node) (*bundl
 	if !slices.ContainsFunc(c.Lock.Images, func(pin cluster.ImagePin) bool { return isOfThisKubernetes(c, pin.Image) }) {
 		return nil, refusal.BundleIncomplete.For("", "no images of Kubernetes %s have been gathered", c.Kubernetes.Version)
 	}
-	archive, err := dir.Archive(files, node.Arch, func(image string) bool { return mayRun(c, node, image) })
-	if err != nil {
+	archive, err := dir.Archive(files, namedImages(c, dir), node.Arch, func(image string) bool { return mayRun(c, node, image) })
+	if missing, ok := errors.AsType[bundle.MissingImages](err); ok {
+		// By itself, `bundle` gathers neither an old pin's image nor one that was once given with --image.
+		return nil, refusal.ImagesNotBundled.For(strings.Join(missing, " --image "), "%s %v", dir.Path, err)
+	} else if err != nil {
 		return nil, refusal.BundleIncomplete.For("", "%v", err)
 	}
 	return archive, nil
+}
+
+// namedImages lists the cluster's images that are known without kubeadm and Helm, which may not run on this computer.
+func namedImages(c *cluster.Cluster, dir *bundle.Dir) []string {
+	images := ownImages(topology.Of(c))
+	add := func(manifest string) {
+		listed, _ := bundle.ImagesIn(manifest)
+		images = append(images, listed...)
+	}
+	addDownload := func(file download.File) {
+		text, _ := os.ReadFile(dir.File(file)) // a control plane's archive names a file that is missing or damaged
+		add(string(text))
+	}
+	if cni, ok := download.CNI(c); ok {
+		addDownload(cni)
+	}
+	for _, manifest := range c.Manifests {
+		if manifest.URL != "" {
+			addDownload(download.Manifest(c, manifest))
+		} else if manifest.Secret == nil {
+			add(manifest.Content)
+		}
+	}
+	return images
 }
 
 func isOfThisKubernetes(c *cluster.Cluster, image string) bool {

@@ -101,7 +101,13 @@ func pinAll(ctx context.Context, p *project.Project, options LockOptions, u upda
 		files = append(files, image)
 	}
 	for i, file := range slices.Clone(files) {
+		isKept := slices.ContainsFunc(keep, func(f download.File) bool { return f.Pin == file.Pin })
 		switch {
+		// After this, an export needs no network.
+		case file.Pinned() && isKept && options.Installer:
+			if _, err := gather(ctx, p, OpenBundle(p, ""), []download.File{file}); err != nil {
+				return nil, nil, err
+			}
 		case file.Pinned():
 		case file.IsOCI():
 			if files[i].Digest, err = OpenBundle(p, "").ChartDigest(ctx, file); err != nil {
@@ -109,7 +115,7 @@ func pinAll(ctx context.Context, p *project.Project, options LockOptions, u upda
 			}
 			pinned = append(pinned, fmt.Sprintf("%s: %s, as its registry says", file, files[i].Digest))
 		// These are large or must be built, so they are kept in the bundle.
-		case file.Binaries != nil || slices.ContainsFunc(keep, func(f download.File) bool { return f.Pin == file.Pin }):
+		case file.Binaries != nil || isKept:
 			kept, err := gather(ctx, p, OpenBundle(p, ""), []download.File{file})
 			if err != nil {
 				return nil, nil, err
