@@ -31,7 +31,7 @@ func (c *checker) checkEncryption() {
 	}
 	c.checkEncryptedSystems()
 	for i, node := range c.Nodes {
-		if node.MAC != "" && node.Disk == "" && profile.OSes()[node.OS].Encryption != nil {
+		if c.RunsFromRAM(node) && profile.OSes()[node.OS].Encryption != nil {
 			c.fail(at("nodes", i), node.Name+" has a mac and no disk, so it runs from RAM, and has no root to encrypt",
 				"Give it a disk to install the OS on, or remove encryption.")
 		}

@@ -145,7 +145,7 @@ type Node struct {
 	Address string `json:"address"`
 	// In a dual-stack cluster, the node's IP address of the second family.
 	SecondAddress string `json:"secondAddress"`
-	// The MAC address of the interface that network-boots. Default: the first of macs.
+	// The MAC address of the interface that network-boots. An installer image refuses any other machine. Default: the first of macs.
 	MAC string `json:"mac"`
 	// The MAC addresses of the members of the bond that the node's group describes.
 	MACs []string `json:"macs"`

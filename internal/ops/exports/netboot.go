@@ -64,7 +64,8 @@ func Netboot(f *project.Folder, options NetbootOptions) error {
 		}
 	}
 	if len(nodes) == 0 {
-		return cluster.Problems{c.ProblemAt("no node has a mac, so none can be network-booted", "Give each node the mac of its boot interface.", "nodes")}
+		return cluster.Problems{c.ProblemAt("no node has a mac that it network-boots from",
+			"Give each node the mac of its boot interface and, on any platform but metal, a disk.", "nodes")}
 	}
 	if err := boot.CheckPinned(machines); err != nil {
 		return err
