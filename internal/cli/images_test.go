@@ -23,6 +23,13 @@ import (
 // bundled returns a cluster.yaml that `bundle` can gather, and whose kubeadm names registry.k8s.io/etcd:1.
 // push puts new content under a tag in its registry mirror, and returns the digest.
 func bundled(t *testing.T) (file, mirror string, push func(image string) string) {
+	return bundledWith(t, map[string]string{kubeadmPath: "#!/bin/sh\necho registry.k8s.io/etcd:1\n"})
+}
+
+const kubeadmPath = "/dl.k8s.io/release/v1.37.3/bin/linux/" + runtime.GOARCH + "/kubeadm"
+
+// bundledWith is like bundled, with these pages on its file mirror.
+func bundledWith(t *testing.T, pages map[string]string) (file, mirror string, push func(image string) string) {
 	if runtime.GOOS != "linux" {
 		t.Skip("bundle runs only on Linux")
 	}
@@ -41,10 +48,8 @@ func bundled(t *testing.T) (file, mirror string, push func(image string) string)
 	}
 	push("pause:1")
 	push("etcd:1")
-	file = mirrored(t, map[string]string{
-		"/dl.k8s.io/release/v1.37.3/bin/linux/" + runtime.GOARCH + "/kubeadm":                                 "#!/bin/sh\necho registry.k8s.io/etcd:1\n",
-		"/github.com/containernetworking/plugins/releases/download/v1.0.0/cni-plugins-linux-amd64-v1.0.0.tgz": "plugins",
-	})
+	pages["/github.com/containernetworking/plugins/releases/download/v1.0.0/cni-plugins-linux-amd64-v1.0.0.tgz"] = "plugins"
+	file = mirrored(t, pages)
 	text := strings.Replace(Read(t, file), "mirrors: {", fmt.Sprintf("mirrors: {registries: {registry.k8s.io: %q}, ", server.URL), 1)
 	rewrite(t, file, text+`versions: {cniPlugins: 1.0.0}
 network: {cni: none}

@@ -52,7 +52,8 @@ func changeableSite(t *testing.T, text string) *site {
 func (s *site) run(command string) result { return s.runUntil(s.Context(), command) }
 
 func (s *site) runUntil(ctx context.Context, command string) result {
-	return runIn(ctx, cli.Environment{Network: fakecluster.NetworkOver(s.dial)}, s.file, strings.Fields(command)...)
+	env := cli.Environment{Network: fakecluster.NetworkOver(s.dial), DialPublishers: onlyLoopback}
+	return runIn(ctx, env, s.file, strings.Fields(command)...)
 }
 
 // dial reaches the fake, and the servers that a test runs on loopback.
