@@ -44,6 +44,8 @@ func bundled(t *testing.T) (file, mirror string, push func(image string) string)
 	file = mirrored(t, map[string]string{
 		"/dl.k8s.io/release/v1.37.3/bin/linux/" + runtime.GOARCH + "/kubeadm":                                 "#!/bin/sh\necho registry.k8s.io/etcd:1\n",
 		"/github.com/containernetworking/plugins/releases/download/v1.0.0/cni-plugins-linux-amd64-v1.0.0.tgz": "plugins",
+		liveFile("x86_64", "kernel.x86_64"):                                                                   "kernel", liveFile("x86_64", "initramfs.x86_64.img"): "initramfs",
+		liveFile("x86_64", "rootfs.x86_64.img"): "rootfs", liveFile("x86_64", "iso.x86_64.iso"): "ISO",
 	})
 	text := strings.Replace(Read(t, file), "mirrors: {", fmt.Sprintf("mirrors: {registries: {registry.k8s.io: %q}, ", server.URL), 1)
 	rewrite(t, file, text+`versions: {cniPlugins: 1.0.0}

@@ -42,9 +42,11 @@ func (a *app) serveCommand() *cobra.Command {
 	})
 	flags.Uint16Var(&options.HTTP, "http-port", 8080, "the `PORT` for scripts and downloads")
 	flags.Uint16Var(&options.HTTPS, "https-port", 8443, "the `PORT` for configs")
-	flags.Uint16Var(&options.TFTP, "tftp-port", 69, "the `PORT` for the iPXE binaries")
+	flags.Uint16Var(&options.TFTP, "tftp-port", 69, "the `PORT` for the boot loaders")
 	flags.BoolVar(&options.ProxyDHCP, "proxy-dhcp", false, "tell the listed machines what to boot, alongside your DHCP server; implies --tftp")
 	flags.BoolVar(&options.WithTFTP, "tftp", false, "serve the system's iPXE binaries over TFTP")
+	flags.BoolVar(&options.SecureBoot, "secure-boot", false,
+		"boot UEFI machines that run Fedora CoreOS through its signed shim and GRUB, in place of iPXE; implies --tftp")
 	flags.StringVar(&options.IPXEDir, "ipxe-dir", "", "the `DIR` that holds the iPXE binaries (default: the system's iPXE directories)")
 	flags.BoolVar(&jsonLog, "json", false, "log in JSON")
 	a.outFlag(cmd)
@@ -178,8 +180,7 @@ func (a *app) disarmCommand() *cobra.Command {
 }
 
 func (a *app) bundleCommand() *cobra.Command {
-	var to string
-	var images []string
+	var options downloads.BundleOptions
 	cmd := &cobra.Command{
 		Use:   "bundle",
 		Short: "Download every file and image that the cluster needs, and build its sysext",
@@ -188,9 +189,10 @@ func (a *app) bundleCommand() *cobra.Command {
 			"nothing is downloaded twice. The directory holds no secret.",
 		Example: "  bootsmith bundle --image docker.io/library/nginx:1.29",
 		Args:    cobra.NoArgs,
-		RunE:    runE(func(ctx context.Context, _ []string) error { return downloads.Bundle(ctx, a.folder, to, images) }),
+		RunE:    runE(func(ctx context.Context, _ []string) error { return downloads.Bundle(ctx, a.folder, options) }),
 	}
-	cmd.Flags().StringVar(&to, "to", "", "the bundle's `DIR` (default: bundle, next to cluster.yaml)")
-	cmd.Flags().StringArrayVar(&images, "image", nil, "an extra `IMAGE` to include, such as one that a Kubernetes operator starts; may be repeated")
+	cmd.Flags().StringVar(&options.To, "to", "", "the bundle's `DIR` (default: bundle, next to cluster.yaml)")
+	cmd.Flags().StringArrayVar(&options.MoreImages, "image", nil, "an extra `IMAGE` to include, such as one that a Kubernetes operator starts; may be repeated")
+	cmd.Flags().BoolVar(&options.SecureBoot, "secure-boot", false, "also include Fedora CoreOS's live ISO, which serve --secure-boot needs")
 	return cmd
 }

@@ -51,7 +51,8 @@ func (a *app) lockCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Netboot, "netboot", false, "also pin the OS images that nodes with a mac network-boot, and keep them in the bundle")
-	flags.BoolVar(&options.Installer, "installer", false, "also pin the OS images from which installer images are made, and keep them in the bundle")
+	flags.BoolVar(&options.Installer, "installer", false, "also pin the OS images from which installer images are made, "+
+		"and from which serve --secure-boot takes shim, and keep them in the bundle")
 	flags.BoolVar(&options.Update, "update", false, "in cluster.yaml, move each version to its newest patch release, and the OS to its newest stable one")
 	flags.StringSliceVar(&options.Keep, "keep", nil, "with --update, leave this `COMPONENT` as it is: kubernetes, or a key under versions; may be repeated")
 	return cmd

@@ -127,6 +127,16 @@ func Installers(c *cluster.Cluster, nodes []cluster.Node) (files []File) {
 	return Distinct(files)
 }
 
+// SecureBoot lists, once each, the live ISOs that hold the signed boot loaders of the nodes that network-boot.
+func SecureBoot(c *cluster.Cluster) (files []File) {
+	for _, node := range c.Nodes {
+		if iso := profile.OSes()[node.OS].Netboot.ISO; iso != "" && c.NetworkBoots(node) {
+			files = append(files, OSImage(c, node, iso))
+		}
+	}
+	return Distinct(files)
+}
+
 // Netboot lists each of the nodes' boot assets once.
 func Netboot(c *cluster.Cluster) (files []File) {
 	seen := map[string]bool{}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
+
+	"example.com/bootsmith/internal/nodeconfig/pxe"
 )
 
 // serveDHCP answers on port 67, or on 4011, where firmware asks again once it has an address.
@@ -52,18 +54,9 @@ func (s *Server) answerDHCP(packet []byte, direct bool, peer net.Addr) *dhcpv4.D
 	if request.MessageType() != asked || !known || !m.Boots() {
 		return nil
 	}
-	file := s.scriptURL(request.ClientHWAddr)
-	if !speaksHTTP(request) {
-		var code uint16
-		if codes := request.ClientArch(); len(codes) > 0 {
-			code = uint16(codes[0])
-		}
-		loader := loaderFor(code)
-		if file = loader.Name; s.Loaders[file] == nil || loader.Arch != m.Arch {
-			s.Log.Error("there is no iPXE for this firmware and the node's arch", "node", m.Name, "firmware", code, "arch", m.Arch)
-			return nil
-		}
-		s.recordStep(m, "loading iPXE", peer.String())
+	file := s.bootFile(request, m, peer)
+	if file == "" {
+		return nil
 	}
 	reply, err := dhcpv4.NewReplyFromRequest(request,
 		dhcpv4.WithMessageType(answer), dhcpv4.WithServerIP(s.Address.AsSlice()), dhcpv4.WithClientIP(request.ClientIPAddr),
@@ -78,6 +71,28 @@ func (s *Server) answerDHCP(packet []byte, direct bool, peer net.Addr) *dhcpv4.D
 		reply.UpdateOption(dhcpv4.OptGeneric(dhcpv4.OptionVendorSpecificInformation, []byte{6, 1, 8, 255}))
 	}
 	return reply
+}
+
+// bootFile returns what the machine is to load, or "" if the server has nothing for its firmware.
+func (s *Server) bootFile(request *dhcpv4.DHCPv4, m pxe.Machine, peer net.Addr) string {
+	var code uint16
+	if codes := request.ClientArch(); len(codes) > 0 {
+		code = uint16(codes[0])
+	}
+	loader := loaderFor(code)
+	file, program := loader.Name, "iPXE"
+	if s.SecureBoot && loader.IsUEFI() && m.HasSignedShim() {
+		// Even a card's own iPXE needs shim, as the firmware does not trust the kernel's signature.
+		file, program = loader.Shim(), "shim"
+	} else if speaksHTTP(request) {
+		return s.scriptURL(request.ClientHWAddr)
+	}
+	if s.Loaders[file] == nil || loader.Arch != m.Arch {
+		s.Log.Error("there is no "+program+" for this firmware and the node's arch", "node", m.Name, "firmware", code, "arch", m.Arch)
+		return ""
+	}
+	s.recordStep(m, "loading "+program, peer.String())
+	return file
 }
 
 // speaksHTTP reports whether the client is an iPXE with HTTP support. Plain firmware has none, nor does the iPXE

@@ -36,12 +36,13 @@ import (
 // A site is a rendered cluster, its mirror and a running server, all on loopback.
 type site struct {
 	testing.TB
-	file, out string
-	sockets   netboot.Sockets
-	url       string
-	stop      func()
-	ahead     atomic.Int64 // the server's clock, in nanoseconds
-	log       lockedBuffer
+	file, out  string
+	sockets    netboot.Sockets
+	url        string
+	stop       func()
+	ahead      atomic.Int64 // the server's clock, in nanoseconds
+	log        lockedBuffer
+	secureBoot bool
 }
 
 type lockedBuffer struct {
@@ -110,6 +111,9 @@ func (s *site) start(ports netboot.Ports) {
 		Bundle:  &bundle.Dir{Path: filepath.Join(filepath.Dir(s.file), "bundle"), Client: onlyLoopback},
 		Loaders: map[string][]byte{"undionly.kpxe": loader, "ipxe-x64.efi": loader, "ipxe-arm64.efi": loader},
 		Now:     func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) },
+	}
+	if s.secureBoot {
+		server.SecureBoot, server.Loaders["shimx64.efi"], server.Loaders["shimaa64.efi"] = true, loader, loader
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)

@@ -1,5 +1,5 @@
 // Package netboot takes machines from power-on to their configs: ProxyDHCP and
-// TFTP lead to iPXE, HTTP to a live system, and HTTPS to the config.
+// TFTP lead to iPXE or GRUB, HTTP to a live system, and HTTPS to the config.
 //
 // It reads the output directory, and never the state. A MAC address proves
 // nothing, so a config is served only while its node is armed, and only once.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"sync"
 	"time"
 
@@ -31,8 +32,10 @@ type Server struct {
 	Bundle *bundle.Dir
 	// CheckCurrent, if set, returns an error when a machine's rendered config must no longer be served.
 	CheckCurrent func(pxe.Machine) error
-	// Loaders maps each TFTP file name to its iPXE binary.
+	// Loaders maps each TFTP file name to its binary: iPXE, shim or GRUB.
 	Loaders map[string][]byte
+	// SecureBoot gives shim, in place of iPXE, to each UEFI machine whose system has a signed one.
+	SecureBoot bool
 	// Address is the IP address at which machines reach the server.
 	Address netip.Addr
 	Log     *slog.Logger
@@ -91,7 +94,8 @@ func (s *Server) Run(ctx context.Context, sockets Sockets) error {
 		s.syncAssets(ctx)
 		return nil
 	})
-	s.Log.Info("serving", "script", s.httpURL+"/boot.ipxe", "configs", s.httpsURL, "proxyDHCP", sockets.DHCP != nil, "tftp", sockets.TFTP != nil, "machines", len(s.Rack.Machines()))
+	s.Log.Info("serving", "script", s.httpURL+"/boot.ipxe", "configs", s.httpsURL, "proxyDHCP", sockets.DHCP != nil,
+		"tftp", sockets.TFTP != nil, "secureBoot", s.SecureBoot, "machines", len(s.Rack.Machines()))
 	err = group.Wait()
 	s.Log.Info("stopped")
 	return err
@@ -122,7 +126,10 @@ func (s *Server) routes(secure bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.health)
 	mux.HandleFunc("GET /boot.ipxe", s.entryScript)
-	mux.HandleFunc("GET /ipxe/{mac}", s.machineScript)
+	mux.HandleFunc("GET /ipxe/{mac}", s.ipxeScript)
+	if s.SecureBoot {
+		mux.HandleFunc("GET /grub/{mac}", s.grubScript)
+	}
 	mux.HandleFunc("GET /ca.pem", func(w http.ResponseWriter, _ *http.Request) { send(w, s.ca) })
 	mux.HandleFunc("GET /nocloud/{name}/{file}", s.serveSeed)
 	mux.HandleFunc("GET /files/{path...}", s.serveFile)
@@ -138,7 +145,8 @@ func (s *Server) routes(secure bool) http.Handler {
 func send(w http.ResponseWriter, data []byte) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
-	_, _ = w.Write(data) // a client that has gone asks again
+	w.Header().Set("Content-Length", strconv.Itoa(len(data))) // GRUB reads a file best if it knows the size
+	_, _ = w.Write(data)                                      // a client that has gone asks again
 }
 
 // health fails while the output cannot be read, so that monitoring sees what machines would.
@@ -150,7 +158,7 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	send(w, []byte("ok\n"))
 }
 
-// serverError logs the error and answers 503, which makes Ignition and the iPXE scripts retry.
+// serverError logs the error and answers 503, which makes Ignition and the boot scripts retry.
 func (s *Server) serverError(w http.ResponseWriter, name string, err error) {
 	s.Log.Error("cannot answer", "node", name, "error", err)
 	http.Error(w, "the server's log says why", http.StatusServiceUnavailable)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"path"
 	"strings"
 	"time"
 
@@ -15,12 +16,16 @@ import (
 // A request is one packet, and its source can be forged, so only so many are served at once.
 const maxTransfers = 1024
 
-// serveTFTP serves the iPXE binaries from memory. It never reads the file system.
+// serveTFTP serves the boot loaders from memory. It never reads the file system.
 func (s *Server) serveTFTP(ctx context.Context, conn net.PacketConn) error {
 	transfers := make(chan struct{}, maxTransfers)
 	server := tftp.NewServer(func(name string, to io.ReaderFrom) error {
 		binary := s.Loaders[strings.TrimPrefix(name, "/")]
+		if s.SecureBoot && path.Base(name) == grubConfig {
+			binary = s.grubEntry()
+		}
 		if binary == nil {
+			// This has TFTP's code for "not found", which shim needs to go on without its optional files.
 			return errors.New("no such file")
 		}
 		select {

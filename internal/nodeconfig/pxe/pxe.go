@@ -127,12 +127,14 @@ type Boot struct {
 // The kernel silently truncates a longer command line.
 const maxCommandLine = 2000
 
+// Without this, older UEFI kernels do not find the initramfs that iPXE has loaded.
+const initrdArgument = "initrd=main"
+
 // Boot returns the kernel, initramfs and arguments of the live system, with assets under filesURL and its config at configURL.
 func (m Machine) Boot(filesURL, configURL string) (Boot, error) {
 	system := profile.OSes()[m.OS].Netboot
 	url := func(artifact string) string { return filesURL + "/" + m.asset(artifact).Path }
-	// Without initrd=, older UEFI kernels do not find it.
-	arguments := append([]string{"initrd=main"}, system.Arguments...)
+	arguments := append([]string{initrdArgument}, system.Arguments...)
 	if system.Rootfs != "" {
 		arguments = append(arguments, "coreos.live.rootfs_url="+url(system.Rootfs))
 	}
@@ -140,13 +142,24 @@ func (m Machine) Boot(filesURL, configURL string) (Boot, error) {
 		arguments = append(arguments, "bootsmith.files="+filesURL)
 	}
 	arguments = slices.Concat(arguments, m.KernelArgs, []string{"ignition.config.url=" + configURL})
-	if size := len(strings.Join(arguments, " ")); size > maxCommandLine {
-		return Boot{}, fmt.Errorf("the kernel arguments of %s take %d bytes, and the limit is %d\n  Give its boot interface fewer VLANs, or shorten netboot.kernelArgs", m.Name, size, maxCommandLine)
+	if err := m.checkCommandLine(arguments); err != nil {
+		return Boot{}, err
 	}
 	return Boot{url(system.Kernel), url(system.Initramfs), arguments}, nil
 }
 
+func (m Machine) checkCommandLine(arguments []string) error {
+	if size := len(strings.Join(arguments, " ")); size > maxCommandLine {
+		return fmt.Errorf("the kernel arguments of %s take %d bytes, and the limit is %d\n"+
+			"  Give its boot interface fewer VLANs, or shorten netboot.kernelArgs", m.Name, size, maxCommandLine)
+	}
+	return nil
+}
+
+// ScriptHeader starts every iPXE script.
+const ScriptHeader = "#!ipxe\n"
+
 // Script returns the iPXE script for a boot. onFailure is appended to each command that can fail.
 func (b Boot) Script(onFailure string) string {
-	return fmt.Sprintf("#!ipxe\nimgfree\nkernel %s %s%s\ninitrd --name main %s%[3]s\nboot%[3]s\n", b.Kernel, strings.Join(b.Arguments, " "), onFailure, b.Initramfs)
+	return ScriptHeader + fmt.Sprintf("imgfree\nkernel %s %s%s\ninitrd --name main %s%[3]s\nboot%[3]s\n", b.Kernel, strings.Join(b.Arguments, " "), onFailure, b.Initramfs)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -25,7 +26,9 @@ type ServeOptions struct {
 	Address netip.Addr
 	// BundleDir overrides the directory bundle next to cluster.yaml. IPXEDir overrides the system's directories of iPXE binaries.
 	BundleDir, IPXEDir string
-	Log                *slog.Logger
+	// SecureBoot boots UEFI machines through their vendor's shim and GRUB, where Microsoft has signed that shim.
+	SecureBoot bool
+	Log        *slog.Logger
 }
 
 // Serve network-boots the rendered machines until the context ends. It never opens the state.
@@ -38,9 +41,15 @@ func Serve(ctx context.Context, f *project.Folder, options ServeOptions) error {
 	server := &netboot.Server{
 		Ledger: netboot.OpenLedger(p.OutDir()), Bundle: downloads.OpenBundle(p, options.BundleDir), Address: options.Address,
 		Log: options.Log, Now: time.Now, CheckCurrent: func(m pxe.Machine) error { return checkNotRetiredInLock(p, m) },
+		SecureBoot: options.SecureBoot,
 	}
 	if server.Rack, err = netboot.OpenRack(p.OutDir()); err != nil {
 		return err
+	}
+	if options.SecureBoot {
+		if err := checkSecureBoot(p, server.Rack.Machines()); err != nil {
+			return err
+		}
 	}
 	if err := CheckPinned(server.Rack.Machines()); err != nil {
 		return err
@@ -53,10 +62,17 @@ func Serve(ctx context.Context, f *project.Folder, options ServeOptions) error {
 			return err
 		}
 	}
-	if options.WithTFTP = options.WithTFTP || options.ProxyDHCP; options.WithTFTP {
-		if server.Loaders, err = loaders(p, options.IPXEDir, server.Rack.Machines()); err != nil {
+	if options.WithTFTP = options.WithTFTP || options.ProxyDHCP || options.SecureBoot; options.WithTFTP {
+		if server.Loaders, err = loaders(p, options, server.Rack.Machines()); err != nil {
 			return err
 		}
+	}
+	if options.SecureBoot {
+		signed, err := signedLoaders(ctx, p, options.BundleDir)
+		if err != nil {
+			return err
+		}
+		maps.Copy(server.Loaders, signed)
 	}
 	sockets, err := netboot.Listen(server.Address, options.Ports)
 	if err != nil {
@@ -91,25 +107,31 @@ func addressTowards(c *cluster.Cluster) (netip.Addr, error) {
 }
 
 // loaders reads the iPXE binaries. It fails if a machine's architecture has none, and warns if only some firmware types lack one.
-func loaders(p *project.Project, dir string, machines []pxe.Machine) (map[string][]byte, error) {
+func loaders(p *project.Project, options ServeOptions, machines []pxe.Machine) (map[string][]byte, error) {
 	const fix = "Install the package ipxe (Debian, Ubuntu), or ipxe-bootimgs-x86 or ipxe-bootimgs-aarch64 (Fedora, RHEL), or give --ipxe-dir"
 	dirs := netboot.SystemLoaderDirs
-	if dir != "" {
-		dirs = []string{dir}
+	if options.IPXEDir != "" {
+		dirs = []string{options.IPXEDir}
 	}
+	getsShim := func(m pxe.Machine) bool { return options.SecureBoot && m.HasSignedShim() }
 	binaries, served := map[string][]byte{}, map[string]bool{}
 	var missing []netboot.Loader
 	for _, loader := range netboot.Loaders {
+		needs := func(m pxe.Machine) bool {
+			return m.Boots() && m.Arch == loader.Arch && (!loader.IsUEFI() || !getsShim(m))
+		}
 		if binaries[loader.Name] = loader.Find(dirs); binaries[loader.Name] != nil {
 			served[loader.Arch] = true
-		} else if slices.ContainsFunc(machines, func(m pxe.Machine) bool { return m.Boots() && m.Arch == loader.Arch }) {
+		} else if slices.ContainsFunc(machines, needs) {
 			missing = append(missing, loader)
 		}
 	}
-	for _, loader := range missing {
-		if !served[loader.Arch] {
-			return nil, fmt.Errorf("there is no iPXE for %s machines in %v\n  %s", loader.Arch, dirs, fix)
+	for _, m := range machines {
+		if m.Boots() && !served[m.Arch] && !getsShim(m) {
+			return nil, fmt.Errorf("there is no iPXE for %s machines in %v\n  %s", m.Arch, dirs, fix)
 		}
+	}
+	for _, loader := range missing {
 		p.Warn("there is no iPXE for %s, so such machines cannot boot.\n  %s.", loader.Firmware, fix)
 	}
 	return binaries, nil

@@ -37,21 +37,32 @@ func OpenBundle(p *project.Project, dir string) *bundle.Dir {
 	}
 }
 
-// Bundle downloads every file and image that the cluster needs, and moreImages, into
-// the directory to, and pins them in cluster.lock. The default directory is bundle, next to cluster.yaml.
-func Bundle(ctx context.Context, f *project.Folder, to string, moreImages []string) error {
+type BundleOptions struct {
+	// To overrides the directory bundle next to cluster.yaml.
+	To         string
+	MoreImages []string
+	// SecureBoot adds the live ISOs from which `serve` takes shim and GRUB.
+	SecureBoot bool
+}
+
+// Bundle downloads every file and image that the cluster needs, and pins them in cluster.lock.
+func Bundle(ctx context.Context, f *project.Folder, options BundleOptions) error {
 	p, err := f.Open(project.ChangeFiles)
 	if err != nil {
 		return err
 	}
 	defer p.Close()
-	c, dir := p.Cluster, OpenBundle(p, to)
+	c, dir := p.Cluster, OpenBundle(p, options.To)
 	lister := download.Kubeadm(c, runtime.GOARCH)
 	tools := []download.File{lister}
 	if len(download.Charts(c)) > 0 {
 		tools = append(tools, download.Helm(c, runtime.GOARCH))
 	}
-	files, err := gather(ctx, p, dir, download.Distinct(download.All(c), download.Netboot(c), tools))
+	systems := download.Netboot(c)
+	if options.SecureBoot {
+		systems = append(systems, download.SecureBoot(c)...)
+	}
+	files, err := gather(ctx, p, dir, download.Distinct(download.All(c), systems, tools))
 	if err != nil {
 		return err
 	}
@@ -65,7 +76,7 @@ func Bundle(ctx context.Context, f *project.Folder, to string, moreImages []stri
 	if err != nil {
 		return err
 	}
-	images = topology.Distinct(images, moreImages)
+	images = topology.Distinct(images, options.MoreImages)
 	lock := c.Lock
 	if lock.Images, err = gatherImages(ctx, p, dir, images); err != nil {
 		return err

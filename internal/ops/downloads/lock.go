@@ -33,7 +33,7 @@ func cannotPin(c *cluster.Cluster, file download.File, err error) error {
 type LockOptions struct {
 	// Netboot also pins the OS images that nodes network-boot, and keeps them in the bundle.
 	Netboot bool
-	// Installer does the same for the files from which installer images are made.
+	// Installer does the same for the files from which installer images are made, and from which `serve` takes shim.
 	Installer bool
 	// Update first moves the versions in cluster.yaml, except those of the components in Keep.
 	Update      bool
@@ -94,7 +94,7 @@ func pinAll(ctx context.Context, p *project.Project, options LockOptions, u upda
 		}
 	}
 	if options.Installer {
-		keep = append(keep, download.Installers(c, c.Nodes)...)
+		keep = slices.Concat(keep, download.Installers(c, c.Nodes), download.SecureBoot(c))
 	}
 	for _, image := range download.Distinct(images, keep) {
 		image.Published = u.checksums[image.Upstream().URL]
