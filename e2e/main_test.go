@@ -56,6 +56,7 @@ var needs = map[string]lab.Needs{
 	"TestUEFIMachineJoinsWithTheServerAsItsOnlySource": uses(parts.LiveSystem),
 	"TestSiteInstallsChartsFromABundle":                uses(parts.LiveSystem, parts.Helm),
 
+	"TestInstallerBootsFromTheServerWithSecureBoot":             uses(parts.LiveSystem, parts.MediaSystem, parts.BootLoaders),
 	"TestInstallerBootsThroughTheBMCAndReinstallsAReplacedNode": uses(parts.LiveSystem),
 	"TestInstallerEncryptsDisksForTheTPMAndTheRecoveryKey":      uses(parts.TPMSystem),
 	"TestInstallerImagesMakeReadyWorkers":                       uses(parts.MediaSystem, parts.BootLoaders),
