@@ -61,6 +61,10 @@ func run(file string, args ...string) result {
 func runIn(ctx context.Context, env cli.Environment, file string, args ...string) result {
 	var stdout, stderr strings.Builder
 	env.Stdout, env.Stderr = &stdout, &stderr
+	// A command tries the publisher once the mirror has failed.
+	if env.DialPublishers == nil {
+		env.DialPublishers = onlyLoopback
+	}
 	status := cli.Run(ctx, env, append([]string{"-f", file}, args...))
 	return result{status, stdout.String(), stderr.String()}
 }
