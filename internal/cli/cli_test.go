@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 
 // onlyLoopback keeps a test's commands from dialling the addresses in its cluster.yaml.
 func onlyLoopback(ctx context.Context, network, address string) (net.Conn, error) {
-	if !strings.HasPrefix(address, "127.0.0.1:") {
+	if host, _, _ := net.SplitHostPort(address); host != "127.0.0.1" && host != "localhost" {
 		return nil, os.ErrDeadlineExceeded
 	}
 	return (&net.Dialer{}).DialContext(ctx, network, address)
