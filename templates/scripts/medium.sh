@@ -15,7 +15,7 @@ list_media() {
 # Sets media to each drive that holds this image, and reads the first one's label.
 find_media() {
   within 60 "the installer's own medium" list_media
-  media=$output
+  media=$(list_media)
   medium=$(echo "$media" | head -n 1)
   read -r _ _ image_offset image_size bundle_offset bundle_size bundle_sha256 <<END
 $(label_of "$medium")

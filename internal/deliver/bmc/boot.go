@@ -88,7 +88,7 @@ func (s *System) BootOnce(ctx context.Context, boot Boot) error {
 		var stopped error
 		err := s.try(ctx, func() error {
 			if stopped = cmp.Or(ctx.Err(), boot.BeforeChange(ctx)); stopped != nil {
-				return nil
+				return nil //nolint:nilerr // it is returned below, and must not be retried as a fault of the BMC
 			}
 			return request()
 		})
