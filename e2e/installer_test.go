@@ -52,7 +52,7 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 		workers = append(workers, installedWorker(site, test.vm.Host, test.system, "/dev/vda"))
 	}
 	c := clusterWithInstallers(t, site, workers...)
-	c.Bootsmith("bundle")
+	c.Bootsmith("bundle", "--installer")
 	c.Bootsmith("render")
 	c.AddMachine(c.Nodes[0]).PowerOn()
 

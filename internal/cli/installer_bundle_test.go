@@ -31,12 +31,13 @@ func bundledInstallerSite(t *testing.T) (s *installerSite, push func(image strin
 	push("kube-apiserver:v1.37.3")
 	push("kube-proxy:v1.37.3")
 	s.site = siteWithoutMachines(t, file)
-	s.replaceText(strings.TrimPrefix(Pair, Header), strings.Replace(installedNodes, `, mac: "52:54:00:00:00:21"`, "", 1))
+	s.replaceText(strings.TrimPrefix(Pair, Header), installedNodes)
 	s.replaceText("versions: {", strings.TrimSuffix(vendorVersion, "}\n")+", ")
-	s.ok("lock --installer")
+	s.ok("lock")
 	s.ok("render")
-	s.fails(s.export("--bundle"), "no images of Kubernetes 1.37.3", "bootsmith bundle")
-	s.ok("bundle")
+	s.fails(s.export("--bundle"), "no images of Kubernetes 1.37.3", "bootsmith bundle --installer")
+	// The mirror lacks the files that w1 would network-boot.
+	s.ok("bundle --installer")
 	s.ok("render")
 	return s, push
 }
@@ -114,7 +115,7 @@ func TestInstallerBundleIsWholeOrRefused(t *testing.T) {
 
 	rewrite(t, parts[0], "damaged")
 	rewrite(t, s.inBundle(kubeletPath), "damaged")
-	s.ok("bundle")
+	s.ok("bundle --installer")
 	s.ok(s.export("cp1 --bundle"))
 }
 
@@ -126,7 +127,7 @@ func TestInstallerBundleFollowsClusterYAMLAndTheLock(t *testing.T) {
 	s.edit(original + "manifests: [{content: \"" + pod + "\"}]\n")
 	s.ok("render")
 	s.fails(s.export("w1 --bundle"), "lacks", "registry.k8s.io/app:1")
-	s.ok("bundle")
+	s.ok("bundle --installer")
 	s.ok("render")
 	s.ok(s.export("w1 --bundle"))
 	_, images := s.unpackBundle("w1")
@@ -135,10 +136,10 @@ func TestInstallerBundleFollowsClusterYAMLAndTheLock(t *testing.T) {
 	// The pin outlives the manifest, and a new bundle does not gather its image unless it is told to.
 	s.edit(original)
 	require.NoError(t, os.RemoveAll(beside(s.file, "bundle/images")))
-	s.ok("bundle")
+	s.ok("bundle --installer")
 	s.ok("render")
-	s.fails(s.export("w1 --bundle"), "bundle --image registry.k8s.io/app:1", "delete its line from cluster.lock")
-	s.ok("bundle --image registry.k8s.io/app:1")
+	s.fails(s.export("w1 --bundle"), "bundle --installer --image registry.k8s.io/app:1", "delete its line from cluster.lock")
+	s.ok("bundle --installer --image registry.k8s.io/app:1")
 	s.ok(s.export("w1 --bundle"))
 
 	lock := beside(s.file, "cluster.lock")

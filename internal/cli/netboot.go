@@ -194,5 +194,7 @@ func (a *app) bundleCommand() *cobra.Command {
 	cmd.Flags().StringVar(&options.To, "to", "", "the bundle's `DIR` (default: bundle, next to cluster.yaml)")
 	cmd.Flags().StringArrayVar(&options.MoreImages, "image", nil, "an extra `IMAGE` to include, such as one that a Kubernetes operator starts; may be repeated")
 	cmd.Flags().BoolVar(&options.SecureBoot, "secure-boot", false, "also include Fedora CoreOS's live ISO, which serve --secure-boot needs")
+	cmd.Flags().BoolVar(&options.Installer, "installer", false, "include the OS's files for export installer, in place of those for network booting")
+	cmd.MarkFlagsMutuallyExclusive("installer", "secure-boot")
 	return cmd
 }

@@ -22,8 +22,8 @@ const (
 	NothingToRevoke   Reason = "Run `bootsmith rotate {node}` first. To revoke all of the pool's configs, delete the pool from {file} and run this command again"
 	OutputOutdated    Reason = "Run `bootsmith render` first"
 	UnpinnedInstaller Reason = "Run `bootsmith lock --installer`, then `bootsmith render`"
-	BundleIncomplete  Reason = "Run `bootsmith bundle`, then `bootsmith render`"
-	ImagesNotBundled  Reason = "Run `bootsmith bundle --image {node}`, then `bootsmith render`. If no node needs an image any more, delete its line from cluster.lock"
+	BundleIncomplete  Reason = "Run `bootsmith bundle --installer`, then `bootsmith render`"
+	ImagesNotBundled  Reason = "Run `bootsmith bundle --installer --image {node}`, then `bootsmith render`. If no node needs an image any more, delete its line from cluster.lock"
 	UnpinnedAssets    Reason = "Run `bootsmith lock --netboot`, then `bootsmith render`"
 	LockedOut         Reason = "List your own public key in secrets.recipients, and set BOOTSMITH_IDENTITY to the path of your private key"
 

@@ -43,6 +43,8 @@ type BundleOptions struct {
 	MoreImages []string
 	// SecureBoot adds the live ISOs from which `serve` takes shim and GRUB.
 	SecureBoot bool
+	// Installer gathers the OS's files for installer images, in place of those that machines network-boot.
+	Installer bool
 }
 
 // Bundle downloads every file and image that the cluster needs, and pins them in cluster.lock.
@@ -59,6 +61,9 @@ func Bundle(ctx context.Context, f *project.Folder, options BundleOptions) error
 		tools = append(tools, download.Helm(c, runtime.GOARCH))
 	}
 	systems := download.Netboot(c)
+	if options.Installer {
+		systems = download.Installers(c, c.Nodes)
+	}
 	if options.SecureBoot {
 		systems = append(systems, download.SecureBoot(c)...)
 	}
