@@ -33,6 +33,29 @@ func exportImage(t *testing.T, c *lab.Cluster, name string, flags ...string) str
 	return filepath.Join(dir, name+".iso")
 }
 
+const listPinnedImages = `
+apiVersion: v1
+kind: Pod
+metadata: {name: %s}
+spec:
+  nodeName: %[1]s
+  restartPolicy: Never
+  volumes: [{name: host, hostPath: {path: /}}]
+  containers:
+    - name: main
+      image: %s
+      volumeMounts: [{name: host, mountPath: /host}]
+      command: [chroot, /host, ctr, -n, k8s.io, images, ls, -q, 'labels."io.cri-containerd.pinned"==pinned']
+`
+
+// pinnedImages asks a virtual machine's containerd, through a pod.
+func pinnedImages(t *testing.T, c *lab.Cluster, node string) string {
+	_, err := c.KubectlWithInput(fmt.Sprintf(listPinnedImages, node, lab.ToolboxImage), "create", "-f", "-")
+	require.NoError(t, err)
+	kubectl(t, c, "wait", "--for=jsonpath={.status.containerStatuses[0].state.terminated}", "--timeout=5m", "--request-timeout=0", "pod/"+node)
+	return kubectl(t, c, "logs", node)
+}
+
 func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 	cases := []struct {
 		name, system            string
@@ -52,7 +75,7 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 		workers = append(workers, installedWorker(site, test.vm.Host, test.system, "/dev/vda"))
 	}
 	c := clusterWithInstallers(t, site, workers...)
-	c.Bootsmith("bundle", "--installer")
+	c.Bootsmith("bundle", "--installer", "--image", lab.ToolboxImage)
 	c.Bootsmith("render")
 	c.AddMachine(c.Nodes[0]).PowerOn()
 
@@ -66,6 +89,8 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 				vm.CD = image
 			}
 			exported := lab.Run(t, "cksum", image)
+			// Exports take the state's lock, so only the machines run side by side.
+			t.Parallel()
 
 			console := site.Boot(t, vm)
 			console.WaitFor(t, "erasing /dev/vda in 30 seconds")
@@ -76,6 +101,9 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 			kubectl(t, c, "wait", "--for=condition=Ready", "--timeout=8m", "--request-timeout=0", "node/"+name)
 			assert.Equal(t, c.Address(vm.Host), get(t, c, "", "node/"+name, "{.status.addresses[0].address}"))
 			assert.Equal(t, exported, lab.Run(t, "cksum", image), "the medium is as it was")
+			if test.carriesABundle {
+				assert.Contains(t, pinnedImages(t, c, name), "registry.k8s.io/coredns/coredns:")
+			}
 			asked := strings.Contains(strings.Join(c.Mirror.Requests(), "\n"), c.Address(vm.Host)+" ")
 			assert.Equal(t, !test.carriesABundle, asked, "it has asked the mirror")
 		})

@@ -90,7 +90,7 @@ func TestInstallerBundleHoldsWhatItsNodeNeeds(t *testing.T) {
 		kept := slices.DeleteFunc(slices.Clone(files), func(file any) bool {
 			return strings.Contains(fmt.Sprint(file.(map[string]any)["path"]), "bundle.")
 		})
-		assert.Len(t, kept, len(files)-3)
+		assert.Len(t, kept, len(files)-1)
 		storage["files"] = kept
 		assert.Equal(t, rendered, installed)
 	}

@@ -18,8 +18,10 @@ now=$(date +%s)
 [ "$now" -ge "$VALID_FROM" ] || fail "the clock says $(date -u +%F), before this config was made; check NTP"
 [ "$now" -lt "$VALID_UNTIL" ] || fail "this config expired on $(date -ud "@$VALID_UNTIL" +%F); render it again"
 
+[ ! -e "$ETC/bundle.sh" ] || once bundle sh "$ETC/bundle.sh" unpack
 once install sh "$ETC/install.sh"
 systemctl start containerd
+[ ! -e "$ETC/bundle.sh" ] || once import sh "$ETC/bundle.sh" import
 
 show step checks
 if [ -z "$ADDRESS" ]; then

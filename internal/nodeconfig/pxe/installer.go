@@ -67,12 +67,9 @@ func (m Machine) Installer(install Install) ([]byte, error) {
 	return ignition.Plain(m.Name, p)
 }
 
-// WithBundle returns a node's config with the files that make it use the bundle on its disk.
+// WithBundle returns a node's config with the script that makes it use the bundle on its disk.
 func WithBundle(config []byte) ([]byte, error) {
 	var p nodefiles.Plan
 	p.Add(dir+"bundle.sh", 0o644, assets.Read("scripts/bundle.sh"))
-	for _, service := range []string{"bootsmith", "containerd"} {
-		p.Add(unitDir+service+".service.d/90-bootsmith-bundle.conf", 0o644, assets.Read("units/"+service+"-bundle.conf"))
-	}
 	return ignition.WithFiles(config, p.Files)
 }
