@@ -172,6 +172,9 @@ type Node struct {
 // Has reports whether the node has the role.
 func (n Node) Has(role Role) bool { return slices.Contains(n.Roles, role) }
 
+// OnlyRunsEtcd reports whether the node has no Node, and so cannot be inspected or changed in place.
+func (n Node) OnlyRunsEtcd() bool { return slices.Equal(n.Roles, []Role{RoleEtcd}) }
+
 // A BMC is the Redfish service through which `arm --boot` starts a machine. No other command uses it, and no node learns of it.
 type BMC struct {
 	// The BMC's https URL.

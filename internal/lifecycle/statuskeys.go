@@ -25,7 +25,7 @@ func statusKey(seed []byte, node string, generation int) string {
 func (r *Record) StatusKey(node cluster.Node) string {
 	ca := ClusterCA
 	// Such a host is left alone by a rotation of the cluster CA, and replaced whenever etcd gets a new one.
-	if slices.Equal(node.Roles, []cluster.Role{cluster.RoleEtcd}) {
+	if node.OnlyRunsEtcd() {
 		ca = EtcdCA
 	}
 	return statusKey(r.keys.Seeds(ca)[0], node.Name, r.Newest(node.Name))

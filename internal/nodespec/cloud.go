@@ -14,7 +14,7 @@ import (
 // addCloud adds the scripts that block pods from the metadata service and that accept load balancer addresses.
 func (d *Describer) addCloud(p *nodefiles.Plan, node cluster.Node) {
 	platform := profile.Platforms()[d.topology.Platform]
-	if OnlyRunsEtcd(node) {
+	if node.OnlyRunsEtcd() {
 		return
 	}
 	// Where pods are let through, the script removes the rules of an earlier config.
@@ -34,7 +34,7 @@ func (d *Describer) addCloud(p *nodefiles.Plan, node cluster.Node) {
 
 // metadataAddresses returns those at which the node's pods could read its config.
 func (d *Describer) metadataAddresses(node cluster.Node) []string {
-	if OnlyRunsEtcd(node) {
+	if node.OnlyRunsEtcd() {
 		return nil
 	}
 	return profile.Platforms()[d.topology.Platform].MetadataAddresses

@@ -54,7 +54,7 @@ func (d *Describer) nodeEnvironment(node cluster.Node, settings Settings, creden
 	d.setMetadataBlock(&env, node)
 
 	env.Set("INSTALL_COMMAND", os.InstallCommand)
-	if !OnlyRunsEtcd(node) {
+	if !node.OnlyRunsEtcd() {
 		env.Set("OS_FACTS", os.UpdateFacts)
 	}
 	env.Set("REQUIRED_PACKAGES", d.requiredPackages(node))

@@ -107,11 +107,6 @@ func (s Spec) Units() map[string]string {
 	return units
 }
 
-// OnlyRunsEtcd reports whether the node has no Node, and so cannot be inspected or changed in place.
-func OnlyRunsEtcd(node cluster.Node) bool {
-	return slices.Equal(node.Roles, []cluster.Role{cluster.RoleEtcd})
-}
-
 var firstBootSettings = []string{"VALID_", "FOUNDERS=", "FOUND_UNTIL", "FOUNDING_ID", "SNAPSHOT_"}
 
 // isFirstBootLine reports whether report.sh leaves a line out of node.env and etcd.yaml.
@@ -159,7 +154,7 @@ var ownUnitFile = regexp.MustCompile(`^/etc/systemd/system/(bootsmith[^/]*|(kube
 
 // HostDigest returns the Spec's hostDigest, or "" unless the node only runs etcd.
 func (s Spec) HostDigest() string {
-	if !OnlyRunsEtcd(s.Node) {
+	if !s.Node.OnlyRunsEtcd() {
 		return ""
 	}
 	return hostDigest(s.Settings, s.Shared.Inventory, s.Files())

@@ -55,7 +55,7 @@ patches: [{containerd: {root: /var/c}, kubelet: {maxPods: 50}}]
 				assert.True(t, file == booted.File(path), "%s of %s on %s", path, node.Name, system)
 			}
 			assert.Equal(t, spec.Units(), booted.Units)
-			if nodespec.OnlyRunsEtcd(node) {
+			if node.OnlyRunsEtcd() {
 				assert.Equal(t, spec.HostDigest(), nodespec.ReadHostDigest(booted))
 			}
 			read := nodespec.ReadSettings(booted.Files)

@@ -10,7 +10,6 @@ import (
 	"example.com/bootsmith/internal/base/strictyaml"
 	"example.com/bootsmith/internal/base/words"
 	"example.com/bootsmith/internal/live"
-	"example.com/bootsmith/internal/nodespec"
 	"example.com/bootsmith/internal/project"
 	"example.com/bootsmith/internal/refusal"
 	"example.com/bootsmith/internal/rollout"
@@ -113,7 +112,7 @@ func reachableMachines(survey live.Survey, names ...string) (machines []live.Nod
 		switch {
 		case !found:
 			return nil, unknownMachine(survey, name)
-		case nodespec.OnlyRunsEtcd(cluster.Node{Roles: machine.Roles}):
+		case (cluster.Node{Roles: machine.Roles}).OnlyRunsEtcd():
 			return nil, refusal.HostOnlyRunsEtcd.For(machine.Name, "%s only runs etcd, so it has no Node through which to reach it", machine.Name)
 		case !machine.MayRunPods():
 			return nil, refusal.NodeUnreachable.For(machine.Name, "cannot reach %s: %s", machine.Name, machine.Reason)

@@ -83,7 +83,7 @@ func (r *rotation) checkRequest() error {
 		return refusal.RotationUnderWay.For("", "an old CA has expired, so it is too late to go back")
 	case under != nil && len(given) > 0 && !slices.Equal(asked, under.Keys):
 		return refusal.RotationUnderWay.For("", "%s is not finished", under)
-	case under == nil && slices.Contains(asked, lifecycle.EtcdCA) && len(members) == 1 && nodespec.OnlyRunsEtcd(members[0]):
+	case under == nil && slices.Contains(asked, lifecycle.EtcdCA) && len(members) == 1 && members[0].OnlyRunsEtcd():
 		return refusal.SoleEtcdMember.For(members[0].Name,
 			"%s only runs etcd, so it must be replaced to get a new etcd CA, and it is the only member", members[0].Name)
 	}

@@ -168,7 +168,7 @@ func (d *NodeDiff) judge(r Renders) error {
 	switch {
 	case err != nil:
 		return err
-	case !nodespec.OnlyRunsEtcd(spec.Node):
+	case !spec.Node.OnlyRunsEtcd():
 		d.Verdict = c.Node().Verdict
 		if d.Cost.InPlace() {
 			d.Changes = c.withChangesOutsideFiles(d.Changes, c.difference())

@@ -207,7 +207,7 @@ func (n Node) Tier() Tier {
 		return PoolTier
 	case n.Source.Has(cluster.RoleControlPlane):
 		return ControlPlaneTier
-	case nodespec.OnlyRunsEtcd(n.Source):
+	case n.Source.OnlyRunsEtcd():
 		return EtcdTier
 	}
 	return WorkerTier

@@ -6,7 +6,6 @@ import (
 	"example.com/bootsmith/cluster"
 	"example.com/bootsmith/internal/base/kube"
 	"example.com/bootsmith/internal/lifecycle"
-	"example.com/bootsmith/internal/nodespec"
 )
 
 // No command can read the files of a host that only runs etcd, so the state records what each was given.
@@ -14,7 +13,7 @@ import (
 // hostDigests returns, by name, the HostDigest of each of the nodes that only runs etcd.
 // A digest covers no keys, so it still holds after its host has got new ones.
 func (p *Project) hostDigests(nodes []cluster.Node) (map[string]string, error) {
-	hosts := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return !nodespec.OnlyRunsEtcd(n) })
+	hosts := slices.DeleteFunc(slices.Clone(nodes), func(n cluster.Node) bool { return !n.OnlyRunsEtcd() })
 	if len(hosts) == 0 {
 		return nil, nil
 	}
@@ -36,7 +35,7 @@ func (p *Project) hostDigests(nodes []cluster.Node) (map[string]string, error) {
 func (p *Project) recordHosts(nodes []cluster.Node, hostDigests map[string]string) {
 	for _, node := range nodes {
 		switch {
-		case nodespec.OnlyRunsEtcd(node):
+		case node.OnlyRunsEtcd():
 			p.Record().RecordHost(node.Name, hostDigests[node.Name], p.IssuedEtcdCertificate(node.Name))
 		case node.Has(cluster.RoleEtcd):
 			p.Record().RecordHost(node.Name, lifecycle.HostWithKubelet, "")
