@@ -98,6 +98,7 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 			console.WaitFor(t, "installed: /dev/vda")
 			console.WaitFor(t, "Booted from the disk")
 			console.WaitFor(t, "done: "+name+" is in the cluster")
+			kubectl(t, c, "wait", "--for=create", "--timeout=3m", "--request-timeout=0", "node/"+name)
 			kubectl(t, c, "wait", "--for=condition=Ready", "--timeout=8m", "--request-timeout=0", "node/"+name)
 			assert.Equal(t, c.Address(vm.Host), get(t, c, "", "node/"+name, "{.status.addresses[0].address}"))
 			assert.Equal(t, exported, lab.Run(t, "cksum", image), "the medium is as it was")
