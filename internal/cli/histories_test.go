@@ -445,3 +445,12 @@ func TestASoleMemberIsKeptBesideAnotherEtcdCluster(t *testing.T) {
 		s.fails("replace cp1 --force", "cp1 has the only copy of the cluster's data")
 	})
 }
+
+func TestArmAsksAMemberInRAMBeforeTheClusterIsRecorded(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := bootSite(t, strings.Replace(Pair, "address: 10.0.0.11", "address: 10.0.0.11, mac: '52:54:00:00:00:01'", 1))
+		s.refuses("arm cp1", "the only etcd member", "--allow-etcd-data-loss")
+		s.kill("cp1")
+		s.ok("arm cp1")
+	})
+}

@@ -74,7 +74,7 @@ const (
 	machineIsEmpty
 	clusterIsDead
 	clusterNeverRan
-	firstBoot // no cluster is recorded, and the operator has asked to overwrite the disks or to boot the machines
+	firstBoot // no cluster is recorded, and the machines would start over, or are to be booted
 )
 
 // facts is what the rules judge an impact by.

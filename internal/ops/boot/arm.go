@@ -218,8 +218,10 @@ func weighMachines(p *project.Project, arm *rollout.Arm, options ArmOptions) err
 	}
 	replaced := slices.ContainsFunc(arm.Machines, func(m pxe.Machine) bool { return m.Generation > 1 && runsEtcd(m) })
 	arm.FirstBoot = !p.Record().Running() && (!replaced || p.Record().CanFound(p.Now))
-	// The installer skips a disk that already holds this generation, so only a power cycle or --reinstall can harm a first boot or a restore.
-	arm.MayBeInUse = !arm.FirstBoot || arm.Ticket.Reinstall && hasMember || options.Boot
+	// The installer skips a disk that already holds this generation. Nothing spares a member that runs from RAM.
+	inRAM := slices.ContainsFunc(arm.Machines, func(m pxe.Machine) bool { return runsEtcd(m) && runsFromRAM(m) })
+	memberStartsOver := inRAM || arm.Ticket.Reinstall && hasMember
+	arm.MayBeInUse = !arm.FirstBoot || memberStartsOver || options.Boot
 	return nil
 }
 
@@ -256,10 +258,12 @@ func warnOfServer(p *project.Project, machines []pxe.Machine, bootsNow bool) {
 	}
 }
 
+func runsFromRAM(m pxe.Machine) bool { return m.Boots() && !m.Installs() }
+
 // WarnOfDataInRAM warns of each machine that keeps data, and has no disk.
 func WarnOfDataInRAM(f *project.Folder, machines []pxe.Machine) {
 	for _, m := range machines {
-		if m.Boots() && !m.Installs() && m.KeepsData() {
+		if runsFromRAM(m) && m.KeepsData() {
 			f.Warn("%s has no disk, so it runs from RAM, and a power cut loses all of its data.", m.Name)
 		}
 	}
