@@ -66,7 +66,7 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 		{"Flatcar from a CD with a bundle", "flatcar", lab.VM{Host: 42, UEFI: true}, false, true},
 		{"Flatcar from a stick", "flatcar", lab.VM{Host: 43, UEFI: true}, true, false},
 		{"Fedora CoreOS from a CD with Secure Boot", "fcos", lab.VM{Host: 44, UEFI: true, SecureBoot: true}, false, false},
-		{"Fedora CoreOS from a stick under BIOS", "fcos", lab.VM{Host: 45}, true, false},
+		{"Fedora CoreOS from a stick under BIOS", "fcos", lab.VM{Host: 45, FromBootMenu: true}, true, false},
 		{"Fedora CoreOS from a CD under BIOS", "fcos", lab.VM{Host: 46}, false, false},
 	}
 	site := lab.NewSite(t)
@@ -96,6 +96,12 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 			console.WaitFor(t, "erasing /dev/vda in 30 seconds")
 			assert.Equal(t, vm.SecureBoot, strings.Contains(console.Output(), "Secure boot enabled"))
 			console.WaitFor(t, "installed: /dev/vda")
+			if vm.FromBootMenu {
+				console.WaitFor(t, "reboot: Restarting system")
+				require.NoError(t, console.Stop())
+				vm.FromBootMenu = false
+				console = site.Boot(t, vm)
+			}
 			console.WaitFor(t, "Booted from the disk")
 			console.WaitFor(t, "done: "+name+" is in the cluster")
 			kubectl(t, c, "wait", "--for=create", "--timeout=3m", "--request-timeout=0", "node/"+name)

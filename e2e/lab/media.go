@@ -99,7 +99,7 @@ func (vm VM) flash(t testing.TB) []string {
 func (vm VM) media() []string {
 	// A BIOS gives a system no say in what boots next, so its disk comes first.
 	order := ",bootindex=2"
-	if vm.UEFI {
+	if vm.UEFI || vm.FromBootMenu {
 		order = ",bootindex=0"
 	}
 	switch {

@@ -96,6 +96,8 @@ type VM struct {
 	OtherDisk string
 	// Direct has QEMU's arguments for booting a kernel with no firmware.
 	Direct []string
+	// FromBootMenu boots the medium this once, and so ends at the restart. SeaBIOS tries no second disk, and a stick is one.
+	FromBootMenu bool
 }
 
 // MAC is the address of a host's first card, 0, or its second.
@@ -132,6 +134,9 @@ func (s *Site) Boot(t testing.TB, vm VM) *Process {
 	}
 	if vm.OtherDisk != "" {
 		argv = append(argv, "-drive", "if=none,id=other,format=raw,file="+driveFile(vm.OtherDisk), "-device", "virtio-blk-pci,drive=other,serial=other")
+	}
+	if vm.FromBootMenu {
+		argv = append(argv, "-no-reboot")
 	}
 	argv = append(append(argv, media...), vm.Direct...)
 	// It is slow enough with a whole core.
