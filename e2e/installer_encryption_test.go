@@ -228,6 +228,7 @@ udevadm settle
 
 // The host's kernel has no RAID or device-mapper, so this runs in a virtual machine.
 func TestInstallerReleasesAUsedDataDisk(t *testing.T) {
+	t.Parallel()
 	worker := lab.Node{Name: "w1", OS: "flatcar", Host: 41}
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{OS: "flatcar", Nodes: append(controlPlanes(1), worker), More: usedDataDisk})
 	n := newEncryptedNode(t, c, worker)

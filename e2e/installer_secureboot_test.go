@@ -28,6 +28,7 @@ func waitForBoot(t *testing.T, console *lab.Process, text string) {
 }
 
 func TestInstallerBootsFromTheServerWithSecureBoot(t *testing.T) {
+	t.Parallel()
 	site := lab.NewSite(t)
 	c := site.NewCluster(t, lab.Spec{OS: "fcos", Served: true, Nodes: append(controlPlanes(1), virtualWorker(site, "disk: /dev/vda,"))})
 	c.PublishLiveISO()

@@ -57,6 +57,7 @@ func pinnedImages(t *testing.T, c *lab.Cluster, node string) string {
 }
 
 func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
+	t.Parallel()
 	cases := []struct {
 		name, system            string
 		vm                      lab.VM
@@ -118,6 +119,7 @@ func TestInstallerImagesMakeReadyWorkers(t *testing.T) {
 }
 
 func TestInstallerImageErasesNothingElse(t *testing.T) {
+	t.Parallel()
 	site := lab.NewSite(t)
 	c := clusterWithInstallers(t, site, installedWorker(site, 41, "fcos", "/dev/vda"), installedWorker(site, 42, "flatcar", "/dev/sda"))
 	image := exportImage(t, c, "w41")
