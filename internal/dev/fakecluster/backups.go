@@ -2,6 +2,7 @@ package fakecluster
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -50,23 +51,41 @@ func (m *Machine) saveSnapshot(uploaded map[*etcdCluster]string) error {
 		m.snapshots = map[string]string{}
 	}
 	m.snapshots[name] = string(file)
-	if to := m.setting(nodespec.EtcDir+"upload.env", "BACKUP_TO"); to != "" && uploaded[m.etcd] == "" {
+	if target := m.uploadTarget(); target.url != "" && uploaded[m.etcd] == "" {
 		uploaded[m.etcd] = name + ".age"
-		err = m.upload(strings.TrimPrefix(to, "s3://backups/"), name+".age", file)
+		err = m.upload(target, name+".age", file)
 	}
 	m.etcd.reports[m.Name()] = name + "|" + uploaded[m.etcd] + "|"
 	return err
 }
 
-func (m *Machine) upload(to, name string, file []byte) error {
+type uploadTarget struct{ url, recipients string }
+
+func (m *Machine) uploadTarget() uploadTarget {
+	const env = nodespec.EtcDir + "upload.env"
+	return cmp.Or(uploadTarget{m.setting(env, "BACKUP_TO"), m.setting(env, "RECIPIENTS")}, m.cluster.firstTarget)
+}
+
+// BackdateUploads has a machine whose config names no bucket upload where the others do, as if its config did.
+// It returns the function that ends that.
+func (c *Cluster) BackdateUploads() (end func()) {
+	c.locked(func() {
+		for _, m := range c.apiServers {
+			c.firstTarget = m.uploadTarget()
+		}
+	})
+	return func() { c.locked(func() { c.firstTarget = uploadTarget{} }) }
+}
+
+func (m *Machine) upload(target uploadTarget, name string, file []byte) error {
 	var encrypted bytes.Buffer
-	writer, err := agefile.Writer(&encrypted, strings.Split(m.setting(nodespec.EtcDir+"upload.env", "RECIPIENTS"), ","))
+	writer, err := agefile.Writer(&encrypted, strings.Split(target.recipients, ","))
 	if err != nil {
 		return err
 	}
 	_, err = writer.Write(file)
 	err = errors.Join(err, writer.Close())
-	uid := m.etcd.store.get(namespaces, "", metav1.NamespaceSystem).GetUID()
+	to, uid := strings.TrimPrefix(target.url, "s3://backups/"), m.etcd.store.get(namespaces, "", metav1.NamespaceSystem).GetUID()
 	m.cluster.objects[fmt.Sprintf("%s/%s_%d/%s", to, uid, m.etcd.id, name)] = storedObject{encrypted.Bytes(), time.Now()}
 	return err
 }

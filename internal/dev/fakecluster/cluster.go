@@ -48,8 +48,10 @@ type Cluster struct {
 	approvalRefusal string
 
 	// These are the S3 store.
-	store        *listener
-	objects      map[string]storedObject
+	store   *listener
+	objects map[string]storedObject
+	// firstTarget is set by BackdateUploads.
+	firstTarget  uploadTarget
 	storeRefuses func(*http.Request) bool
 
 	endpoints    map[string]bool

@@ -41,6 +41,15 @@ func saveSnapshots(w *world) {
 	w.sleep(2 * time.Second)
 }
 
+// emptyClusterUploads takes the control planes' first user data to have named the bucket, as no cluster here starts with one.
+func emptyClusterUploads(rebuild event) event {
+	return func(w *world) {
+		defer w.fake.BackdateUploads()()
+		rebuild(w)
+		saveSnapshots(w)
+	}
+}
+
 func (a author) useBucket() []event {
 	who := a.operator()
 	upload := edit{"backs up to a bucket", func(s *spec) { s.uploads, s.recipients = true, a.w.Team.Own }}
@@ -49,7 +58,7 @@ func (a author) useBucket() []event {
 		steps = append(steps, a.command(who, "backup --to "+bucketURL+pick(a.dice, "", " --keep 1")))
 	}
 	if a.oneIn(3) {
-		steps = append(steps, a.rebuildControlPlanes(), saveSnapshots)
+		steps = append(steps, emptyClusterUploads(a.rebuildControlPlanes()))
 	}
 	return a.workflow(who, append(steps, a.command(who, pick(a.dice,
 		"restore "+bucketURL+" --force", "restore "+bucketURL+" --offline", "backup --to "+bucketURL+" --keep 1", "backup --to BACKUPS --from "+a.node(),
