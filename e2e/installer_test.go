@@ -130,7 +130,7 @@ func TestInstallerImageErasesNothingElse(t *testing.T) {
 
 	t.Run("in another machine", func(t *testing.T) {
 		disk := lab.BlankDisk(t)
-		console := site.Boot(t, lab.VM{Host: 43, Disk: disk, Stick: image})
+		console := site.Boot(t, lab.VM{Host: 43, Disk: disk, Stick: image, FromBootMenu: true})
 		console.WaitFor(t, "not installing, as w41 has the MAC address "+site.MAC(41, 0)+", and this machine has "+site.MAC(43, 0))
 		assert.Empty(t, strings.Trim(read(t, disk), "\x00"))
 	})

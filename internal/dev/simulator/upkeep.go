@@ -84,7 +84,7 @@ func (w *world) checkRetention(c *command, left map[string]string, uid string) {
 		return len(slices.DeleteFunc(slices.Collect(maps.Values(backups)), func(of string) bool { return of != uid }))
 	}
 	keep, _ := strconv.Atoi(c.words[flag+1]) // the command has taken it
-	if count(left) < min(keep, count(w.backups)) {
+	if count(left) < min(keep, count(w.backups)+1) {
 		w.violate(Data, "%s leaves fewer backups than it was to keep", c)
 	}
 }
