@@ -45,7 +45,7 @@ spec:
     - name: main
       image: %s
       volumeMounts: [{name: host, mountPath: /host}]
-      command: [chroot, /host, ctr, -n, k8s.io, images, ls, -q, 'labels."io.cri-containerd.pinned"==pinned']
+      command: [busybox, chroot, /host, ctr, -n, k8s.io, images, ls, -q, 'labels."io.cri-containerd.pinned"==pinned']
 `
 
 // pinnedImages asks a virtual machine's containerd, through a pod.
