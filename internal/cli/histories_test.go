@@ -454,3 +454,18 @@ func TestArmAsksAMemberInRAMBeforeTheClusterIsRecorded(t *testing.T) {
 		s.ok("arm cp1")
 	})
 }
+
+func TestARestoreDoesNotForgetWhichClusterIsTheRealOne(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := bootSite(t, Pair)
+		firstConfig := s.fake.Machine("cp1").Config()
+		s.ok("wait --timeout 30s")
+		good := strings.TrimSpace(s.run("backup").stdout)
+		s.fake = fakecluster.New(t)
+		s.fake.Boot(firstConfig)
+		s.fake.SaveSnapshots()
+		s.ok("restore --force --url https://example.com/snapshot " + good)
+		s.fails("backup --from cp1 --to "+t.TempDir(), "this is not the cluster that the state records")
+		s.fails("wait --timeout 30s", "not Ready after 30s")
+	})
+}

@@ -98,7 +98,8 @@ func Restore(ctx context.Context, f *project.Folder, options RestoreOptions) (Re
 		return Restored{}, err
 	}
 	restore := &rollout.Restore{
-		Snapshot: published, Revoked: summary.Revoked, Deadline: p.Now.Add(options.Window), Offline: options.Offline,
+		Snapshot: published, ClusterUID: summary.ClusterUID, Revoked: summary.Revoked,
+		Deadline: p.Now.Add(options.Window), Offline: options.Offline,
 	}
 	_, ranBefore := p.Record().Versions()
 	if err := rollout.Run(ctx, p, options.Options, restore); err != nil {

@@ -47,7 +47,10 @@ func Wait(ctx context.Context, f *project.Folder, timeout time.Duration, catchUp
 	var otherCluster error
 	stuck := parallel.RetryFor(ctx, timeout, func() error {
 		survey = watcher.Survey(ctx)
-		otherCluster = rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
+		// The machines that a restore replaces may answer until they are wiped.
+		if !p.Record().Restoring() {
+			otherCluster = rollout.CheckClusterUID(p.Record(), survey.ClusterUID)
+		}
 		if otherCluster == nil && ctx.Err() == nil {
 			return w.poll(ctx, survey)
 		}

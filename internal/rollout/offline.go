@@ -15,6 +15,8 @@ import (
 // Restore gives every control plane and etcd member new keys, and a config that starts from a snapshot.
 type Restore struct {
 	Snapshot lifecycle.Snapshot
+	// ClusterUID is that of the snapshot's cluster, which the restored one keeps.
+	ClusterUID string
 	// Revoked has each node's newest generation that is revoked in the snapshot.
 	Revoked  map[string]int
 	Deadline time.Time
@@ -51,6 +53,7 @@ func (a *Restore) run(ctx context.Context, r *Rollout, survey live.Survey) (err 
 	if err := p.Record().Restore(p.Cluster, a.Snapshot, a.Revoked, p.Now, a.Deadline); err != nil {
 		return err
 	}
+	p.Record().RecordClusterUID(a.ClusterUID)
 	a.Rendered, err = p.WriteConfigs(p.Cluster.Configured(), project.Every)
 	return err
 }
