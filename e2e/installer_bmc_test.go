@@ -12,6 +12,7 @@ import (
 )
 
 func TestInstallerBootsThroughTheBMCAndReinstallsAReplacedNode(t *testing.T) {
+	t.Parallel()
 	site := lab.NewSite(t)
 	disk := lab.BlankDisk(t)
 	bmc := site.NewBMC(t, 41, disk)
