@@ -469,3 +469,11 @@ func TestARestoreDoesNotForgetWhichClusterIsTheRealOne(t *testing.T) {
 		s.fails("wait --timeout 30s", "not Ready after 30s")
 	})
 }
+
+func TestTheOnlyEtcdHostIsMissedWhenClusterYAMLDropsIt(t *testing.T) {
+	InVirtualTime(t, func(t *testing.T) {
+		s := changeableSite(t, Pair+"  - {name: e1, roles: [etcd], address: 10.0.0.31}\n")
+		s.edit(Pair)
+		s.refuses("reboot w1", "e1 is a control plane or an etcd member of the cluster, but cluster.yaml does not list it")
+	})
+}

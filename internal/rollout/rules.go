@@ -157,7 +157,7 @@ func (f facts) unlistedRule() (refusals refusal.Refusals) {
 	if !mustAccount || f.mends || f.record.Adopted() {
 		return nil
 	}
-	for _, name := range f.survey.Unlisted(f.cluster) {
+	for _, name := range slices.Concat(f.survey.Unlisted(f.cluster), f.unaskedMembers()) {
 		node, _ := f.survey.Node(name)
 		switch _, isMember := f.survey.Etcd.Member(name); {
 		case !isMember && !node.IsControlPlane() && node.Registered():
@@ -169,6 +169,17 @@ func (f facts) unlistedRule() (refusals refusal.Refusals) {
 		}
 	}
 	return refusals
+}
+
+// unaskedMembers names the recorded etcd members that cluster.yaml has dropped, if no member that it lists answers.
+func (f facts) unaskedMembers() []string {
+	if len(f.survey.Etcd.Members) > 0 || !f.record.Running() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(f.record.EtcdMembers()), func(name string) bool {
+		_, isSurveyed := f.survey.Node(name)
+		return isSurveyed || f.record.Removed(name)
+	})
 }
 
 // quorumRule refuses an outage after which etcd would, or might, have no quorum. A sole member has no others to wait for.
