@@ -106,6 +106,7 @@ func TestInstallerEncryptsDisksForTheTPMAndTheRecoveryKey(t *testing.T) {
 	workers := []lab.Node{{Name: "w1", OS: "fcos", Host: 41}, {Name: "w2", OS: "flatcar", Host: 42}}
 	c := lab.NewSite(t).NewCluster(t, lab.Spec{
 		OS: "fcos", Nodes: append(controlPlanes(1), workers...), More: "encryption: tpm2\n" + usedDataDisk,
+		Image: "9999.0.0", // the stand-ins' own version is older than Flatcar's support for a TPM
 	})
 	othersKey := strings.TrimSpace(c.Bootsmith("recovery-key", "cp1"))
 
