@@ -83,7 +83,7 @@ type_key() {
 # Tells whether the TPM would open a root that is open already.
 ask_tpm() {
   case $os in
-    fcos) clevis luks unlock -d "$partition" -t 1 ;;
+    fcos) clevis luks unlock -d "$partition" -t "$(clevis luks list -d "$partition" | cut -d: -f1)" ;;
     flatcar) cryptsetup open --test-passphrase --token-only "$partition" ;;
   esac
 }
