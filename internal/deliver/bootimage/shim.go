@@ -3,7 +3,6 @@ package bootimage
 import (
 	"bytes"
 	"debug/pe"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,7 +13,6 @@ import (
 	"github.com/diskfs/go-diskfs/filesystem/fat12"
 	"github.com/diskfs/go-diskfs/filesystem/fat16"
 	"github.com/diskfs/go-diskfs/filesystem/fat32"
-	"github.com/diskfs/go-diskfs/filesystem/iso9660"
 )
 
 const efiBootImage = "images/efiboot.img"
@@ -35,21 +33,16 @@ func ReadShimAndGRUB(path, efiArch string) (shim, grub []byte, err error) {
 }
 
 func readEFIPrograms(image *os.File, names ...string) (programs [][]byte, err error) {
-	damaged := errors.New("its directories are damaged")
 	defer func() {
 		if recover() != nil { // the library panics on some damaged images
-			err = damaged
+			err = errDirectories
 		}
 	}()
-	size, err := checkVolume(image)
+	iso, err := openVolume(image)
 	if err != nil {
 		return nil, err
 	}
-	disk, err := iso9660.Read(file.New(image, true), size, 0, Sector)
-	if err != nil {
-		return nil, damaged
-	}
-	where, err := volume{disk, image, size}.find(efiBootImage)
+	where, err := iso.find(efiBootImage)
 	if err != nil {
 		return nil, err
 	}
